@@ -1,0 +1,28 @@
+"""`nodeward scan`"""
+
+import functools
+
+import click
+
+from nodeward.cli import log_flags, output
+from nodeward.views import scan as view
+
+
+@click.command("scan")
+@log_flags.flags
+@output.flags(csv=True)
+def command(logs: log_flags.Logs, output: output.Output) -> int:
+    """Say what each GPU needs, from its kernel log.
+
+    PATH is a log, a folder, an archive, saved nvidia-smi or dcgm-exporter output, an event file,
+    or - for standard input. With no path and no pipe, this machine's kernel log is read.
+
+    \b
+    Examples:
+      sudo nodeward scan
+      nodeward scan /srv/syslog --since 30d
+      pdsh -w 'gpu-[001-064]' dmesg -T | nodeward scan
+    """
+    scan = logs.scan()
+    output.emit(scan, functools.partial(view.show, now=logs.now), view.as_csv)
+    return scan.actionable

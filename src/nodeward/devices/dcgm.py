@@ -1,0 +1,53 @@
+"""A saved scrape of dcgm-exporter."""
+
+from collections import defaultdict
+
+import msgspec
+from prometheus_client.parser import text_string_to_metric_families
+
+from nodeward.health import DeviceReading
+from nodeward.logs import parse_pci
+
+_BLANK = 0x7FFFFFF0
+"""DCGM reports "no value" as this or more."""
+
+
+def from_metrics(text: str, blank: DeviceReading) -> list[DeviceReading]:
+    gpus: dict[str, tuple[dict[str, str], dict[str, int]]] = defaultdict(lambda: ({}, {}))
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.startswith("DCGM_"):
+            continue
+        try:
+            (sample,) = next(iter(text_string_to_metric_families(line))).samples
+        except (ValueError, IndexError, StopIteration):
+            raise ValueError(f"line {number}: not a Prometheus sample") from None
+        if uuid := sample.labels.get("UUID"):
+            labels, values = gpus[uuid]
+            labels.update(sample.labels)
+            if sample.labels.get("xid", "").isdecimal() and sample.value:
+                values["XID_ERRORS"] = int(sample.labels["xid"])
+            elif 0 <= sample.value < _BLANK:
+                values[sample.name.removeprefix("DCGM_FI_DEV_")] = int(sample.value)
+    return [_reading(labels, values, blank) for labels, values in gpus.values()]
+
+
+def _reading(labels: dict[str, str], values: dict[str, int], blank: DeviceReading) -> DeviceReading:
+    def total(*names: str) -> int | None:
+        return sum(found) if (found := [values[n] for n in names if n in values]) else None
+
+    def flag(*names: str) -> bool | None:
+        return None if (count := total(*names)) is None else count > 0
+
+    return msgspec.structs.replace(
+        blank,
+        host=labels.get("Hostname") or labels.get("hostname") or blank.host,
+        pci=parse_pci(labels["pci_bus_id"]) if labels.get("pci_bus_id") else None,
+        uuid=labels["UUID"],
+        model=labels.get("modelName"),
+        remap_pending=flag("ROW_REMAP_PENDING", "RETIRED_PENDING"),
+        remap_failed=flag("ROW_REMAP_FAILURE"),
+        remapped_rows=total("CORRECTABLE_REMAPPED_ROWS", "UNCORRECTABLE_REMAPPED_ROWS"),
+        uncorrectable_since_load=values.get("ECC_DBE_VOL_TOTAL"),
+        recovery=values.get("GPU_RECOVERY_ACTION", values.get("GET_GPU_RECOVERY_ACTION")),
+        last_xid=values.get("XID_ERRORS"),
+    )

@@ -1,0 +1,33 @@
+"""The errors that a user can put right. The command line prints them and exits with status 2."""
+
+from collections.abc import Iterable
+
+
+class NodewardError(Exception):
+    """The command could not run. The message says why, and is complete without a traceback."""
+
+
+class InputError(NodewardError):
+    """Something is wrong at a place in an input."""
+
+    def __init__(self, file: str, cause: str, place: str | None = None) -> None:
+        super().__init__(file, cause, place)  # so that it survives the trip from a worker
+        self.file, self.cause, self.place = file, cause, place
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.file, self.place, self.cause]))
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a slip for."""
+    import difflib
+
+    by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing."""
+    match = nearest(word, known)
+    return f"; did you mean {match}?" if match else ""

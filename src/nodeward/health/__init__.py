@@ -1,0 +1,36 @@
+"""What faults mean: incidents, and a verdict for each GPU.
+
+Everything here is a pure function of a history, so that a scan of saved logs and a daemon agree.
+"""
+
+from nodeward.health.actions import Action, Need, Urgency
+from nodeward.health.catalog import label
+from nodeward.health.explanation import Explanation, explain
+from nodeward.health.grounds import Evidence
+from nodeward.health.incidents import Incident, merge_incidents
+from nodeward.health.policy import Policy, parse_policy
+from nodeward.health.records import DeviceReading, RecordedRepair
+from nodeward.health.scan import Scan, assess
+from nodeward.health.verdicts import Device, Verdict
+from nodeward.health.wear import Wear
+
+__all__ = [
+    "Action",
+    "Device",
+    "DeviceReading",
+    "Evidence",
+    "Explanation",
+    "Incident",
+    "Need",
+    "Policy",
+    "RecordedRepair",
+    "Scan",
+    "Urgency",
+    "Verdict",
+    "Wear",
+    "assess",
+    "explain",
+    "label",
+    "merge_incidents",
+    "parse_policy",
+]

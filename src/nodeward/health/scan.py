@@ -1,0 +1,78 @@
+"""From a history to the whole result of a scan."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
+
+from nodeward.errors import did_you_mean
+from nodeward.health.cards import Card, cards_of
+from nodeward.health.incidents import Incident, merge_incidents
+from nodeward.health.policy import Policy
+from nodeward.health.records import DeviceReading, RecordedRepair
+from nodeward.health.verdicts import Verdict, verdicts_of
+from nodeward.logs import Coverage, Event, History, HostIndex, OomKill, Skipped
+
+
+class Scan(Struct, frozen=True):
+    gpus: list[Verdict]
+    incidents: list[Incident]
+    oom_kills: list[OomKill]
+    hosts: list[Coverage]
+    skipped: list[Skipped]
+    warnings: list[str]
+    events: list[Event] | UnsetType = UNSET
+
+    @property
+    def actionable(self) -> bool:
+        return any(gpu.action.needs_attention for gpu in self.gpus)
+
+
+def assess(
+    history: History,
+    readings: Sequence[DeviceReading],
+    repairs: Iterable[RecordedRepair],
+    policy: Policy,
+    window: timedelta,
+) -> Scan:
+    logged = HostIndex(covered.host for covered in history.coverage)
+    readings = [msgspec.structs.replace(r, host=_spelled(logged, r.host)) for r in readings]
+    hosts = {covered.host for covered in history.coverage} | {r.host for r in readings}
+    known = HostIndex(hosts)
+    repairs = [msgspec.structs.replace(r, host=_spelled(known, r.host)) for r in repairs]
+    cards = cards_of(history, readings, repairs)
+    return Scan(
+        verdicts_of(cards, policy),
+        merge_incidents(history.bursts, window),
+        history.oom_kills,
+        history.coverage,
+        history.skipped,
+        [*history.warnings, *dict.fromkeys(_doubts(cards, repairs, hosts))],
+        UNSET if history.events is None else history.events,
+    )
+
+
+def _spelled(index: HostIndex, host: str) -> str:
+    candidates = index.candidates(host)
+    return candidates[0] if len(candidates) == 1 else host
+
+
+def _doubts(cards: list[Card], repairs: Sequence[RecordedRepair], hosts: set[str]) -> Iterable[str]:
+    slots = {(card.host, card.pci) for card in cards}
+    for repair in repairs:
+        if repair.host not in hosts:
+            hint = did_you_mean(repair.host, hosts)
+            yield f"a repair is recorded for {repair.host}, which is no host in the logs{hint}"
+        elif repair.pci and (repair.host, repair.pci) not in slots:
+            yield f"a repair is recorded for {repair.host} {repair.pci}, which the logs never name"
+    repaired = {(repair.host, repair.pci) for repair in repairs}
+    for card in cards:
+        recorded = repaired & {(card.host, card.pci), (card.host, None)}
+        if recorded and any(not f.cure and not f.burst.last.dated for f in card.faults):
+            yield (
+                f"{card.host}'s log has no dates and was written after the recorded repair, "
+                "so its faults still count; `dmesg -T` would settle it"
+            )
+        if card.readings and not card.pci and not card.uuid:
+            yield f"{card.readings[0].file} does not say which GPU it is about"

@@ -1,0 +1,91 @@
+"""Which machine a log is from, and when two names mean the same one."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from nodeward.files import STDIN_NAME
+
+UNKNOWN_HOST = "unknown"
+
+_WORD = (
+    r"dmesg|kmsg|kern|kernel|syslog|messages|journal(?:ctl)?|system(?:@.*)?|logs?|xids?|boot|"
+    r"console|nvidia[-_]bug[-_]report|nvidia[-_]smi|smi|dcgm(?:-exporter)?|metrics|"
+    r"remapped(?:[-_]rows)?|\d{4}-?\d\d-?\d\d(?:[-T_]?\d+)?"
+)
+_ENDING = r"\.(?:gz|tgz|zst|xz|bz2|tar|txt|out|old|jsonl?|xml|csv|prom|0|[1-9]\d{0,2})"
+_TRAILING = re.compile(rf"(?:{_ENDING}|(?:^|[-_.])(?:{_WORD})|(?<=smi)[-_]qx?)$", re.I)
+_LEADING = re.compile(rf"^(?:{_WORD})[-_.]", re.I)
+_ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
+_NOT_A_HOST = re.compile(r"var|run|rotated|old|archive|current|device-state|[0-9a-f]{32}|\d{1,4}")
+
+
+def named_in(file: str) -> str:
+    """What is left of a file's own name without the words that all logs share."""
+    name = re.split(r"[/!]", file)[-1]
+    if address := _ADDRESS.search(name):
+        return address[0]
+    while (shorter := _LEADING.sub("", _TRAILING.sub("", name))) != name:
+        name = shorter
+    return "" if file == STDIN_NAME or file.startswith("/dev/") else name
+
+
+def host_from_path(file: str) -> str:
+    """`gpu-7` for `gpu-7.log.2.gz`, `dmesg-gpu-7.txt` or `gpu-7/var/log/kern.log`."""
+    if file == STDIN_NAME or file.startswith("/dev/"):
+        return UNKNOWN_HOST
+    if name := named_in(file):
+        return name
+    for folder in PurePosixPath(os.path.abspath(file.replace("!", "/"))).parents:  # noqa: PTH100
+        if (name := named_in(folder.name)) and not _NOT_A_HOST.fullmatch(name):
+            return name
+    return this_host()  # such as /var/log/dmesg
+
+
+def this_host() -> str:
+    return os.uname().nodename
+
+
+def _short(name: str) -> str:
+    return name if _ADDRESS.fullmatch(name) else name.partition(".")[0]
+
+
+def _folded(name: str) -> str:
+    return name.casefold().rstrip(".")
+
+
+class HostIndex:
+    """Finds names regardless of letter case and domain suffix."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_short: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(set(names)):
+            self._by_short[_short(_folded(name))].append(name)
+
+    def candidates(self, host: str) -> list[str]:
+        """The closest names. More than one means that the host is ambiguous."""
+        folded = _folded(host)
+        alike = self._by_short.get(_short(folded), [])
+        return (
+            [name for name in alike if name == host]
+            or [name for name in alike if _folded(name) == folded]
+            or [name for name in alike if _extends(_folded(name), folded)]
+            or alike
+        )
+
+    def unify(self) -> dict[str, str]:
+        """One spelling for each machine. Names in different domains are different machines."""
+        chosen = {}
+        for alike in self._by_short.values():
+            fullest = max(map(_folded, alike), key=len)
+            same = all(_extends(_folded(name), fullest) for name in alike)
+            for name in alike:
+                twins = [other for other in alike if same or _folded(other) == _folded(name)]
+                chosen[name] = max(twins, key=lambda twin: (len(twin), twin))
+        return chosen
+
+
+def _extends(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")

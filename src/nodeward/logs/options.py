@@ -1,0 +1,37 @@
+"""How logs are to be read."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta, tzinfo
+
+from msgspec import Struct
+
+
+class ReadOptions(Struct, frozen=True, kw_only=True):
+    host: str | None = None
+    """For lines that name none."""
+    year: int | None = None
+    """The year in which each log starts, for lines that give none."""
+    zone: tzinfo | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    window: timedelta = timedelta(seconds=5)
+    events: bool = False
+    """Whether to list every event, which takes memory in proportion."""
+    save: str | None = None
+    """An event file to write."""
+    dask: str | None = None
+    """The address of a Dask scheduler to work on."""
+    set_aside: Callable[[bytes], bool] | None = None
+    """Given a file's head, whether it is an attachment and no log."""
+    block_bytes: int = 256 << 10
+    """Small enough to stay in a core's cache between reading and searching."""
+    piece_bytes: int = 32 << 20
+    """One worker's share of a large file."""
+
+    @property
+    def keeps_messages(self) -> bool:
+        return self.events or self.save is not None
+
+    @property
+    def window_micros(self) -> int:
+        return self.window // timedelta(microseconds=1)

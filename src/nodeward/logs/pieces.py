@@ -1,0 +1,154 @@
+"""Scans one stream, or one worker's share of a large file."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from nodeward.files import Reader
+from nodeward.logs import runs
+from nodeward.logs.blocks import Block, BlockReader, LineFinder
+from nodeward.logs.clock import Calendar, Stamp, time_of
+from nodeward.logs.envelope import clean, sighting
+from nodeward.logs.lines import LOOK_BACK_BYTES, MAX_LINE_BYTES, Line, LineReader
+from nodeward.logs.options import ReadOptions
+from nodeward.logs.rows import Batch, Source, Topics
+from nodeward.logs.runs import RunBuilder, Stretch
+
+if TYPE_CHECKING:
+    from nodeward.logs.storm import StormReader
+
+_STORM_BYTES_PER_LINE = 1024
+"""A block with matching lines at least this close together is followed by more like it."""
+_STORM_AFTER_LINES = 20_000
+"""Fewer lines are read sooner than numpy is imported."""
+_CLOCK_SLACK = timedelta(days=2)
+"""A file's date may be a little behind its last line: other zones, other clocks."""
+
+
+class Piece(Struct):
+    source: Source
+    start: int = 0
+    stretches: list[Stretch] = []
+    lead_in: int = 0
+    """The lines before `start` that were read for context. Line numbers include them."""
+    line_count: int = 0
+    sightings: dict[str | None, list[Stamp]] = {}
+    """For each host in the sampled lines, its earliest and latest time."""
+    saw_kernel: bool = False
+    too_long: int = 0
+    cut_line: int | None = None
+
+
+def calendar_for(head: bytes, source: Source, options: ReadOptions) -> Calendar:
+    if options.year is None:
+        return Calendar(options.zone, datetime.fromtimestamp(source.date, UTC) + _CLOCK_SLACK)
+    new_year = datetime(options.year + 1, 1, 1, tzinfo=UTC)
+    within = Calendar(UTC, new_year - timedelta(seconds=1))
+    stamps = (sighting(clean(line), within).stamp for line in head.splitlines())
+    first = next((stamp for stamp in stamps if stamp and stamp.year_inferred), None)
+    # Lines up to a month before the first are out of order. Earlier ones are of the next year.
+    latest = time_of(first.wall, 0) + timedelta(days=335) if first else new_year
+    return Calendar(options.zone, max(latest, new_year + timedelta(hours=12)), inferred=False)
+
+
+class PieceScanner:
+    def __init__(
+        self, source: Source, calendar: Calendar, options: ReadOptions, shelf: str | None
+    ) -> None:
+        self._piece, self._options, self._shelf = Piece(source), options, shelf
+        topics = Topics()
+        self._finder = LineFinder()
+        self._reader = LineReader(calendar, topics, options.host)
+        self._builder = RunBuilder(topics, options.window_micros, options.keeps_messages)
+        self._storm: StormReader | None = None
+        self._stormy = False
+        self._matched = self._unstored = 0
+
+    def scan(self, stream: Reader, start: int = 0, stop: int | None = None) -> Piece:
+        """The lines that start from `start` up to `stop`."""
+        piece, reader, finder = self._piece, self._reader, self._finder
+        blocks = self._warm_up(stream, start)
+        for block in blocks.until(stop):
+            self._sample(block)
+            self._add(self._read(block))
+        if stop is None and finder.mark:
+            self._add(self._batch([Line(finder.line_count + 1, 0, b"", finder.mark)]))
+        self._store()
+        piece.start, piece.line_count = start, finder.line_count - piece.lead_in
+        piece.saw_kernel |= reader.saw_kernel
+        piece.too_long, piece.cut_line = reader.too_long, reader.cut_line
+        return piece
+
+    def _warm_up(self, stream: Reader, start: int) -> BlockReader:
+        if position := max(0, start - LOOK_BACK_BYTES - 1):
+            stream.seek(position)
+        blocks = BlockReader(stream, self._options.block_bytes, position)
+        if position:
+            blocks.rest_of_line()
+        for block in blocks.until(start):
+            self._batch(self._finder.find(block))
+        self._piece.lead_in = self._finder.line_count
+        self._reader.too_long = 0
+        return blocks
+
+    def _read(self, block: Block) -> Batch:
+        if self._stormy and not self._finder.mark and (text := _plain_lines(block)):
+            if self._storm is None:
+                from nodeward.logs.storm import StormReader
+
+                self._storm = StormReader(self._reader)
+            batch, line_count = self._storm.read(text, block.offset, self._finder.line_count + 1)
+            self._finder.line_count += line_count
+        else:
+            batch = self._batch(self._finder.find(block))
+        self._matched += len(batch.messages)
+        self._stormy = len(batch.messages) * _STORM_BYTES_PER_LINE > block.size and (
+            self._matched > _STORM_AFTER_LINES or block.offset > self._options.piece_bytes
+        )
+        return batch
+
+    def _batch(self, lines: list[Line]) -> Batch:
+        found = [pair for line in lines for pair in self._reader.read(line)]
+        return Batch(b"".join(row for row, _ in found), [message for _, message in found])
+
+    def _add(self, batch: Batch) -> None:
+        self._builder.add(batch)
+        self._unstored += len(batch.messages)
+        if self._unstored > 250_000:
+            self._store()
+
+    def _store(self) -> None:
+        stretches, self._unstored = self._builder.take(), 0
+        if self._shelf:
+            runs.store(stretches, self._shelf)
+        self._piece.stretches += stretches
+
+    def _sample(self, block: Block) -> None:
+        for text in self._samples(block):
+            envelope = sighting(clean(text.rstrip(b"\n")), self._reader.calendar)
+            self._piece.saw_kernel |= envelope.from_kernel
+            if envelope.from_kernel or envelope.host:
+                stamps = self._piece.sightings.setdefault(self._reader.host_of(envelope), [])
+                if envelope.stamp:
+                    stamps[:] = min([envelope.stamp, *stamps]), max([envelope.stamp, *stamps])
+
+    def _samples(self, block: Block) -> Iterator[bytes]:
+        """The last line of each block, and more of a file's first."""
+        places = [block.size - 1]
+        if block.offset == 0:
+            places += range(0, block.size, max(128, block.size // 32))
+        if not self._piece.saw_kernel:
+            places.append(block.buffer.find(b"kernel", 0, block.size))
+        for start, end in {block.line_around(place) for place in places if place >= 0}:
+            if end - start < MAX_LINE_BYTES:
+                yield bytes(block.buffer[start:end])
+
+
+def _plain_lines(block: Block) -> bytes | None:
+    """The block, unless it holds something that only the line reader understands."""
+    text = bytes(memoryview(block.buffer)[: block.size])
+    plain = text.endswith(b"\n") and text.isascii() and b"\0" not in text and b"\x1b" not in text
+    return text if plain and not re.search(rb"-- (?:Boot|Reboot)", text) else None

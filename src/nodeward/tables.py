@@ -1,0 +1,93 @@
+"""Tables that people make themselves: CSV, as spreadsheets really save it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from nodeward import files
+from nodeward.errors import InputError
+
+T = TypeVar("T")
+_TITLE_ROWS = 20
+"""How far down the header may stand."""
+
+
+class Column(NamedTuple):
+    name: str
+    aliases: tuple[str, ...] = ()
+    required: bool = True
+
+
+class Row(NamedTuple):
+    file: str
+    line: int
+    cells: Mapping[str, str]
+
+    def text(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def value(self, column: str, parse: Callable[[str], T]) -> T:
+        """The cell, which must not be empty, through a parser that raises ValueError."""
+        try:
+            if not (text := self.text(column)):
+                raise ValueError("the cell is empty")
+            return parse(text)
+        except ValueError as error:
+            raise InputError(self.file, str(error), f"line {self.line}, {column}") from None
+
+
+def read_table(path: str, columns: Sequence[Column]) -> Iterator[Row]:
+    return parse_table(files.display_name(path), files.read_text(path), columns)
+
+
+def parse_table(name: str, text: str, columns: Sequence[Column]) -> Iterator[Row]:
+    """The rows below the header, whatever the separator, letter case and column order."""
+    for delimiter in ",;\t|":
+        rows = _split(name, text, delimiter)
+        for _, header in itertools.islice(rows, _TITLE_ROWS):
+            if places := _locate(header, columns):
+                return _body(name, header, places, rows)
+    wanted = ", ".join(column.name for column in [c for c in columns if c.required] or columns)
+    raise InputError(name, f"no header row with the columns {wanted}")
+
+
+def _split(name: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not cells[0].startswith("# "):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(name, str(error), f"line {reader.line_num}") from None
+
+
+def _plain(title: str) -> str:
+    return re.sub(r"[\W_]+", "", title.casefold())
+
+
+def _locate(header: list[str], columns: Sequence[Column]) -> dict[str, int] | None:
+    titles, places = [_plain(title) for title in header], {}
+    for column in columns:
+        spellings = map(_plain, (column.name, *column.aliases))
+        if (title := next((s for s in spellings if s in titles), None)) is not None:
+            places[column.name] = titles.index(title)
+        elif column.required:
+            return None
+    return places
+
+
+def _body(
+    name: str, header: list[str], places: dict[str, int], rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[Row]:
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            cause = (
+                f"{len(cells)} cells under {len(header)} titles; quote cells that hold separators"
+            )
+            raise InputError(name, cause, f"line {line}")
+        if cells != header:  # files that were joined repeat it
+            yield Row(name, line, {key: cells[i] for key, i in places.items() if i < len(cells)})

@@ -1,0 +1,131 @@
+"""`nodeward scan`"""
+
+from collections import Counter
+from datetime import datetime
+
+from nodeward.health import Evidence, Scan, Verdict, label
+from nodeward.logs import Event, Kind, OomKill
+from nodeward.views import data, faults
+from nodeward.views.page import Cell, Page, Span, Style
+from nodeward.words import counted
+
+_STALE = (
+    "A reset or a swapped card leaves no line in the log, so a verdict may be stale. To check, "
+    "add the output of `nvidia-smi -q` to the inputs, or record the repair with --repaired "
+    "HOST[:PCI]@TIME."
+)
+_SCOPES = {"container": "its container's limit", "node": "the whole node"}
+
+
+def show(page: Page, scan: Scan, now: datetime) -> None:
+    urgent = [gpu for gpu in scan.gpus if gpu.action.needs_attention]
+    page.say(_answer(scan, urgent), Style.BOLD)
+    for gpu in urgent[: page.limit(20)]:
+        _show_verdict(page, gpu, now)
+    page.gap()
+    page.rest(len(urgent), page.limit(20))
+    others = [gpu for gpu in scan.gpus if not gpu.action.needs_attention]
+    if others:
+        page.gap()
+        page.say("No repair needed:")
+        rows: list[list[Cell]] = [
+            [gpu.host, faults.device_name(gpu), faults.order(*gpu.need), gpu.reasons[0], _wear(gpu)]
+            for gpu in others[: page.limit(10)]
+        ]
+        page.table(rows, indent=2)
+        page.rest(len(others), page.limit(10), indent=2)
+    _show_oom_kills(page, scan.oom_kills)
+    if isinstance(scan.events, list):
+        page.gap()
+        header = ["TIME", "HOST", "DEVICE", "EVENT", ">PID", "PROCESS", ">TIMES", "WHERE"]
+        page.table([_event_row(event) for event in scan.events], header)
+    if any(gpu.action.needs_drain for gpu in urgent):
+        page.gap()
+        page.say(_STALE, Style.DIM)
+
+
+def _answer(scan: Scan, urgent: list[Verdict]) -> str:
+    hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.gpus}
+    faulty = [incident for incident in scan.incidents if incident.kind is not Kind.OOM_KILL]
+    if not hosts:
+        return "No kernel lines were found, so no GPU was checked."
+    where = next(iter(hosts)) if len(hosts) == 1 else counted(len(hosts), "host")
+    if not urgent:
+        found = f": {counted(len(faulty), 'incident')} in all" if faulty else ""
+        return f"No GPU needs repair, by what was read of {where}{found}."
+    sick = len({gpu.host for gpu in urgent})
+    where = where if len(hosts) == 1 else f"{sick:,} of {where}"
+    tally = Counter(faults.order(gpu.action, None).text.partition(",")[0] for gpu in urgent)
+    detail = ", ".join(f"{count:,} {verb}" for verb, count in tally.items())
+    needs = f"{counted(len(urgent), 'device')} on {where} need{'s' * (len(urgent) == 1)} attention"
+    return f"{needs}: {detail}." if len(urgent) > 1 else f"{needs}."
+
+
+def _show_verdict(page: Page, gpu: Verdict, now: datetime) -> None:
+    page.heading(f"{gpu.host}  {faults.device_name(gpu)}", faults.order(*gpu.need))
+    page.say(faults.headline(gpu, now), indent=2)
+    for reason in gpu.reasons[1:]:
+        page.say(reason, indent=2)
+    page.table([_evidence_row(item) for item in gpu.evidence], indent=4)
+    if card := ", ".join(filter(None, [gpu.uuid, gpu.serial and f"serial {gpu.serial}"])):
+        page.say(card, indent=2, label="Card  ")
+    page.say(_wear(gpu) or "none so far", indent=2, label="Wear  ")
+    for number, step in enumerate(gpu.next_steps, 1):
+        page.say(step, indent=2, label=f"{'Next' if number == 1 else '':6}{number}. ")
+
+
+def _wear(gpu: Verdict) -> str:
+    counts = gpu.wear.remaps, gpu.wear.remap_failures, gpu.wear.repairs
+    named = zip(counts, ["remap", "failed remap", "repair"], strict=True)
+    return ", ".join(counted(*pair) for pair in named) if any(counts) else ""
+
+
+def _moment(time: datetime | None, uptime: float | None) -> str:
+    return faults.clock(time) if time else "" if uptime is None else f"uptime {uptime:.0f} s"
+
+
+def _evidence_row(item: Evidence) -> list[Cell]:
+    name = label(item.kind, item.code) if item.kind else "state"
+    place = f"{item.file}:{item.line}" if item.line else item.file
+    count = f" ×{item.count:,}" if item.count > 1 else ""
+    return [_moment(item.first, item.uptime), name + count, item.text, Span(place, Style.DIM)]
+
+
+def _show_oom_kills(page: Page, kills: list[OomKill]) -> None:
+    if not kills:
+        return
+    page.gap()
+    page.say(f"{counted(sum(kill.count for kill in kills), 'OOM kill')}, the latest first:")
+    latest = sorted(kills, key=lambda kill: -kill.time.timestamp() if kill.time else 0)
+    rows = [
+        [
+            kill.host,
+            _moment(kill.time, None),
+            kill.process or "",
+            f"{kill.qos} pod {kill.pod_uid}" if kill.pod_uid else "",
+            f"ran out: {_SCOPES[kill.scope]}" if kill.scope else "",
+        ]
+        for kill in latest[: page.limit(5)]
+    ]
+    page.table(rows, indent=2)
+    page.rest(len(kills), page.limit(5), indent=2)
+
+
+def _event_row(event: Event) -> list[str]:
+    return [
+        _moment(event.time, event.uptime),
+        event.host,
+        event.pci or "",
+        event.kind if event.code is None else label(event.kind, event.code),
+        str(event.pid or ""),
+        event.process or "",
+        str(event.repeats),
+        f"{event.file}:{event.line}",
+    ]
+
+
+def as_csv(scan: Scan) -> str:
+    """The events if they were asked for, else the verdicts."""
+    if isinstance(scan.events, list):
+        return data.fields_as_csv(Event.__struct_fields__, scan.events)
+    return data.fields_as_csv(["host", "pci", "uuid", "action", "urgency", "reasons"], scan.gpus)
