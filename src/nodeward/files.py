@@ -196,6 +196,10 @@ def exists(path: str) -> bool:
     return os.path.exists(path)  # noqa: PTH110 (pathlib raises for a name that is too long)
 
 
+def is_folder(path: str) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (likewise)
+
+
 def display_name(path: str) -> str:
     return STDIN_NAME if path == STDIN else os.fsencode(path).decode(errors="backslashreplace")
 

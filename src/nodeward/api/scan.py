@@ -93,7 +93,9 @@ def _read_repairs(
 
     name, text = files.display_name(path), files.read_text(path)
     lines = [
-        (n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip()[:1] not in "#"
+        (n, line)
+        for n, line in enumerate(text.splitlines(), 1)
+        if line.strip()[:1] not in ("", "#")
     ]
     if not lines or re.match(r"\s*[\w.:-]+@", lines[0][1]):
         yield from (

@@ -25,18 +25,48 @@ policy_flag = click.option(
 _FLAGS = [
     click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False)),
     click.option("--host", metavar="NAME", help="The host of lines that name none."),
-    click.option("--year", type=click.IntRange(1971, 2998), metavar="YEAR", help="The year in which logs without one start."),
-    click.option("--timezone", metavar="ZONE", default="local", help="The zone of times that give none, such as UTC."),
-    click.option("--since", metavar="TIME", help="Leave out earlier events. A time, or an age such as 14d."),
+    click.option(
+        "--year",
+        type=click.IntRange(1971, 2998),
+        metavar="YEAR",
+        help="The year in which logs without one start.",
+    ),
+    click.option(
+        "--timezone",
+        metavar="ZONE",
+        default="local",
+        help="The zone of times that give none, such as UTC.",
+    ),
+    click.option(
+        "--since", metavar="TIME", help="Leave out earlier events. A time, or an age such as 14d."
+    ),
     click.option("--until", metavar="TIME", help="Leave out all that came later."),
-    click.option("--window", metavar="DURATION", default="5s", show_default=True, help="The longest gap within an incident."),
+    click.option(
+        "--window",
+        metavar="DURATION",
+        default="5s",
+        show_default=True,
+        help="The longest gap within an incident.",
+    ),
     policy_flag,
-    click.option("--repaired", multiple=True, metavar="HOST[:PCI]@TIME", help="A reset that was done, or a file of them."),
-    click.option("--replaced", multiple=True, metavar="HOST[:PCI]@TIME", help="A card that was swapped, or a file of them."),
+    click.option(
+        "--repaired",
+        multiple=True,
+        metavar="HOST[:PCI]@TIME",
+        help="A reset that was done, or a file of them.",
+    ),
+    click.option(
+        "--replaced",
+        multiple=True,
+        metavar="HOST[:PCI]@TIME",
+        help="A card that was swapped, or a file of them.",
+    ),
     click.option("--events", is_flag=True, help="List every event too."),
-    click.option("--save", metavar="FILE.parquet", help="Store the events, to be read in place of the logs."),
+    click.option(
+        "--save", metavar="FILE.parquet", help="Store the events, to be read in place of the logs."
+    ),
     click.option("--dask", metavar="ADDRESS", help="Work on this Dask cluster."),
-]  # fmt: skip
+]
 
 
 class Logs(NamedTuple):

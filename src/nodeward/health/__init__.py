@@ -3,7 +3,7 @@
 Everything here is a pure function of a history, so that a scan of saved logs and a daemon agree.
 """
 
-from nodeward.health.actions import Action, Need, Urgency
+from nodeward.health.actions import Action, Need, Urgency, strongest
 from nodeward.health.catalog import label
 from nodeward.health.explanation import Explanation, explain
 from nodeward.health.grounds import Evidence
@@ -33,4 +33,5 @@ __all__ = [
     "label",
     "merge_incidents",
     "parse_policy",
+    "strongest",
 ]

@@ -1,0 +1,56 @@
+"""Where a cluster comes from, and the scheduler's settings."""
+
+import gzip
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nodeward import files
+from nodeward.errors import InputError, NodewardError
+from nodeward.kube import loading
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.snapshot import snapshot_of
+from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles, parse_profiles
+from nodeward.scheduler.state import State
+
+
+class ClusterSource(NamedTuple):
+    """Saved files, or else a live cluster."""
+
+    paths: Sequence[str] = ()
+    kubeconfig: str | None = None
+    context: str | None = None
+    scheduler_config: str | None = None
+
+    def load(self, *, needs_budgets: bool = False) -> Cluster:
+        if self.paths:
+            if self.kubeconfig or self.context:
+                raise NodewardError(
+                    "--cluster reads files; it cannot go with --kubeconfig or --context"
+                )
+            return loading.load_cluster(self.paths)
+        from nodeward import kubeapi
+
+        return kubeapi.read_cluster(self.kubeconfig, self.context, needs_budgets=needs_budgets)
+
+    def profiles(self) -> Profiles:
+        if self.scheduler_config is None:
+            return DEFAULT_PROFILES
+        from nodeward.kube.yaml_reader import read_yaml
+
+        name = files.display_name(self.scheduler_config)
+        documents = read_yaml(name, files.read_text(self.scheduler_config))
+        if len(documents) != 1:
+            raise InputError(
+                name, f"expected one KubeSchedulerConfiguration, found {len(documents)} documents"
+            )
+        return parse_profiles(name, documents[0].value)
+
+    def state(self, *, needs_budgets: bool = False) -> State:
+        profiles = self.profiles()  # first, as a slip in it should not wait for a large cluster
+        return State(self.load(needs_budgets=needs_budgets), profiles)
+
+
+def save_snapshot(cluster: Cluster, path: str) -> None:
+    opener = gzip.open if path.endswith(".gz") else open
+    with files.replacing(path) as scratch, opener(scratch, "wb") as file:
+        file.writelines(snapshot_of(cluster))

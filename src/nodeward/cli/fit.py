@@ -1,0 +1,45 @@
+"""`nodeward fit`"""
+
+import click
+
+from nodeward.api.cluster import ClusterSource
+from nodeward.api.fit import fit
+from nodeward.cli import cluster_flags, output
+from nodeward.views import fit as view
+
+
+@click.command("fit")
+@click.argument("pod", required=False)
+@click.option(
+    "-f",
+    "--filename",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(readable=False),
+    help="Manifests to try before they are applied: a file, a folder or -. Repeatable.",
+)
+@click.option("--pending", is_flag=True, help="All Pending pods. The default if none is named.")
+@cluster_flags.flags
+@cluster_flags.scheduler_flag
+@output.flags(csv=True)
+def command(
+    pod: str | None,
+    paths: tuple[str, ...],
+    pending: bool,
+    source: ClusterSource,
+    output: output.Output,
+) -> int:
+    """Say where a pod would go, or why it is Pending and what would help.
+
+    POD is namespace/name, or just the name if only one pod has it.
+
+    \b
+    Examples:
+      nodeward fit ml/trainer-0
+      nodeward fit --pending --cluster cluster.json
+      helm template ./chart | nodeward fit -f -
+    """
+    result = fit(source, pod, paths, pending=pending or not (pod or paths))
+    output.emit(result, view.show, view.as_csv)
+    return result.actionable

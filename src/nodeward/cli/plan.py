@@ -1,0 +1,59 @@
+"""`nodeward plan`"""
+
+import functools
+
+import click
+
+from nodeward import files
+from nodeward.api.cluster import ClusterSource
+from nodeward.cli import cluster_flags, log_flags, output
+from nodeward.repair import Cap, Rules, make_plan
+from nodeward.repair.rules import parse_allowed
+from nodeward.views import plan as view
+
+
+@click.command("plan")
+@cluster_flags.flags
+@click.option(
+    "--max-unavailable",
+    default="5%",
+    show_default=True,
+    metavar="N|SHARE",
+    help="How many nodes may be out at once: a count, or a share of the GPU nodes.",
+)
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="COSTS",
+    help="Accept some of: pending, preemption, loss, gang, unknown.",
+)
+@cluster_flags.scheduler_flag
+@log_flags.flags
+@output.flags(csv=True)
+def command(
+    logs: log_flags.Logs,
+    source: ClusterSource,
+    max_unavailable: str,
+    allow: tuple[str, ...],
+    output: output.Output,
+) -> int:
+    """Say which nodes need which repair, what draining each does, and in what order that is safe.
+
+    PATH is a kernel log, as for `nodeward scan`. Nothing is changed.
+
+    \b
+    Examples:
+      nodeward plan /srv/syslog
+      nodeward plan dmesg.txt --host gpu-017 --cluster cluster.json
+      nodeward plan /srv/syslog --allow pending,gang --max-unavailable 4
+    """
+    if files.STDIN in logs.paths and files.STDIN in source.paths:
+        raise click.UsageError("the logs and the cluster cannot both come from standard input")
+    rules = Rules(
+        log_flags.parsed("--max-unavailable", max_unavailable, Cap.parse),
+        log_flags.parsed("--allow", ",".join(allow), parse_allowed),
+    )
+    # The logs first: workers fork best from a small process, and the cluster stays the fresher.
+    plan = make_plan(logs.scan(), source.state(needs_budgets=True), rules)
+    output.emit(plan, functools.partial(view.show, now=logs.now), view.as_csv)
+    return bool(plan.repairs)

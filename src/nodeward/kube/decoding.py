@@ -1,0 +1,163 @@
+"""JSON or YAML to objects: one object, a list, or several of either in a row."""
+
+import functools
+import operator
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw
+
+from nodeward import files
+from nodeward.errors import InputError
+from nodeward.kube.cluster import KINDS, is_built_in
+from nodeward.kube.meta import Object
+from nodeward.kube.quantity import decode_resources
+
+SNAPSHOT_VERSION = 1
+
+
+class Found(NamedTuple):
+    """`item` is None for a kind that nodeward does not read."""
+
+    item: Object | None
+    kind: str
+    line: int | None
+
+
+class _Head(msgspec.Struct, rename="camel"):
+    kind: str = ""
+    api_version: str = ""
+    items: list[Raw] | None = None
+    snapshot_version: int = SNAPSHOT_VERSION
+
+
+_ANY_KIND = msgspec.json.Decoder(
+    functools.reduce(operator.or_, KINDS.values()), dec_hook=decode_resources
+)
+_ONE_KIND = {
+    name: msgspec.json.Decoder(kind, dec_hook=decode_resources) for name, kind in KINDS.items()
+}
+
+
+def decode_file(file: str, data: bytes) -> Iterator[Found]:
+    try:
+        for line, document in _documents(file, data):
+            yield from _Reader(file, line).document(document)
+    except RecursionError:
+        raise InputError(file, "nested too deeply") from None
+
+
+def decode_items(source: str, kind: str, items: list[Raw]) -> list[Object]:
+    """The items of a list from the API server, which do not say their kind."""
+    found = (_Reader(source, None).item(raw, kind) for raw in items)
+    return [entry.item for entries in found for entry in entries if entry.item]
+
+
+def _documents(file: str, data: bytes) -> list[tuple[int | None, Any]]:
+    start = re.match(rb"\s*(?:\[\s*)?\{\s*[\"}]|\s*\[\s*\]", data)
+    if start is None:
+        from nodeward.kube.yaml_reader import read_yaml
+
+        documents = read_yaml(file, files.as_text(data))
+        return [(line, msgspec.json.encode(value)) for line, value in documents]
+    return [(None, data)]
+
+
+class _Reader:
+    def __init__(self, file: str, line: int | None) -> None:
+        self._file, self._line = file, line
+
+    def document(self, data: bytes | memoryview) -> Iterator[Found]:
+        try:
+            head = msgspec.json.decode(data, type=_Head | list[Raw])
+        except msgspec.ValidationError as error:
+            raise self._error(f"not a Kubernetes object or list ({error})") from None
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            yield from self._after_bad_json(data, str(error))
+            return
+        if isinstance(head, list):
+            head = _Head("List", items=head)
+        if head.snapshot_version != SNAPSHOT_VERSION:
+            version = f"version {head.snapshot_version}, and this nodeward reads {SNAPSHOT_VERSION}"
+            raise self._error(f"this snapshot has format {version}; upgrade")
+        if head.kind.endswith("List") or (not head.kind and head.items is not None):
+            for raw in head.items or ():
+                yield from self.item(raw, head.kind.removesuffix("List"))
+        elif head.kind:
+            yield self._typed(data, head)
+        else:
+            raise self._error("not a Kubernetes object: it has no `kind`")
+
+    def item(self, raw: Raw, kind: str) -> Iterator[Found]:
+        try:
+            item = _ONE_KIND.get(kind, _ANY_KIND).decode(raw)
+        except (msgspec.ValidationError, UnicodeDecodeError):
+            item = None
+        if item and item.name and is_built_in(type(item), item.api_version):
+            yield Found(item, item.kind, self._line)
+        elif kind and bytes(raw).startswith(b"{"):
+            yield self._typed(bytes(raw), _Head(kind))
+        else:
+            yield from self.document(bytes(raw))
+
+    def _typed(self, data: bytes | memoryview, head: _Head) -> Found:
+        """The careful way: Go reads null as if the field were absent, and so must this."""
+        if (kind := KINDS.get(head.kind)) is None or not is_built_in(kind, head.api_version):
+            return Found(None, head.kind, self._line)
+        value = _without_nulls(msgspec.json.decode(files.as_text(bytes(data))))
+        try:
+            item = _ONE_KIND[head.kind].decode(msgspec.json.encode(value))
+        except msgspec.ValidationError as error:
+            cause, _, path = str(error).partition(" - at `$")
+            if re.fullmatch(r"Expected `str[^`]*`, got `(bool|int|float)`", cause):
+                cause += "; put it in quotes"
+            raise self._error(cause, _describe(kind, value), path.strip(".`")) from None
+        if not item.name:
+            raise self._error("it has no metadata.name", head.kind)
+        return Found(item, head.kind, self._line)
+
+    def _after_bad_json(self, data: bytes | memoryview, problem: str) -> Iterator[Found]:
+        """It may be the output of several commands, one after the other."""
+        view, start = memoryview(data), 0
+        while (at := _byte_in(problem)) and "trailing characters" in problem:
+            yield from self.document(view[start : start + at - 1])
+            start += at - 1
+            try:
+                msgspec.json.decode(view[start:], type=Raw)
+            except msgspec.DecodeError as error:
+                problem = str(error)
+            else:
+                yield from self.document(view[start:])
+                return
+        whole = bytes(data)
+        at = len(whole) if (at := _byte_in(problem)) is None else start + at
+        line, column = whole.count(b"\n", 0, at) + 1, at - whole.rfind(b"\n", 0, at)
+        cause = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", problem)
+        if "truncated" in problem:
+            cause = "it is cut off; was the command that wrote it interrupted?"
+        raise InputError(self._file, f"not valid JSON: {cause}", f"line {line}, column {column}")
+
+    def _error(self, cause: str, *places: str) -> InputError:
+        line = f"line {self._line}" if self._line else ""
+        return InputError(self._file, cause, ", ".join(filter(None, [line, *places])))
+
+
+def _byte_in(problem: str) -> int | None:
+    return int(match[1]) if (match := re.search(r"\(byte (\d+)\)", problem)) else None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    if isinstance(value, list):
+        return [_without_nulls(inner) for inner in value if inner is not None]
+    return value
+
+
+def _describe(kind: type[Object], value: dict[str, Any]) -> str:
+    metadata = value.get("metadata")
+    metadata = metadata if isinstance(metadata, dict) else {}
+    namespace = [metadata.get("namespace", "default")] * kind.namespaced
+    return "/".join(map(str, [kind.__name__, *namespace, metadata.get("name", "?")]))

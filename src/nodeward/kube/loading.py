@@ -1,0 +1,65 @@
+"""Reads clusters and manifests from files, folders and standard input."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nodeward import files
+from nodeward.errors import InputError
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.decoding import decode_file
+from nodeward.kube.meta import Object
+from nodeward.kube.objects import Node
+from nodeward.kube.pods import Pod
+from nodeward.words import some_of
+
+_MANIFEST = re.compile(r"\.(?:json|ya?ml)(?:\.(?:gz|zst|xz|bz2))?$", re.I)
+_NOT_MANIFESTS = re.compile(r"(?:Chart|values.*|kustomization)\.ya?ml", re.I)
+
+
+class Manifests(NamedTuple):
+    objects: list[Object]
+    other_kinds: list[str]
+    """Those that were there too, and that nodeward does not read."""
+
+
+def load_manifests(paths: Sequence[str]) -> Manifests:
+    objects, others = [], set()
+    for path in _files(paths):
+        for item, kind, _ in decode_file(files.display_name(path), files.read_bytes(path)):
+            if item:
+                objects.append(item)
+            else:
+                others.add(kind)
+    return Manifests(objects, sorted(others))
+
+
+def load_cluster(paths: Sequence[str]) -> Cluster:
+    cluster = Cluster(load_manifests(paths).objects)
+    names = some_of([files.display_name(path) for path in paths])
+    if not cluster.all(Node):
+        advice = "save a cluster with `nodeward snapshot` or `kubectl get nodes,pods -A -o json`"
+        raise InputError(names, f"there is no Node in it; {advice}")
+    if not cluster.all(Pod):
+        cluster.warnings.append(f"there is no Pod in {names}, so every node looks empty")
+    return cluster
+
+
+def _files(paths: Sequence[str]) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise InputError(files.display_name(error.filename), files.os_cause(error))
+
+    for path in paths:
+        if path == files.STDIN or not files.is_folder(path):
+            yield path
+            continue
+        found = [
+            str(file)
+            for file in files.walk(Path(path), refuse)
+            if _MANIFEST.search(file.name)
+            and not (file.name.startswith(".") or _NOT_MANIFESTS.fullmatch(file.name))
+        ]
+        if not found:
+            raise InputError(files.display_name(path), "this folder holds no .json or .yaml file")
+        yield from found

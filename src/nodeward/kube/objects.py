@@ -1,0 +1,163 @@
+"""Nodes, and the objects that say what pods may do."""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta, field
+
+from nodeward.kube.meta import Condition, LabelSelector, Object, Part
+from nodeward.kube.pods import Taint, Toleration
+from nodeward.kube.quantity import NO_RESOURCES, Resources, is_gpu
+
+CountOrShare = int | Annotated[str, Meta(pattern=r"^\d{1,9}%$")]
+
+
+def scaled(value: int | str, total: int, *, round_up: bool) -> int:
+    if isinstance(value, int):
+        return value
+    whole, rest = divmod(int(value[:-1]) * total, 100)
+    return whole + (round_up and rest > 0)
+
+
+class NodeSpec(Part, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class Image(Part, frozen=True):
+    names: tuple[str, ...] = ()
+    size_bytes: int = 0
+
+
+class Address(Part, frozen=True):
+    address: str = ""
+
+
+class NodeStatus(Part, frozen=True):
+    addresses: tuple[Address, ...] = ()
+    capacity: Resources = NO_RESOURCES
+    allocatable: Resources = NO_RESOURCES
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
+class Node(Object, frozen=True):
+    namespaced: ClassVar[bool] = False
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def allocatable(self) -> Resources:
+        return self.status.allocatable or self.status.capacity
+
+    @property
+    def capacity(self) -> Resources:
+        return self.status.capacity or self.status.allocatable
+
+    @property
+    def gpus(self) -> dict[str, int]:
+        """The capacity for each kind of GPU that it has."""
+        return {name: n for name, n in self.capacity.units().items() if n and is_gpu(name)}
+
+    @property
+    def ready(self) -> bool:
+        return all(c.status == "True" for c in self.status.conditions if c.type == "Ready")
+
+
+class Namespace(Object, frozen=True):
+    namespaced: ClassVar[bool] = False
+
+
+class ServiceSpec(Part, frozen=True):
+    selector: dict[str, str] = {}
+
+
+class Service(Object, frozen=True):
+    spec: ServiceSpec = ServiceSpec()
+
+
+class BudgetSpec(Part, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: CountOrShare | None = None
+    max_unavailable: CountOrShare | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
+
+
+class BudgetStatus(Part, frozen=True):
+    observed_generation: int = 0
+    disruptions_allowed: int | None = None
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int | None = None
+    disrupted_pods: dict[str, str] = {}
+
+
+class PodDisruptionBudget(Object, frozen=True):
+    api: ClassVar[str] = "policy/v1"
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = BudgetStatus()
+
+
+class PriorityClass(Object, frozen=True):
+    api: ClassVar[str] = "scheduling.k8s.io/v1"
+    namespaced: ClassVar[bool] = False
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+
+class Overhead(Part, frozen=True):
+    pod_fixed: Resources = NO_RESOURCES
+
+
+class RuntimeScheduling(Part, frozen=True):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class RuntimeClass(Object, frozen=True):
+    api: ClassVar[str] = "node.k8s.io/v1"
+    namespaced: ClassVar[bool] = False
+    overhead: Overhead = Overhead()
+    scheduling: RuntimeScheduling = RuntimeScheduling()
+
+
+class Limits(Part, frozen=True):
+    type: str = ""
+    min: Resources = NO_RESOURCES
+    max: Resources = NO_RESOURCES
+    default: Resources = NO_RESOURCES
+    default_request: Resources = NO_RESOURCES
+    max_ratio: Resources = field(name="maxLimitRequestRatio", default=NO_RESOURCES)
+
+
+class LimitRangeSpec(Part, frozen=True):
+    limits: tuple[Limits, ...] = ()
+
+
+class LimitRange(Object, frozen=True):
+    spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class ScopeExpression(Part, frozen=True):
+    scope_name: str = ""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"] = "Exists"
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Part, frozen=True):
+    match_expressions: tuple[ScopeExpression, ...] = ()
+
+
+class QuotaSpec(Part, frozen=True):
+    hard: Resources = NO_RESOURCES
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+
+class QuotaStatus(Part, frozen=True):
+    used: Resources = NO_RESOURCES
+
+
+class ResourceQuota(Object, frozen=True):
+    spec: QuotaSpec = QuotaSpec()
+    status: QuotaStatus = QuotaStatus()

@@ -1,0 +1,63 @@
+"""A cluster as one file that is fit to attach to a ticket."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from nodeward.kube import runtime_settings, storage
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.decoding import SNAPSHOT_VERSION
+from nodeward.kube.meta import Metadata
+from nodeward.kube.pods import JOB_INDEX, MIRROR, Container
+from nodeward.kube.quantity import Resources
+
+_KEPT_ANNOTATIONS = frozenset(
+    [
+        MIRROR,
+        JOB_INDEX,
+        storage.BIND_COMPLETED,
+        storage.SELECTED_NODE,
+        storage.LEGACY_CLASS,
+        storage.DEFAULT_CLASS,
+    ]
+)
+"""Others can hold anything, a whole manifest with its environment included."""
+_HOLDERS = frozenset(
+    [
+        "metadata",
+        "spec",
+        "template",
+        "job_template",
+        "containers",
+        "init_containers",
+        "volumes",
+        "ephemeral",
+        "volume_claim_template",
+        "volume_claim_templates",
+    ]
+)
+"""The fields that lead to metadata or to containers."""
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, Container):
+        return runtime_settings.only_memory_settings(value)
+    if isinstance(value, Metadata):
+        kept = {key: text for key, text in value.annotations.items() if key in _KEPT_ANNOTATIONS}
+        return msgspec.structs.replace(value, annotations=kept)
+    if isinstance(value, tuple):
+        return tuple(map(_scrubbed, value))
+    fields = _HOLDERS.intersection(value.__struct_fields__)
+    changes = {field: _scrubbed(inner) for field in fields if (inner := getattr(value, field))}
+    return msgspec.structs.replace(value, **changes) if changes else value
+
+
+def snapshot_of(cluster: Cluster) -> Iterator[bytes]:
+    """A v1 List, as `--cluster` reads it, with one object to a line."""
+    encode = msgspec.json.Encoder(enc_hook=Resources.spelled).encode
+    yield b'{"apiVersion":"v1","kind":"List","snapshotVersion":%d,"items":[' % SNAPSHOT_VERSION
+    for number, item in enumerate(cluster):
+        whole = msgspec.structs.replace(_scrubbed(item), api_version=item.api)
+        yield b",\n"[number == 0 :] + encode(whole)
+    yield b"\n]}\n"

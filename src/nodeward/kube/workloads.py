@@ -1,0 +1,145 @@
+"""The built-in objects that make pods."""
+
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Meta
+
+from nodeward.kube.meta import LabelSelector, Object, Part, Selector, equalities, selector_of
+from nodeward.kube.objects import CountOrShare
+from nodeward.kube.pods import PodTemplate
+from nodeward.kube.storage import ClaimTemplate
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+class RollingUpdate(Part, frozen=True):
+    max_surge: CountOrShare = "25%"
+    max_unavailable: CountOrShare = "25%"
+
+
+class Strategy(Part, frozen=True):
+    type: str = "RollingUpdate"
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
+class ReplicatedSpec(Part, frozen=True):
+    replicas: Count = 1
+    selector: LabelSelector | None = None
+    template: PodTemplate = PodTemplate()
+    strategy: Strategy = Strategy()
+    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+
+
+class _Replicated(Object, frozen=True):
+    api: ClassVar[str] = "apps/v1"
+    spec: ReplicatedSpec = ReplicatedSpec()
+
+    @property
+    def template(self) -> PodTemplate:
+        return self.spec.template
+
+    @property
+    def replicas(self) -> int:
+        return self.spec.replicas
+
+    @property
+    def selector(self) -> Selector:
+        return selector_of(self.spec.selector)
+
+
+class Deployment(_Replicated, frozen=True):
+    pass
+
+
+class ReplicaSet(_Replicated, frozen=True):
+    pass
+
+
+class StatefulSet(_Replicated, frozen=True):
+    pass
+
+
+class DaemonSet(_Replicated, frozen=True):
+    pass
+
+
+class ControllerSpec(Part, frozen=True):
+    replicas: Count = 1
+    selector: dict[str, str] = {}
+    template: PodTemplate = PodTemplate()
+
+
+class ReplicationController(Object, frozen=True):
+    spec: ControllerSpec = ControllerSpec()
+
+    @property
+    def template(self) -> PodTemplate:
+        return self.spec.template
+
+    @property
+    def replicas(self) -> int:
+        return self.spec.replicas
+
+    @property
+    def selector(self) -> Selector:
+        return Selector(equalities(self.spec.selector or self.template.metadata.labels))
+
+
+class JobSpec(Part, frozen=True):
+    parallelism: Count = 1
+    completions: Count | None = None
+    completion_mode: str = "NonIndexed"
+    backoff_limit: int | None = None
+    pod_failure_policy: dict[str, Any] | None = None
+    pod_replacement_policy: str = ""
+    template: PodTemplate = PodTemplate()
+
+    @property
+    def pods_at_once(self) -> int:
+        return (
+            self.parallelism
+            if self.completions is None
+            else min(self.parallelism, self.completions)
+        )
+
+
+class JobStatus(Part, frozen=True):
+    failed: int = 0
+
+
+class Job(Object, frozen=True):
+    api: ClassVar[str] = "batch/v1"
+    spec: JobSpec = JobSpec()
+    status: JobStatus = JobStatus()
+
+    @property
+    def template(self) -> PodTemplate:
+        return self.spec.template
+
+    @property
+    def replicas(self) -> int:
+        return self.spec.pods_at_once
+
+
+class JobTemplate(Part, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class CronJobSpec(Part, frozen=True):
+    job_template: JobTemplate = JobTemplate()
+
+
+class CronJob(Object, frozen=True):
+    api: ClassVar[str] = "batch/v1"
+    spec: CronJobSpec = CronJobSpec()
+
+    @property
+    def template(self) -> PodTemplate:
+        return self.spec.job_template.spec.template
+
+    @property
+    def replicas(self) -> int:
+        return self.spec.job_template.spec.pods_at_once
+
+
+Workload = Deployment | ReplicaSet | StatefulSet | DaemonSet | ReplicationController | Job | CronJob

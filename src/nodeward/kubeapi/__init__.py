@@ -1,0 +1,5 @@
+"""The API server."""
+
+from nodeward.kubeapi.listing import read_cluster
+
+__all__ = ["read_cluster"]

@@ -1,0 +1,50 @@
+"""The work that a fault has certainly stopped already."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC
+
+from nodeward.health import Verdict
+from nodeward.kube.quantity import NVIDIA_GPU
+from nodeward.scheduler.gangs import Gangs, gang_of
+from nodeward.scheduler.state import Resident, State
+
+
+def killed_pods(state: State, verdicts: Mapping[int, Sequence[Verdict]]) -> set[str]:
+    """The holders of broken GPUs, and their gangs.
+
+    The API server does not know which pod has which GPU. But a pod with more GPUs than its node
+    has sound ones must hold a broken one.
+    """
+    killed = set()
+    for node, gpus in verdicts.items():
+        broken = [gpu for gpu in gpus if gpu.broken]
+        for resident in state.residents[node] if broken else ():
+            if _must_hold_one(resident, broken, state):
+                gang = gang_of(resident.pod, state.cluster)
+                members = state.index(Gangs).members[gang] if gang else ()
+                killed |= {member.pod.key for member in (resident, *members)}
+    return killed
+
+
+def _must_hold_one(resident: Resident, broken: Sequence[Verdict], state: State) -> bool:
+    kinds = state.nodes[resident.node].gpus
+    if (
+        len(kinds) != 1 or resident.demand.gpus == 0
+    ):  # with MIG, the broken GPU may be of another kind
+        return False
+    ((resource, capacity),) = kinds.items()
+    if resident.demand.gpus <= capacity - len(broken):
+        return False
+    # A device plugin that restarts forgets a GPU that is gone. The node then looks smaller than
+    # its like, and a pod that came later holds only sound GPUs.
+    faults = [
+        f"{gpu.last_fault.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for gpu in broken if gpu.last_fault
+    ]
+    came_later = not faults or (resident.pod.status.start_time or "") > max(faults)
+    whole = capacity + len(broken)
+    return not (
+        came_later
+        and resource == NVIDIA_GPU
+        and capacity > 1
+        and any(n.gpus.get(resource) == whole for n in state.nodes)
+    )

@@ -1,0 +1,53 @@
+"""The defaults that a pod gets and a pod template does not."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from nodeward.kube.pods import PodSpec, Requirements, Taint, Toleration
+from nodeward.kube.quantity import Resources
+from nodeward.kube.requests import container_totals, is_pod_level
+
+NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoExecute")
+UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoExecute")
+
+
+def each_container(spec: PodSpec, change: Callable[[Requirements], Requirements]) -> PodSpec:
+    inits, apps = (
+        tuple(replace(container, resources=change(container.resources)) for container in group)
+        for group in (spec.init_containers, spec.containers)
+    )
+    return replace(spec, init_containers=inits, containers=apps)
+
+
+def with_default_requests(spec: PodSpec) -> PodSpec:
+    spec = each_container(
+        spec, lambda r: Requirements(Resources({**r.limits, **r.requests}), r.limits)
+    )
+    if (whole := spec.resources) is None or not (whole.requests or whole.limits):
+        return spec
+    pages = {
+        k: v for k, v in container_totals(spec, "limits").items() if k.startswith("hugepages-")
+    }
+    limits = {k: v for k, v in pages.items() if k not in whole.requests} | dict(whole.limits)
+    if not limits:
+        return spec
+    totals = {
+        k: v
+        for k, v in container_totals(spec, "requests").items()
+        if is_pod_level(k) and k not in pages
+    }
+    requests = {k: v for k, v in limits.items() if is_pod_level(k)} | totals | dict(whole.requests)
+    return replace(spec, resources=Requirements(Resources(requests), Resources(limits)))
+
+
+def with_default_tolerations(spec: PodSpec) -> PodSpec:
+    """Five minutes' patience with a node that stops answering."""
+    added = [
+        Toleration(taint.key, "Exists", effect=taint.effect, toleration_seconds=300)
+        for taint in (NOT_READY, UNREACHABLE)
+        if not any(
+            t.key in ("", taint.key) and t.effect in ("", taint.effect) for t in spec.tolerations
+        )
+    ]
+    return replace(spec, tolerations=(*spec.tolerations, *added))

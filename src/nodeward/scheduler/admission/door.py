@@ -1,0 +1,34 @@
+"""Defaulting, the admission plugins and validation, in the API server's order."""
+
+from msgspec.structs import replace
+
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.objects import LimitRange
+from nodeward.kube.pods import Pod, PodStatus
+from nodeward.scheduler.admission import classes, defaults, limit_ranger, validation
+from nodeward.scheduler.admission.resource_quota import Quotas
+
+
+class Door:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.quotas = Quotas(cluster)
+
+    def defaulted(self, pod: Pod) -> Pod:
+        """With the requests and limits that it would get. This never refuses."""
+        spec = defaults.with_default_requests(pod.spec)
+        spec = limit_ranger.with_range_defaults(spec, self._ranges(pod))
+        return replace(pod, spec=spec, status=PodStatus())
+
+    def admit(self, pod: Pod) -> Pod:
+        """The pod as it would be stored, charged to its quotas. Raises `RejectedError`."""
+        pod = self.defaulted(pod)
+        spec = classes.with_priority(pod.spec, self._cluster)
+        spec = classes.with_runtime_class(defaults.with_default_tolerations(spec), self._cluster)
+        validation.validate(spec)
+        limit_ranger.check_ranges(spec, self._ranges(pod))
+        self.quotas.charge(pod := replace(pod, spec=spec))
+        return pod
+
+    def _ranges(self, pod: Pod) -> list[LimitRange]:
+        return self._cluster.within(LimitRange, pod.namespace)

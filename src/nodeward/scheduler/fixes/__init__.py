@@ -1,0 +1,12 @@
+"""The smallest changes that would let a Pending pod run. Each is proved by simulating it."""
+
+from nodeward.scheduler.filtering import Filtering
+from nodeward.scheduler.fixes import edits, more_nodes, moves
+from nodeward.scheduler.fixes.fix import Fix
+
+__all__ = ["Fix", "fixes_for"]
+
+
+def fixes_for(filtering: Filtering, count: int) -> list[Fix]:
+    """`count` pods like this one are Pending."""
+    return [*edits.find(filtering), *moves.find(filtering), *more_nodes.find(filtering, count)]

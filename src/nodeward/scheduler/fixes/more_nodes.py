@@ -1,0 +1,113 @@
+"""How many more nodes of an existing shape would let the pods run."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from nodeward.kube.meta import HOSTNAME, ZONE, Metadata, Object
+from nodeward.kube.objects import Node
+from nodeward.kube.pods import Pod
+from nodeward.kube.quantity import CPU, MEMORY
+from nodeward.scheduler import cycle, obstacles
+from nodeward.scheduler.filtering import Filtering
+from nodeward.scheduler.fixes.fix import Fix
+from nodeward.scheduler.rules import inter_pod_affinity
+from nodeward.scheduler.state import Resident, State
+from nodeward.words import counted
+
+_MOST_SHAPES, _MOST_NODES = 4, 200
+
+
+def find(filtering: Filtering, count: int) -> Iterator[Fix]:
+    incoming, state = filtering.incoming, filtering.incoming.state
+    usable = ~obstacles.off_limits(filtering)
+    for resource, units in incoming.demand.units.items():
+        usable &= state.allocatable[resource] >= units
+    shapes: dict[object, int] = {}
+    for number in usable.nonzero()[0].tolist():
+        node = state.nodes[number]
+        shape = *node.gpus.items(), node.capacity.get(CPU), node.capacity.get(MEMORY, 0) >> 42
+        shapes.setdefault((shape, node.labels.get(ZONE)), number)
+    models = sorted(
+        shapes.values(),
+        key=lambda n: (sum(state.nodes[n].gpus.values()), state.allocatable[CPU][n]),
+    )
+    models, count = models[:_MOST_SHAPES], min(count, _MOST_NODES)
+    if not models or incoming.pod.belongs_to_node:
+        return
+    grown, spares = _grown(filtering, models, count)
+    needed = {model: _needed(incoming.pod, count, grown, spares[model]) for model in models}
+    if options := [(nodes, models.index(model)) for model, nodes in needed.items() if nodes]:
+        nodes, place = min(options)
+        node = state.nodes[models[place]]
+        size = ", ".join(
+            obstacles.amount(k, n)
+            for k, n in node.allocatable.units().items()
+            if k in (CPU, MEMORY, *node.gpus)
+        )
+        purpose = f" for {count:,} pods" * (count > 1)
+        yield Fix(
+            ["nodes"],
+            f"add {counted(nodes, 'node')} like {node.name} ({size}){purpose}",
+            "a new node",
+        )
+
+
+def _reaches_beyond_a_node(filtering: Filtering) -> bool:
+    spec = filtering.incoming.spec
+    avoided = spec.affinity.pod_anti_affinity.required if spec.affinity.pod_anti_affinity else ()
+    return bool(
+        any(c.when_unsatisfiable == "DoNotSchedule" for c in spec.topology_spread_constraints)
+        or (spec.affinity.pod_affinity and spec.affinity.pod_affinity.required)
+        or any(term.topology_key != HOSTNAME for term in avoided)
+        or inter_pod_affinity.UNWELCOME in obstacles.refusals(filtering)
+        or filtering.incoming.claims
+    )
+
+
+def _grown(
+    filtering: Filtering, models: list[int], count: int
+) -> tuple[State, dict[int, list[int]]]:
+    """With closed copies of each model, which have its DaemonSet pods."""
+    state = filtering.incoming.state
+    added: list[Object] = []
+    names: dict[int, list[str]] = {model: [] for model in models}
+    for model in models:
+        node = state.nodes[model]
+        daemons = [resident for resident in state.residents[model] if resident.pod.belongs_to_node]
+        for name in (f"{node.name}+{number}" for number in range(count)):
+            names[model].append(name)
+            added.append(
+                replace(node, metadata=Metadata(name, labels={**node.labels, HOSTNAME: name}))
+            )
+            added += [_on(daemon, name, f"{daemon.pod.name}@{name}") for daemon in daemons]
+    # The other nodes and their pods matter only if something ties this pod to them.
+    if _reaches_beyond_a_node(filtering):
+        added += state.nodes
+        added += [_on(r, state.nodes[r.node].name, r.pod.name) for r in state.all_residents()]
+    grown = State(state.cluster.without(Node, Pod).plus(added), state.profiles)
+    spares = {model: [grown.number[name] for name in names[model]] for model in models}
+    grown.closed[[number for numbers in spares.values() for number in numbers]] = True
+    return grown, spares
+
+
+def _on(resident: Resident, node: str, name: str) -> Pod:
+    pod = resident.pod
+    if (pod.spec.node_name, pod.name) == (node, name):
+        return pod
+    return replace(
+        pod, metadata=replace(pod.metadata, name=name), spec=replace(pod.spec, node_name=node)
+    )
+
+
+def _needed(pod: Pod, count: int, state: State, spares: list[int]) -> int | None:
+    """Opens a spare whenever the next pod finds no room."""
+    opened = 0
+    with state.trial():
+        for _ in range(count):
+            if not cycle.carry_out(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
+                state.set(state.closed, spares[opened], False)
+                opened += 1
+                if not cycle.carry_out(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
+                    return None
+    return opened

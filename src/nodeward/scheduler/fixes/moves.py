@@ -1,0 +1,84 @@
+"""Gathers scattered room on one node by moving a few of its pods elsewhere."""
+
+import itertools
+from collections.abc import Iterator
+
+from nodeward.scheduler import cycle, obstacles, replacement
+from nodeward.scheduler.filtering import Filtering
+from nodeward.scheduler.fixes.fix import Fix
+from nodeward.scheduler.gangs import gang_of
+from nodeward.scheduler.simulation import Disruption, Simulation
+from nodeward.scheduler.state import Resident
+
+_MOST_PODS, _MOST_NODES, _MOST_CHOICES, _MOST_TRIES = 4, 20, 10, 40
+
+
+def find(filtering: Filtering) -> Iterator[Fix]:
+    incoming, state = filtering.incoming, filtering.incoming.state
+    nodes, nearness = ~obstacles.off_limits(filtering), state.zeros()
+    for resource, units in incoming.demand.units.items():
+        if state.free(resource).clip(0).sum() < units:
+            return  # no arrangement makes room that is not there
+        nodes &= state.allocatable[resource] >= units
+        nearness += (state.free(resource) / units).clip(0, 1)
+    nearest = sorted(nodes.nonzero()[0].tolist(), key=lambda node: -nearness[node])[:_MOST_NODES]
+    options = (
+        (node, pods)
+        for size in range(1, _MOST_PODS + 1)
+        for node in nearest
+        for pods in _enough(filtering, node, size)
+    )
+    for node, pods in itertools.islice(options, _MOST_TRIES):
+        if fix := _try(filtering, node, pods):
+            yield fix
+            return
+
+
+def _enough(filtering: Filtering, node: int, size: int) -> Iterator[tuple[Resident, ...]]:
+    """Sets of pods without which the node would take it, those that free the least first."""
+    state, units = filtering.incoming.state, filtering.incoming.demand.units
+    short = {name: units[name] for name in units if state.free(name)[node] < units[name]}
+
+    def share(resident: Resident) -> float:
+        return sum(resident.demand.units.get(name, 0) / wanted for name, wanted in short.items())
+
+    movable = [
+        resident
+        for resident in state.on(node)
+        if not (
+            resident.pod.belongs_to_node
+            or resident.pod.terminating
+            or gang_of(resident.pod, state.cluster)
+        )
+        and not replacement.why_not_replaced(resident.pod, state.cluster, node_died=False)
+        and (share(resident) or not short)
+    ]
+    choices = sorted(movable, key=share, reverse=True)[: _MOST_CHOICES if size > 1 else None]
+    probe = filtering.probe(node)
+    for pods in sorted(
+        itertools.combinations(choices, size), key=lambda pods: sum(map(share, pods))
+    ):
+        probe.change(pods, -1)
+        fits = probe.refusal() is None
+        probe.change(pods, 1)
+        if fits:
+            yield pods
+
+
+def _try(filtering: Filtering, node: int, pods: tuple[Resident, ...]) -> Fix | None:
+    incoming, state = filtering.incoming, filtering.incoming.state
+    with state.trial():
+        disruption = Disruption(Simulation(state))
+        disruption.drain(node, only=pods)
+        impact = disruption.finish()
+        state.set(state.closed, node, False)
+        if (
+            impact.harmful
+            or cycle.decide(cycle.prepare(incoming.pod, state), may_preempt=False).node != node
+        ):
+            return None
+    name, moves = (
+        state.nodes[node].name,
+        ", ".join(f"{move.pod} to {move.to}" for move in impact.moved),
+    )
+    return Fix(["move"], f"make room on {name}: cordon it, move {moves}, then uncordon it", name)

@@ -1,0 +1,30 @@
+"""What a cluster's dump seems to lack."""
+
+import re
+from collections.abc import Iterable
+
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.meta import Object
+from nodeward.kube.objects import Namespace, PodDisruptionBudget, Service
+from nodeward.words import some_of
+
+_COMPLETE = "`nodeward snapshot` saves all that is needed"
+_NOT_FOUND = re.compile(
+    r'(persistentvolume(?:claim)?|RuntimeClass) "([^"]*)" not found|no (PriorityClass) with name (\S+)'
+)
+
+
+def missing_kinds(cluster: Cluster) -> list[str]:
+    """Every real cluster has a Namespace and a Service, so without them the dump is partial."""
+    if cluster.all(Namespace) and cluster.all(Service):
+        return []
+    usual: list[type[Object]] = [Namespace, Service, PodDisruptionBudget]
+    kinds = [kind.__name__ for kind in usual if not cluster.all(kind)]
+    return [f"The dump has no {some_of(kinds, joint='or')}, so none was considered; {_COMPLETE}."]
+
+
+def missing_objects(messages: Iterable[str | None]) -> list[str]:
+    """From the scheduler's and the API server's messages."""
+    matches = (_NOT_FOUND.search(message) for message in messages if message)
+    names = sorted({" ".join(filter(None, match.groups())) for match in matches if match})
+    return [f"the dump lacks {some_of(names)} and may be partial; {_COMPLETE}"] if names else []

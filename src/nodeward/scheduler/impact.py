@@ -1,0 +1,74 @@
+"""What a disruption does to the workloads."""
+
+from msgspec import Struct, field
+
+
+class Moved(Struct, frozen=True, gc=False):
+    pod: str
+    to: str
+    source: str = field(name="from")
+
+
+class Pending(Struct, frozen=True, gc=False):
+    pod: str
+    message: str
+
+
+class Lost(Struct, frozen=True, gc=False):
+    pod: str
+    reason: str
+
+
+class Preempted(Struct, frozen=True, gc=False):
+    pod: str
+    by: str
+    node: str
+
+
+class Blocked(Struct, frozen=True, gc=False):
+    pod: str
+    budget: str
+    reason: str
+
+
+class Unknown(Struct, frozen=True, gc=False):
+    pod: str
+    reason: str
+
+
+class Stalled(Struct, frozen=True):
+    gang: str
+    pods: list[str]
+    """The members that it loses."""
+    idle_gpus: int
+    """Held by the other members, which wait."""
+
+
+class LostData(Struct, frozen=True):
+    pod: str
+    volumes: list[str]
+    """emptyDir volumes on disk."""
+
+
+class Impact(Struct):
+    moved: list[Moved] = []
+    pending: list[Pending] = []
+    lost: list[Lost] = []
+    preempted: list[Preempted] = []
+    blocked: list[Blocked] = []
+    unknown: list[Unknown] = []
+    stalled: list[Stalled] = []
+    lost_data: list[LostData] = []
+    notes: list[str] = []
+
+    @property
+    def harm(self) -> tuple[int, ...]:
+        """For ranking: the larger, the worse."""
+        down = len(self.pending) + len(self.lost)
+        idle = sum(gang.idle_gpus for gang in self.stalled)
+        others = len(self.stalled), len(self.preempted), len(self.blocked), len(self.unknown)
+        return down, idle, *others
+
+    @property
+    def harmful(self) -> bool:
+        return any(self.harm)

@@ -1,0 +1,116 @@
+"""Which pods a selector matches and which selectors match a pod, without trying them all."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.meta import Expression, Labels, Selector
+from nodeward.kube.pods import Pod
+from nodeward.scheduler.arrays import Counts
+from nodeward.scheduler.state import Resident, State
+
+T = TypeVar("T")
+
+
+class PodSet(NamedTuple):
+    """The pods with certain labels in certain namespaces."""
+
+    selector: Selector
+    namespaces: frozenset[str]
+    namespace_selector: Selector | None = None
+    with_terminating: bool = True
+
+    def has(self, pod: Pod, cluster: Cluster) -> bool:
+        return (
+            self.selector.matches(pod.metadata.labels)
+            and (self.with_terminating or not pod.terminating)
+            and (
+                pod.namespace in self.namespaces
+                or (
+                    self.namespace_selector is not None
+                    and self.namespace_selector.matches(cluster.namespace_labels(pod.namespace))
+                )
+            )
+        )
+
+
+class SelectorIndex(Generic[T]):
+    """Files each item under one label that its selector insists on."""
+
+    def __init__(self) -> None:
+        self._by_label: dict[tuple[str, str], list[T]] = {}
+        self._others: list[T] = []
+
+    def add(self, selector: Selector, item: T) -> None:
+        if not (anchors := _insisted_on(selector)):
+            self._others.append(item)
+            return
+        # The least used so far, so that a label which every workload has is soon avoided.
+        anchor = min(
+            anchors, key=lambda e: sum(len(self._by_label.get((e.key, v), ())) for v in e.values)
+        )
+        for value in set(anchor.values):
+            self._by_label.setdefault((anchor.key, value), []).append(item)
+
+    def candidates(self, labels: Labels) -> Iterator[T]:
+        """Every item whose selector matches, and a few more."""
+        yield from self._others
+        for label in labels.items():
+            yield from self._by_label.get(label, ())
+
+
+def _insisted_on(selector: Selector) -> list[Expression]:
+    return [expression for expression in selector.expressions if expression.operator == "In"]
+
+
+class Census:
+    """For each set of pods that was asked about, how many of them are on each node."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._counts: dict[tuple[PodSet, ...], Counts] = {}
+        self._watched: SelectorIndex[tuple[tuple[PodSet, ...], Counts]] = SelectorIndex()
+        self._by_label: dict[str, dict[str, set[Resident]]] = {}
+
+    def count(self, *sets: PodSet) -> Counts:
+        """Of the pods that are in all of the sets. The array stays up to date."""
+        if (counts := self._counts.get(sets)) is None:
+            nodes = [resident.node for resident in self.members(*sets)]
+            counts = np.bincount(nodes, minlength=len(self._state.nodes)).astype(np.int32)
+            self._counts[sets] = counts
+            self._watched.add(sets[0].selector, (sets, counts))
+        return counts
+
+    def members(self, *sets: PodSet) -> list[Resident]:
+        groups = (
+            [self._with_key(e.key).get(value, set()) for value in set(e.values)]
+            for e in _insisted_on(sets[0].selector)
+        )
+        fewest = min(groups, key=lambda group: sum(map(len, group)), default=None)
+        found: Iterable[Resident] = (
+            self._state.all_residents() if fewest is None else (r for part in fewest for r in part)
+        )
+        return [resident for resident in found if self._in_all(sets, resident.pod)]
+
+    def _with_key(self, key: str) -> dict[str, set[Resident]]:
+        if key not in self._by_label:
+            by_value = self._by_label[key] = defaultdict(set)
+            for resident in self._state.all_residents():
+                if (value := resident.pod.metadata.labels.get(key)) is not None:
+                    by_value[value].add(resident)
+        return self._by_label[key]
+
+    def _in_all(self, sets: tuple[PodSet, ...], pod: Pod) -> bool:
+        return all(pods.has(pod, self._state.cluster) for pods in sets)
+
+    def update(self, resident: Resident, sign: int) -> None:
+        labels = resident.pod.metadata.labels
+        for key, by_value in self._by_label.items():
+            if (value := labels.get(key)) is not None:
+                (by_value[value].add if sign > 0 else by_value[value].remove)(resident)
+        for sets, counts in self._watched.candidates(labels):
+            if self._in_all(sets, resident.pod):
+                counts[resident.node] += sign

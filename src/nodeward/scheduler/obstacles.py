@@ -1,0 +1,112 @@
+"""Every reason why each node refuses a pod, where the scheduler reports only the first."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import Struct
+
+from nodeward.kube.meta import equalities
+from nodeward.kube.quantity import CPU, NVIDIA_GPU, PODS, approximately, is_bytes
+from nodeward.scheduler.arrays import Mask, union
+from nodeward.scheduler.filtering import Filtering
+from nodeward.scheduler.rules import (
+    node_affinity,
+    node_ports,
+    node_resources_fit,
+    node_unschedulable,
+    taint_toleration,
+)
+from nodeward.scheduler.rules.ruling import Incoming
+from nodeward.words import counted, some_of
+
+_RESERVED = "node(s) hold room for a nominated pod"
+
+
+class Obstacle(Struct, frozen=True):
+    reason: str
+    """In the scheduler's words."""
+    detail: str
+    nodes: list[str]
+
+
+def amount(resource: str, units: float) -> str:
+    """`4 GPUs`, `500m CPU`, `16Gi memory`"""
+    if resource == NVIDIA_GPU:
+        return counted(int(units), "GPU")
+    return f"{approximately(resource, units)} {'CPU' if resource == CPU else resource}"
+
+
+def refusals(filtering: Filtering) -> dict[str, Mask]:
+    merged: dict[str, Mask] = {}
+    for ruling in filtering.rulings:
+        for reason, nodes in ruling.refused.items():
+            merged[reason] = merged.get(reason, nodes) | nodes
+    return {reason: nodes for reason, nodes in merged.items() if nodes.any()}
+
+
+def off_limits(filtering: Filtering) -> Mask:
+    """The nodes that would refuse the pod even if they were empty and large."""
+    fixed = [n for ruling in filtering.rulings if not ruling.probe for n in ruling.refused.values()]
+    return union(fixed)
+
+
+def obstacles_of(filtering: Filtering) -> list[Obstacle]:
+    """The most widespread first."""
+    names = filtering.incoming.state.nodes
+    refused = refusals(filtering)
+    held = ~union([filtering.feasible, *refused.values()])
+    found = [
+        Obstacle(reason, detail, [names[number].name for number in some.nonzero()[0]])
+        for reason, nodes in (refused | {_RESERVED: held}).items()
+        for detail, some in _details(reason, nodes, filtering)
+        if some.any()
+    ]
+    return sorted(found, key=lambda obstacle: -len(obstacle.nodes))
+
+
+def _details(reason: str, nodes: Mask, filtering: Filtering) -> Iterator[tuple[str, Mask]]:
+    incoming = filtering.incoming
+    short = {
+        node_resources_fit.reason_for(name): name for name in node_resources_fit.needs_of(incoming)
+    }
+    if reason in short:
+        yield _shortage(short[reason], filtering), nodes
+    elif reason == taint_toleration.REASON:
+        for taint, numbers in taint_toleration.untolerated(incoming).blocking.items():
+            yield f"does not tolerate {taint}", np.isin(np.arange(len(nodes)), numbers)
+    elif reason == node_affinity.REASON:
+        yield from _unmatched(incoming)
+    elif reason == node_ports.REASON:
+        ports = [f"{port.number}/{port.protocol}" for port in node_ports.host_ports(incoming.spec)]
+        yield f"needs host port {some_of(ports)}, which is taken", nodes
+    elif reason == node_unschedulable.REASON:
+        yield "cordoned", nodes
+    else:
+        yield reason.removeprefix("node(s) "), nodes
+
+
+def _shortage(resource: str, filtering: Filtering) -> str:
+    if resource == PODS:
+        return "the node has as many pods as it allows"
+    incoming, usable = filtering.incoming, ~off_limits(filtering)
+    everywhere = np.maximum(incoming.state.free(resource), 0)
+    free = everywhere[usable] if usable.any() else everywhere
+    needs = f"needs {amount(resource, incoming.demand.units[resource])}"
+    if not incoming.state.allocatable[resource].any():
+        return f"{needs}; no node offers any"
+    where = "one node" if free.sum() == everywhere.sum() else "one node that it may use"
+    most, total = (approximately(resource, figure) for figure in (free.max(), free.sum()))
+    verb = "is" if resource == CPU or is_bytes(resource) or free.sum() == 1 else "are"
+    return f"{needs}; the most free on {where} is {most}; {total} {verb} free in all"
+
+
+def _unmatched(incoming: Incoming) -> Iterator[tuple[str, Mask]]:
+    topology, required = incoming.state.topology, incoming.spec.affinity.node_affinity.required
+    for expression in equalities(incoming.spec.node_selector):
+        yield f"needs the label {expression}", ~topology.having([expression])
+    if required is not None:
+        terms = [
+            " and ".join(map(str, term.match_expressions + term.match_fields)) or "an empty term"
+            for term in required.node_selector_terms
+        ]
+        yield f"needs node affinity: {'; or '.join(terms)}", ~topology.selected(required)

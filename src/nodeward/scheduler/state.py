@@ -1,0 +1,196 @@
+"""The cluster as the scheduler's cache holds it, with every change undoable."""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, MutableMapping
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.objects import Node, PriorityClass
+from nodeward.kube.pods import Pod
+from nodeward.kube.quantity import CPU, MEMORY, PODS
+from nodeward.kube.requests import Demand, demand_of
+from nodeward.scheduler.arrays import Mask, Numbers
+from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
+from nodeward.scheduler.topology import Topology
+
+T = TypeVar("T")
+K = TypeVar("K")
+_MOST_REMEMBERED = 20_000
+
+
+class Resident(Struct, frozen=True, eq=False, gc=False):
+    """A pod on a node. It compares by identity."""
+
+    __hash__ = object.__hash__
+
+    pod: Pod
+    node: int
+    demand: Demand
+
+
+class Index(Protocol):
+    """What a rule keeps so as not to look at every pod. It starts from the state as it is."""
+
+    def __init__(self, state: "State") -> None: ...
+
+    def update(self, resident: Resident, sign: int) -> None: ...
+
+
+IndexType = TypeVar("IndexType", bound=Index)
+
+
+class Trial:
+    kept = False
+
+    def keep(self) -> None:
+        self.kept = True
+
+
+class State:
+    def __init__(self, cluster: Cluster, profiles: Profiles = DEFAULT_PROFILES) -> None:
+        self.cluster, self.profiles = cluster, profiles
+        self.nodes = sorted(cluster.all(Node).values(), key=lambda node: node.name)
+        self.number = {node.name: number for number, node in enumerate(self.nodes)}
+        self.topology = Topology(self.nodes)
+        self.everywhere: Mask = np.ones(len(self.nodes), np.bool_)
+        self.cordoned: Mask = np.array([node.spec.unschedulable for node in self.nodes], np.bool_)
+        self.closed: Mask = ~self.everywhere
+        """Cordoned by a simulation, which keeps off even the pods that tolerate a cordon."""
+        self.dead: Mask = ~self.everywhere
+
+        self.allocatable: dict[str, Numbers] = defaultdict(self.zeros)
+        for number, node in enumerate(self.nodes):
+            for resource, units in node.allocatable.units().items():
+                self.allocatable[resource][number] = units
+        self.requested: dict[str, Numbers] = defaultdict(self.zeros)
+        self.scored: dict[str, Numbers] = {CPU: self.zeros(), MEMORY: self.zeros()}
+        """As `requested`, with a stand-in for each container that asks for nothing."""
+        self.residents: list[dict[Resident, None]] = [{} for _ in self.nodes]
+        self.nominated: dict[str, Resident] = {}
+        """By pod: those that wait for the victims of their preemption to leave."""
+        self.waiting: list[Pod] = []
+
+        self._indexes: dict[type, Any] = {}
+        self._remembered: dict[Hashable, Any] = {}
+        self._journal: list[Callable[[], object]] | None = None
+        self._populate()
+
+    def zeros(self) -> Numbers:
+        return np.zeros(len(self.nodes))
+
+    def _populate(self) -> None:
+        alike: dict[Demand, list[int]] = defaultdict(list)
+        classes = self.cluster.all(PriorityClass)
+        for key, pod in self.cluster.all(Pod).items():
+            if pod.spec.priority is None and (given := classes.get(pod.spec.priority_class_name)):
+                pod = replace(pod, spec=replace(pod.spec, priority=given.value))  # a typed file
+            number = self.number.get(pod.spec.node_name)
+            if number is not None and not pod.finished:
+                demand = demand_of(pod)
+                self.residents[number][Resident(pod, number, demand)] = None
+                alike[demand].append(number)
+            elif pod.waiting:
+                self.waiting.append(pod)
+                if (number := self.number.get(pod.status.nominated_node_name)) is not None:
+                    self.nominated[key] = Resident(pod, number, demand_of(pod))
+        for demand, numbers in alike.items():
+            where = np.array(numbers)
+            for totals, amounts in [
+                (self.requested, demand.units),
+                (self.scored, demand.scored_resident),
+            ]:
+                for resource, units in amounts.items():
+                    np.add.at(totals[resource], where, float(units))
+        self.requested[PODS][:] = [len(residents) for residents in self.residents]
+        self.waiting.sort(key=queue_order)
+
+    def all_residents(self) -> Iterator[Resident]:
+        return (resident for residents in self.residents for resident in residents)
+
+    def on(self, node: int) -> list[Resident]:
+        """In the order of their names, whatever came and went."""
+        return sorted(self.residents[node], key=lambda resident: resident.pod.key)
+
+    def free(self, resource: str) -> Numbers:
+        return self.allocatable[resource] - self.requested[resource]
+
+    def index(self, kind: type[IndexType]) -> IndexType:
+        """Built when a rule first asks, and kept up to date from then on."""
+        if (index := self._indexes.get(kind)) is None:
+            index = self._indexes[kind] = kind(self)
+        return index
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For what depends on the objects alone, and not on where the pods are."""
+        try:
+            found: T = self._remembered[key]
+        except KeyError:
+            if len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered.clear()
+            found = self._remembered[key] = compute()
+        return found
+
+    def add(self, resident: Resident) -> None:
+        self._change(resident, 1)
+        self.on_undo(functools.partial(self._change, resident, -1))
+
+    def remove(self, resident: Resident) -> None:
+        self._change(resident, -1)
+        self.on_undo(functools.partial(self._change, resident, 1))
+
+    def _change(self, resident: Resident, sign: int) -> None:
+        node = resident.node
+        if sign > 0:
+            self.residents[node][resident] = None
+        else:
+            del self.residents[node][resident]
+        self.requested[PODS][node] += sign
+        for resource, units in resident.demand.units.items():
+            self.requested[resource][node] += sign * units
+        for resource, units in resident.demand.scored_resident.items():
+            self.scored[resource][node] += sign * units
+        for index in self._indexes.values():
+            index.update(resident, sign)
+
+    def set(self, array: Mask | Numbers, node: int, value: float) -> None:
+        """Change one node's entry in one of this state's arrays."""
+        self.on_undo(functools.partial(array.put, node, array[node]))
+        array[node] = value
+
+    def put(self, mapping: MutableMapping[K, T], key: K, value: T | None) -> None:
+        """Change a mapping so that a trial undoes it. None takes the key out."""
+        if key in mapping:
+            self.on_undo(functools.partial(mapping.__setitem__, key, mapping.pop(key)))
+        if value is not None:
+            mapping[key] = value
+            self.on_undo(functools.partial(mapping.pop, key))
+
+    def on_undo(self, undo: Callable[[], object]) -> None:
+        if self._journal is not None:
+            self._journal.append(undo)
+
+    @contextlib.contextmanager
+    def trial(self) -> Iterator[Trial]:
+        """Undoes the changes made within it, unless they are kept. Trials nest."""
+        outer, trial = self._journal, Trial()
+        journal = self._journal = []
+        try:
+            yield trial
+        finally:
+            self._journal = outer
+            if not trial.kept:
+                for undo in reversed(journal):
+                    undo()
+            elif outer is not None:
+                outer += journal
+
+
+def queue_order(pod: Pod) -> tuple[int, str, str]:
+    """The scheduler takes the highest priority first, and of equals, the oldest."""
+    return -pod.priority, pod.metadata.creation_timestamp or "~", pod.key

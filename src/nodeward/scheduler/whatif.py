@@ -1,0 +1,174 @@
+"""What draining or losing nodes or GPUs would do."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from nodeward.errors import NodewardError, did_you_mean
+from nodeward.kube.meta import ZONE, Expression
+from nodeward.scheduler import gaps
+from nodeward.scheduler.impact import Impact
+from nodeward.scheduler.simulation import Disruption, Simulation
+from nodeward.scheduler.state import Resident, State
+from nodeward.words import counted, some_of
+
+EACH_NODE = "node"
+
+
+class Scenario(NamedTuple):
+    """Nodes are given by name or as `label=value`."""
+
+    drain: Sequence[str] = ()
+    lose: Sequence[str] = ()
+    lose_gpus: Sequence[tuple[str, int]] = ()
+
+
+class WhatIf(Impact):
+    warnings: list[str] = []
+
+
+class Case(Impact, kw_only=True):
+    name: str
+
+
+class Cases(Struct, frozen=True):
+    each: str
+    cases: list[Case]
+    """The worst first."""
+    notes: list[str]
+    warnings: list[str]
+
+    @property
+    def harmful(self) -> bool:
+        return any(case.harmful for case in self.cases)
+
+
+def nodes_named(state: State, text: str) -> list[int]:
+    key, is_label, value = text.partition("=")
+    if not is_label:
+        if text not in state.number:
+            raise NodewardError(f"there is no node {text}{did_you_mean(text, state.number)}")
+        return [state.number[text]]
+    key = _label_key(state, key)
+    if not (nodes := state.topology.having([Expression(key, "In", (value,))])).any():
+        hint = did_you_mean(value, state.topology.domains(key).values)
+        raise NodewardError(f"no node has the label {key}={value}{hint}")
+    return [int(node) for node in nodes.nonzero()[0]]
+
+
+def _label_key(state: State, key: str) -> str:
+    """`zone` will do for `topology.kubernetes.io/zone`."""
+    if state.topology.domains(key).values:
+        return key
+    keys = {known for node in state.nodes for known in node.labels}
+    alike = sorted(known for known in keys if known.endswith(f"/{key}"))
+    if len(alike) == 1 or ZONE in alike:
+        return ZONE if ZONE in alike else alike[0]
+    hint = f"; it could be {some_of(alike)}" if alike else did_you_mean(key, keys)
+    raise NodewardError(f"no node has the label {key}{hint}")
+
+
+def what_if(state: State, scenario: Scenario) -> WhatIf:
+    impact = _Runner(state, scenario).run([])
+    impact.notes += gaps.missing_kinds(state.cluster)
+    return WhatIf(**asdict(impact), warnings=_warnings(state, [impact]))
+
+
+def each_loss(
+    state: State, scenario: Scenario, each: str, progress: Callable[[int, int], None] | None = None
+) -> Cases:
+    """Lose each node, or each value's worth of a label, on top of the scenario."""
+    runner, groups = _Runner(state, scenario), list(_groups(state, each))
+    cases = []
+    for name, nodes in groups:
+        cases.append(Case(**asdict(runner.run(nodes)), name=name))
+        if progress:
+            progress(len(cases), len(groups))
+    cases.sort(key=lambda case: case.harm, reverse=True)
+    return Cases(each, cases, gaps.missing_kinds(state.cluster), _warnings(state, cases))
+
+
+def _warnings(state: State, impacts: Sequence[Impact]) -> list[str]:
+    messages = (pending.message for impact in impacts for pending in impact.pending)
+    return state.cluster.warnings + gaps.missing_objects(messages)
+
+
+def _groups(state: State, each: str) -> Iterator[tuple[str, list[int]]]:
+    if each == EACH_NODE:
+        yield from ((name, [number]) for name, number in state.number.items())
+        return
+    domains = state.topology.domains(_label_key(state, each))
+    for place, value in enumerate(domains.values):
+        yield value, (domains.of_node == place).nonzero()[0].tolist()
+
+
+class _Runner:
+    def __init__(self, state: State, scenario: Scenario) -> None:
+        self._state = state
+        self._drain = {node for text in scenario.drain for node in nodes_named(state, text)}
+        self._lose = {node for text in scenario.lose for node in nodes_named(state, text)}
+        self._gpus: dict[int, int] = {}
+        for text, count in scenario.lose_gpus:
+            for node in nodes_named(state, text):
+                self._gpus[node] = self._gpus.get(node, 0) + count
+                if self._gpus[node] > (there := sum(state.nodes[node].gpus.values())):
+                    name = state.nodes[node].name
+                    raise NodewardError(
+                        f"{name} cannot lose {counted(self._gpus[node], 'GPU')}: it has {there}"
+                    )
+        self._simulation = Simulation(state)
+        self._simulation.review_waiting()
+
+    def run(self, also_lost: list[int]) -> Impact:
+        state, lost = self._state, self._lose.union(also_lost)
+        with state.trial():
+            drained = sorted(self._drain - lost)
+            for node in [*drained, *lost]:
+                self._simulation.close(node, dead=node in lost)
+            holders, notes = [], []
+            for node, count in sorted(self._gpus.items()):
+                if node not in lost:
+                    hit, note = self._fail_gpus(node, count)
+                    holders += hit if node not in drained else []
+                    notes.append(note)
+            disruption = Disruption(self._simulation)
+            for node in sorted(lost):
+                disruption.lose(node)
+            for resident in holders:
+                disruption.kill(resident)
+            for node in drained:
+                disruption.drain(node)
+            for note in notes:
+                disruption.note(note)
+            return disruption.finish()
+
+    def _fail_gpus(self, node: int, count: int) -> tuple[list[Resident], str | None]:
+        """The pods that hold them. The API server does not know which do, so it is the worst."""
+        state, kinds = self._state, self._state.nodes[node].gpus
+        left = count
+        for resource in sorted(kinds, key=lambda name: -kinds[name]):
+            taken = min(left, kinds[resource])
+            state.set(
+                state.allocatable[resource], node, max(0, state.allocatable[resource][node] - taken)
+            )
+            left -= taken
+        users = [
+            r
+            for r in state.on(node)
+            if r.demand.gpus and not r.pod.terminating and not r.pod.belongs_to_node
+        ]
+        hit = sorted(users, key=self._harm_of_killing, reverse=True)[:count]
+        if all(resident.demand.gpus > sum(kinds.values()) - count for resident in hit):
+            return hit, None
+        return hit, (
+            f"Which pod holds a given GPU of {state.nodes[node].name} is not known, so this is the "
+            f"worst case: {some_of([resident.pod.key for resident in hit])}."
+        )
+
+    def _harm_of_killing(self, resident: Resident) -> tuple[int, ...]:
+        with self._state.trial():
+            disruption = Disruption(self._simulation)
+            disruption.kill(resident)
+            return *disruption.finish().harm, resident.demand.gpus

@@ -1,0 +1,94 @@
+"""`nodeward fit`"""
+
+from collections import Counter, defaultdict
+
+from nodeward.scheduler.cycle import Outcome
+from nodeward.scheduler.fit import Fit, PodFit
+from nodeward.views import data
+from nodeward.views.impact import show_notes
+from nodeward.views.page import Cell, Page, Span, Style
+from nodeward.words import counted, some_of
+
+_WORDS = {
+    Outcome.REJECTED: Span("rejected", Style.BAD),
+    Outcome.PENDING: Span("Pending", Style.BAD),
+    Outcome.PREEMPTS: Span("preempts", Style.WAIT),
+    Outcome.UNKNOWN: Span("unknown", Style.WAIT),
+    Outcome.FITS: Span("fits", Style.GOOD),
+}
+"""The worst first."""
+
+
+def show(page: Page, fit: Fit) -> None:
+    groups: dict[tuple[Outcome, str, str | None], list[PodFit]] = defaultdict(list)
+    for pod in fit.pods:
+        cause = pod.message if pod.verdict in (Outcome.PENDING, Outcome.UNKNOWN) else None
+        groups[pod.verdict, pod.workload, cause].append(pod)
+    if len(fit.pods) != 1:
+        page.say(_answer(fit), Style.BOLD)
+    ordered = sorted(groups.values(), key=lambda pods: list(_WORDS).index(pods[0].verdict))
+    for pods in ordered[: page.limit(30)]:
+        _show_group(page, pods)
+    page.gap()
+    page.rest(len(ordered), page.limit(30))
+    show_notes(page, fit.notes)
+
+
+def _answer(fit: Fit) -> str:
+    if not fit.pods:
+        return "There is no pod to place."
+    verdicts = Counter(pod.verdict for pod in fit.pods)
+    if not fit.actionable:
+        return f"All {len(fit.pods):,} pods fit."
+    others = ", ".join(
+        f"{verdicts[v]:,} {_WORDS[v].text}" for v in list(_WORDS)[:-1] if verdicts[v]
+    )
+    return f"{verdicts[Outcome.FITS]:,} of {len(fit.pods):,} pods fit: {others}."
+
+
+def _show_group(page: Page, pods: list[PodFit]) -> None:
+    first = pods[0]
+    name = first.name if len(pods) == 1 else f"{first.workload}, {counted(len(pods), 'pod')}"
+    page.heading(name, _WORDS[first.verdict], Span(first.qos, Style.DIM))
+    if first.message:
+        page.say(first.message, indent=2)
+    nodes = list(dict.fromkeys(pod.node for pod in pods if pod.node))
+    if first.verdict is Outcome.PREEMPTS:
+        victims = [victim for pod in pods for victim in pod.victims]
+        page.say(f"It would get {some_of(nodes)} by evicting {some_of(victims, 6)}.", indent=2)
+    elif first.verdict is Outcome.FITS:
+        page.say(_placement(first, nodes, len(pods)), indent=2)
+    rows: list[list[Cell]] = [
+        [
+            counted(len(reason.nodes), "node"),
+            reason.detail,
+            Span(some_of(reason.nodes, 2), Style.DIM),
+        ]
+        for reason in first.reasons[: page.limit(12)]
+    ]
+    page.table(rows, indent=4)
+    page.rest(len(first.reasons), page.limit(12), indent=4)
+    if first.fixes:
+        page.say("Any one of these would do:" if first.fixes[1:] else "This would do:", indent=2)
+    for fix in first.fixes:
+        where = "" if fix.kinds[0] in ("move", "nodes") else f"; it then goes to {fix.node}"
+        page.say(f"{fix.text}{where}", indent=4, label="- ")
+
+
+def _placement(pod: PodFit, nodes: list[str], count: int) -> str:
+    text = f"On {some_of(nodes, 4)}"
+    if count == 1:
+        ties = f", level with {len(pod.best) - 1:,} more" * (len(pod.best) > 1)
+        text += (
+            f", the best of {counted(len(pod.feasible), 'node')}{ties}"
+            if pod.scores
+            else ", the only choice"
+        )
+    if pod.more_copies is None:
+        return f"{text}."
+    least = "" if pod.more_copies_exact else "at least "
+    return f"{text}. Room for {least}{f'{pod.more_copies:,}' if pod.more_copies else 'no'} more."
+
+
+def as_csv(fit: Fit) -> str:
+    return data.fields_as_csv(["name", "qos", "verdict", "node", "victims", "message"], fit.pods)

@@ -1,0 +1,182 @@
+"""`nodeward nodes`"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from nodeward.kube.quantity import CPU, MEMORY, PODS, approximately, in_thousandths, is_gpu, spell
+from nodeward.scheduler.allocation import Allocation, Evictee, NodeAllocation
+from nodeward.views import data
+from nodeward.views.page import Cell, Page, Span, Style
+from nodeward.words import counted, some_of
+
+_BAR = 8
+
+
+def show(page: Page, result: Allocation) -> None:
+    if len(result.nodes) == 1 and isinstance(order := result.nodes[0].eviction_order, list):
+        _show_node(page, result.nodes[0], order)
+        return
+    totals = {side: _total(result.nodes, side) for side in ("allocatable", "requests", "limits")}
+    page.say(_answer(result.nodes, totals["allocatable"], totals["requests"]), Style.BOLD)
+    page.gap()
+    # The worst first only where some must be left out.
+    nodes = result.nodes[: page.limit(50)]
+    if len(nodes) < len(result.nodes):
+        nodes = sorted(result.nodes, key=_trouble, reverse=True)[: len(nodes)]
+    rows = [
+        [node.name, *_row(node.pods, node.allocatable, node.requests, node.limits), _remarks(node)]
+        for node in nodes
+    ]
+    rows.append(
+        [Span("all", Style.BOLD), *_row(sum(n.pods for n in result.nodes), *totals.values()), ""]
+    )
+    header = ["NODE", ">PODS", "CPU REQUESTS", "", ">LIMITS", "MEMORY REQUESTS", "", ">LIMITS"]
+    page.table(rows, [*header, "GPUS" * any(map(is_gpu, totals["allocatable"])), ""])
+    page.rest(len(result.nodes), page.limit(50))
+
+
+def _total(nodes: Sequence[NodeAllocation], side: str) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for node in nodes:
+        total.update(getattr(node, side))
+    return total
+
+
+def _percent(part: int, whole: int) -> int:
+    return part * 100 // whole if whole else 0  # kubectl rounds down too
+
+
+def _answer(
+    nodes: Sequence[NodeAllocation], allocatable: Counter[str], requests: Counter[str]
+) -> str:
+    shares = [
+        f"{_percent(requests[name], allocatable[name])}% of {word}"
+        for name, word in [(CPU, "CPU"), (MEMORY, "memory")]
+    ]
+    if gpus := sum(count for name, count in allocatable.items() if is_gpu(name)):
+        shares.append(
+            f"{sum(n for name, n in requests.items() if is_gpu(name)):,} of {counted(gpus, 'GPU')}"
+        )
+    answer = f"{counted(len(nodes), 'node')}: {some_of(shares)} requested."
+    for side, why in [
+        ("withdrawn", "by the device plugin"),
+        ("stranded", "for lack of CPU or memory"),
+    ]:
+        if count := _total(nodes, side).total():
+            answer += f" {counted(count, 'GPU')} {side} {why}."
+    return answer
+
+
+def _trouble(node: NodeAllocation) -> tuple[int, bool, int]:
+    fullest = max(
+        _percent(node.requests[name], node.allocatable.get(name, 0)) for name in (CPU, MEMORY)
+    )
+    return sum(node.withdrawn.values()) + sum(node.stranded.values()), not node.ready, fullest
+
+
+def _bar(percent: int) -> Span:
+    filled = min(_BAR, round(percent * _BAR / 100))
+    return Span(
+        f"{'█' * filled}{'░' * (_BAR - filled)} {percent:3}%",
+        Style.WAIT if percent >= 90 else Style.PLAIN,
+    )
+
+
+def _row(
+    pods: int,
+    allocatable: Mapping[str, int],
+    requests: Mapping[str, int],
+    limits: Mapping[str, int],
+) -> list[Cell]:
+    cells: list[Cell] = [f"{pods:,}"]
+    for name in (CPU, MEMORY):
+        whole, requested = allocatable.get(name, 0), requests.get(name, 0)
+        figures = f"{approximately(name, requested)}/{approximately(name, whole)}"
+        cells += [
+            _bar(_percent(requested, whole)),
+            figures,
+            f"{_percent(limits.get(name, 0), whole)}%",
+        ]
+    gpus = [
+        f"{requests.get(name, 0):,}/{count:,} {name.rpartition('/')[2]}".removesuffix(" gpu")
+        for name, count in sorted(allocatable.items())
+        if is_gpu(name) and (count or requests.get(name))
+    ]
+    return [*cells, ", ".join(gpus)]
+
+
+def _remarks(node: NodeAllocation) -> Span:
+    remarks = ["not ready"] * (not node.ready) + ["cordoned"] * node.cordoned
+    if node.withdrawn:
+        remarks.append(f"{sum(node.withdrawn.values())} withdrawn")
+    if node.stranded:
+        remarks.append(f"{sum(node.stranded.values())} stranded ({', '.join(node.stranded_by)})")
+    return Span(", ".join(remarks), Style.WAIT)
+
+
+def _exactly(resource: str, units: int) -> str:
+    return spell(resource, in_thousandths(resource, units))
+
+
+def _show_node(page: Page, node: NodeAllocation, order: list[Evictee]) -> None:
+    remarks = _remarks(node)
+    page.heading(
+        node.name,
+        Span(f"{node.pods} of {node.allocatable.get(PODS, 0)} pods"),
+        remarks if remarks.text else None,
+    )
+    rows: list[list[Cell]] = []
+    for name, requested in node.requests.items():
+        whole, limit = node.allocatable.get(name, 0), node.limits.get(name, 0)
+        if whole or requested or name in node.withdrawn:
+            limited = f"{_exactly(name, limit)} ({_percent(limit, whole)}%)"
+            rows.append(
+                [
+                    name,
+                    _bar(_percent(requested, whole)),
+                    _exactly(name, requested),
+                    limited,
+                    _exactly(name, whole),
+                ]
+            )
+    page.table(rows, ["RESOURCE", "", ">REQUESTS", ">LIMITS", ">ALLOCATABLE"], indent=2)
+    if node.withdrawn:
+        page.gap()
+        page.say(
+            "The device plugin withdraws a GPU on almost any Xid, until the plugin restarts. If "
+            "`nodeward scan` finds that the GPU needs no repair, restart the plugin's pod."
+        )
+    if order:
+        page.gap()
+        page.say(
+            "Evicted first under memory pressure. By QoS class and priority, which is an approximation:"
+        )
+        rows = [
+            [
+                p.pod,
+                p.qos,
+                f"{p.priority:,}",
+                *(approximately(k, p.requests.get(k, 0)) for k in (CPU, MEMORY)),
+                "" if p.evictable else "never evicted",
+            ]
+            for p in order
+        ]
+        page.table(rows, ["POD", "QOS", ">PRIORITY", ">CPU", ">MEMORY", ""], indent=2)
+
+
+def as_csv(result: Allocation) -> str:
+    names = list(dict.fromkeys(name for node in result.nodes for name in node.requests))
+    sides = [(side, name) for name in names for side in ("allocatable", "requests", "limits")]
+    rows = (
+        [
+            node.name,
+            node.pods,
+            *(getattr(node, side).get(name, 0) for side, name in sides),
+            sum(node.withdrawn.values()),
+            sum(node.stranded.values()),
+        ]
+        for node in result.nodes
+    )
+    return data.as_csv(
+        ["name", "pods", *(f"{name} {side}" for side, name in sides), "withdrawn", "stranded"], rows
+    )
