@@ -88,7 +88,7 @@ class Recorder:
             if item["kind"] in PER_CASE and item["kind"] not in ("Node", "Pod")
         ]
         for item in slow:
-            until(lambda: settled(item), url_of(item))
+            until(lambda item=item: settled(item), url_of(item))
         if slow or any("nominatedNodeName" in item.get("status", {}) for item in objects):
             time.sleep(
                 0.15
@@ -231,7 +231,8 @@ class Recorder:
                     for c in p["status"].get("conditions", [])
                 )
             ]
-            assert victims and set(victims) <= set(marked), (victims, marked)
+            assert victims
+            assert set(victims) <= set(marked), (victims, marked)
             expect |= {"nominated": nominated, "victims": victims}
         return expect
 
@@ -239,7 +240,10 @@ class Recorder:
         kinds = {(item["kind"], item["metadata"].get("namespace")) for item in objects}
         for kind, namespace in sorted(kinds, key=lambda pair: -list(KINDS).index(pair[0])):
             if kind in PER_CASE:
-                self.api.call("DELETE", url(kind, namespace) + "?gracePeriodSeconds=0")
+                self.api.call(
+                    "DELETE",
+                    url(kind, namespace) + "?gracePeriodSeconds=0&propagationPolicy=Background",
+                )
             if kind == "PersistentVolumeClaim":
                 self.api.call("DELETE", url("PersistentVolume"))
         for item in objects:

@@ -119,19 +119,28 @@ class Resources(Mapping[str, int]):
         return {resource: in_units(resource, amount) for resource, amount in self.items()}
 
 
-NO_RESOURCES = Resources({})
+def resources_of(amounts: Mapping[str, int]) -> Resources:
+    return _of_amounts(tuple(amounts.items()))
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _of_amounts(items: tuple[tuple[str, int], ...]) -> Resources:
+    return Resources(dict(items))
+
+
+NO_RESOURCES = resources_of({})
 
 
 def decode_resources(_: type, value: object) -> Resources:
     """msgspec's hook. It adds the path to the message of whatever this raises."""
     try:
-        return _shared(tuple(value.items()))  # type: ignore[attr-defined]
+        return _of_texts(tuple(value.items()))  # type: ignore[attr-defined]
     except (AttributeError, TypeError):
         raise ValueError("expected resource names, each with a quantity") from None
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _shared(items: tuple[tuple[str, object], ...]) -> Resources:
+def _of_texts(items: tuple[tuple[str, object], ...]) -> Resources:
     amounts = {}
     for resource, value in items:
         try:
@@ -140,4 +149,4 @@ def _shared(items: tuple[tuple[str, object], ...]) -> Resources:
             raise ValueError(f"{resource}: {error}") from None
         if amounts[resource] < 0:
             raise ValueError(f"{resource}: {value} is negative")
-    return Resources(amounts)
+    return resources_of(amounts)

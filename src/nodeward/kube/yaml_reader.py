@@ -8,7 +8,7 @@ import yaml
 
 from nodeward.errors import InputError
 
-MAX_DEPTH = 200
+MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 """How many values a file's aliases may expand to."""
 

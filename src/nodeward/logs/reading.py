@@ -27,6 +27,8 @@ def read_logs(
     paths: Sequence[str], options: ReadOptions, progress: Progress | None = None
 ) -> History:
     """Read files, folders and `-` for standard input; with no path, this machine's log."""
+    if options.save:
+        tasks.protect(options.save)
     with tempfile.TemporaryDirectory(prefix="nodeward-") as shelf:
         haul = _gather(paths, options, shelf, progress)
         _insist_on(paths, haul)

@@ -139,15 +139,18 @@ def _sightings(table: pl.LazyFrame) -> dict[str | None, list[Stamp]]:
 
 
 class _Loader:
-    """Sorts the table into the order of a log: by host, by boot, by time."""
+    """Sorts the table into the order of a log: by host, by boot, by time.
+
+    Undated rows come last, since a dated boot would count as one that followed them.
+    """
 
     def __init__(self, table: pl.LazyFrame, options: ReadOptions) -> None:
         self._options = options
-        dated, is_boot = pl.col("time").is_not_null(), pl.col("kind") == messages.BOOT
+        undated, is_boot = pl.col("time").is_null(), pl.col("kind") == messages.BOOT
         self._table = (
             table.filter(pl.col("kind") != _SEEN)
             .drop("pid", "process")
-            .sort("host", dated, -pl.col("boots_since"), ~is_boot, "time", "uptime", "line")
+            .sort("host", undated, -pl.col("boots_since"), ~is_boot, "time", "uptime", "line")
             .collect()
         )
 

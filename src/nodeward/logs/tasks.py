@@ -58,6 +58,16 @@ def plan(paths: Sequence[str], options: ReadOptions, skipped: list[Skipped]) -> 
     return tasks
 
 
+def protect(path: str) -> None:
+    """`--save` takes the place of an earlier event file, but never of anything else."""
+    if (
+        os.path.isfile(path)
+        and (head := _head(path))
+        and not head.startswith(archives.PARQUET_MAGIC)
+    ):
+        raise InputError(path, "it exists and is not an event file, so --save leaves it alone")
+
+
 def _files(path: str, skipped: list[Skipped]) -> Iterator[str]:
     def unreadable(error: OSError) -> None:
         skipped.append(Skipped(files.display_name(error.filename), files.os_cause(error)))

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from nodeward.kube.cluster import Cluster
-from nodeward.kube.meta import Object
-from nodeward.kube.objects import Namespace, PodDisruptionBudget, Service
+from nodeward.kube.cluster import KINDS, Cluster
+from nodeward.kube.objects import Namespace, Service
 from nodeward.words import some_of
 
 _COMPLETE = "`nodeward snapshot` saves all that is needed"
@@ -18,8 +17,8 @@ def missing_kinds(cluster: Cluster) -> list[str]:
     """Every real cluster has a Namespace and a Service, so without them the dump is partial."""
     if cluster.all(Namespace) and cluster.all(Service):
         return []
-    usual: list[type[Object]] = [Namespace, Service, PodDisruptionBudget]
-    kinds = [kind.__name__ for kind in usual if not cluster.all(kind)]
+    usual = ("Namespace", "Service", "PodDisruptionBudget")
+    kinds = [kind for kind in usual if not cluster.all(KINDS[kind])]
     return [f"The dump has no {some_of(kinds, joint='or')}, so none was considered; {_COMPLETE}."]
 
 

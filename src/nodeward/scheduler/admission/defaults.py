@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from nodeward.kube.pods import PodSpec, Requirements, Taint, Toleration
-from nodeward.kube.quantity import Resources
+from nodeward.kube.quantity import resources_of
 from nodeward.kube.requests import container_totals, is_pod_level
 
 NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoExecute")
@@ -22,7 +22,7 @@ def each_container(spec: PodSpec, change: Callable[[Requirements], Requirements]
 
 def with_default_requests(spec: PodSpec) -> PodSpec:
     spec = each_container(
-        spec, lambda r: Requirements(Resources({**r.limits, **r.requests}), r.limits)
+        spec, lambda r: Requirements(resources_of({**r.limits, **r.requests}), r.limits)
     )
     if (whole := spec.resources) is None or not (whole.requests or whole.limits):
         return spec
@@ -38,7 +38,7 @@ def with_default_requests(spec: PodSpec) -> PodSpec:
         if is_pod_level(k) and k not in pages
     }
     requests = {k: v for k, v in limits.items() if is_pod_level(k)} | totals | dict(whole.requests)
-    return replace(spec, resources=Requirements(Resources(requests), Resources(limits)))
+    return replace(spec, resources=Requirements(resources_of(requests), resources_of(limits)))
 
 
 def with_default_tolerations(spec: PodSpec) -> PodSpec:

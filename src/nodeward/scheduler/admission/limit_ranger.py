@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from nodeward.kube.objects import LimitRange, Limits
 from nodeward.kube.pods import PodSpec, Requirements
-from nodeward.kube.quantity import Resources, spell
+from nodeward.kube.quantity import resources_of, spell
 from nodeward.kube.requests import container_totals, is_pod_level
 from nodeward.scheduler.admission.defaults import each_container
 from nodeward.scheduler.admission.refusal import reject_if_any
@@ -27,7 +27,7 @@ def _filled(
     requests: Mapping[str, int], limits: Mapping[str, int], given: Requirements
 ) -> Requirements:
     return Requirements(
-        Resources({**requests, **given.requests}), Resources({**limits, **given.limits})
+        resources_of({**requests, **given.requests}), resources_of({**limits, **given.limits})
     )
 
 

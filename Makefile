@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+# The scheduler's messages differ between patch releases, so this one is named exactly.
+KUBERNETES := 1.34.3
+export K8S_BIN ?= $(CURDIR)/.tools/kubernetes-$(KUBERNETES)/bin
+
+.PHONY: demo test lint format e2e-kubernetes pins
+
+demo: $(READY)
+	@$(BIN)/nodeward demo
+
+test: $(READY)
+	$(BIN)/pytest -q
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+e2e-kubernetes: $(READY) $(K8S_BIN)/kube-scheduler
+	$(BIN)/pytest -q tests/e2e/test_*.py
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	touch $@
+
+$(K8S_BIN)/kube-scheduler:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or set K8S_BIN." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(dir $(K8S_BIN)) --override-channels --channel conda-forge \
+		kubernetes-server=$(KUBERNETES) kubernetes-client=$(KUBERNETES) etcd
+
+# Pins the newest versions that pyproject.toml allows.
+pins:
+	rm -rf $(VENV) && $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install --quiet --group dev -e '.[dask]'
+	{ echo '# Exact versions for development. `make pins` writes this file.'; \
+	  $(BIN)/pip freeze --exclude-editable; } > requirements-dev.txt

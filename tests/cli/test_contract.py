@@ -1,0 +1,138 @@
+import csv
+import subprocess
+import sys
+
+import pytest
+
+from nodeward.cli import app
+from tests.lines import at, xid
+
+CLUSTER = "--cluster fleet/cluster.json"
+IMPACT = "moved pending lost preempted blocked"
+
+
+@pytest.fixture
+def fleet(nodeward):
+    return nodeward("demo", "--keep", "fleet")
+
+
+def test_the_demo_says_what_it_is_and_what_it_ran(nodeward, fleet, monkeypatch):
+    assert (fleet.status, fleet.err) == (0, "")
+    assert "synthetic" in fleet.out.splitlines()[0]
+    _, command = [line for line in fleet.out.splitlines() if line.startswith("$ ")]
+    monkeypatch.chdir("fleet")
+    again = nodeward(*command.split()[2:])
+    assert (again.status, again.out in fleet.out) == (1, True)
+    assert "is back." in again.out
+    assert "held" in again.out
+
+
+def test_the_demo_overwrites_nothing(nodeward, fleet):
+    assert "name a new folder" in nodeward("demo", "--keep", "fleet").error
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "fields"),
+    [
+        (
+            "scan fleet/logs --events",
+            1,
+            {
+                "gpus": "host pci uuid action urgency reasons",
+                "incidents": "host pci kind code first last count",
+                "events": "kind code pci pid process host time repeats",
+            },
+        ),
+        ("scan fleet/logs/gpu-21.log", 0, {"": "gpus incidents skipped"}),
+        ("explain 79", 0, {"": "code name component action"}),
+        (
+            f"plan fleet/logs {CLUSTER}",
+            1,
+            {
+                "": "unmatched_hosts",
+                "repairs": "node action urgency gpus status reason wave impact",
+            },
+        ),
+        (
+            f"fit ml/embed-0 {CLUSTER}",
+            0,
+            {"pods": "name qos verdict message feasible scores best node victims fixes"},
+        ),
+        (
+            f"nodes gpu-01 {CLUSTER}",
+            0,
+            {"nodes": "name pods allocatable requests limits eviction_order"},
+        ),
+        (f"whatif --drain gpu-03 {CLUSTER}", 0, {"": IMPACT, "moved": "pod to"}),
+        (f"whatif --each node {CLUSTER}", 1, {"cases": f"name {IMPACT}"}),
+        (f"snapshot out.json {CLUSTER}", 0, {"": "file objects"}),
+        ("demo", 0, {"": "repairs"}),
+    ],
+)
+def test_json_fields_and_exit_status(nodeward, fleet, command, status, fields):
+    result = nodeward(*command.split(), "-o", "json")
+    assert (result.status, result.json["schema"]) == (status, 1)
+    assert nodeward(*command.split()).status == status
+    for key, names in fields.items():
+        assert set(names.split()) <= (result.json[key][0] if key else result.json).keys()
+
+
+@pytest.mark.parametrize(
+    ("command", "rows"),
+    [
+        ("scan fleet/logs", 5),
+        (f"plan fleet/logs {CLUSTER}", 4),
+        (f"nodes {CLUSTER}", 24),
+        (f"fit embed-0 {CLUSTER}", 1),
+    ],
+)
+def test_csv_is_one_table(nodeward, fleet, command, rows):
+    header, *body = csv.reader(nodeward(*command.split(), "-o", "csv").out.splitlines())
+    assert [len(row) for row in body] == [len(header)] * rows
+
+
+def test_a_process_name_stays_text(nodeward, write):
+    log = write(
+        "a.log",
+        [at(0, xid(79, f"pid=1, name={name}, x")) for name in ("\x1b]0;x\x07\u202e", "=1+1")],
+    )
+    table = nodeward("scan", log, "--events").out
+    assert r"\x1b]0;x\x07\u202e" in table
+    assert table.replace("\n", "").isprintable()
+    rows = csv.DictReader(nodeward("scan", log, "--events", "-o", "csv").out.splitlines())
+    assert [row["process"] for row in rows] == [r"\x1b]0;x\x07\u202e", "'=1+1"]
+
+
+@pytest.mark.parametrize("name", app.nodeward.list_commands(None))
+def test_each_commands_help_has_an_example(nodeward, name):
+    result = nodeward(name, "--help")
+    assert (result.status, "Example" in result.out) == (0, True)
+    assert name in nodeward("--help").out
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["scna"], ["whatif"], ["scan", "--nope"], ["scan", "x", "--window", "5"], ["nodes"]],
+)
+def test_a_wrong_call_has_status_2(nodeward, arguments):
+    result = nodeward(*arguments)
+    assert (result.status, result.out, "Traceback" in result.err) == (2, "", False)
+
+
+def test_a_closed_pipe_ends_quietly(write, tmp_path):
+    log = tmp_path / write("a.log", [at(n, xid(31)) for n in range(3000)])
+    command = [sys.executable, "-m", "nodeward", "scan", log, "--events"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_small_scan_imports_nothing_heavy(write, tmp_path):
+    log = tmp_path / write("a.log", [at(0, xid(79))])
+    command = [sys.executable, "-X", "importtime", "-m", "nodeward", "scan", log]
+    imported = {
+        line.split()[-1]
+        for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    }
+    assert "msgspec" in imported
+    assert imported.isdisjoint(["numpy", "polars", "rich", "yaml", "httpx2", "multiprocessing"])
