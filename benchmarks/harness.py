@@ -1,5 +1,6 @@
 """Times whole processes, and prints a target beside each result."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -9,12 +10,28 @@ from typing import NamedTuple
 
 import psutil
 
+import nodeward
+
 NODEWARD = str(Path(sys.executable).with_name("nodeward"))
 
 
 class Timing(NamedTuple):
     wall: float
     cpu: float
+
+
+def prepare(folder):
+    compileall.compile_dir(Path(nodeward.__file__).parent, quiet=1)  # as installing does
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def made(path, write, *arguments):
+    """An input, which is kept for the next run."""
+    if not path.exists():
+        write(partial := path.with_suffix(".part"), *arguments)
+        partial.rename(path)
+    return path
 
 
 def _start(command):

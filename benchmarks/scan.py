@@ -9,19 +9,12 @@ import sys
 from pathlib import Path
 
 from benchmarks import logs
-from benchmarks.harness import NODEWARD, peak_megabytes, race, report
+from benchmarks.harness import NODEWARD, made, peak_megabytes, prepare, race, report
 from nodeward.logs.messages import NEEDLES
 
 PATTERNS = [word for needle in NEEDLES for word in ("-e", needle.decode())]
 STORM_LINES = 5_000_000
 MEMORY_MB = 300
-
-
-def made(path, write, *arguments):
-    if not path.exists():
-        write(partial := path.with_suffix(".part"), *arguments)
-        partial.rename(path)
-    return path
 
 
 def scan(path):
@@ -78,7 +71,6 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tenfold", action="store_true")
     arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    speed(arguments.folder)
+    speed(prepare(arguments.folder))
     for scale in (1, 10)[: 1 + arguments.tenfold]:
         memory(arguments.folder, scale)

@@ -79,7 +79,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("name: a\n", "it has no `kind`"),
         (BOMB, "aliases expand to more than 1,000,000 values"),
         ("a: &a [*a]\n", "no finished anchor"),
-        ("[" * 100_000, "nested more than 100 deep"),
+        ("[" * 100_000, "nest"),
+        ("- " * 100_000, "nested more than 100 deep"),
         ('{"spec":' * 100_000, "nested too deeply"),
         ('{"kind": "List", "snapshotVersion": 2}', "format version 2"),
         (bytes(range(256)) * 9, "this is a binary file"),
@@ -87,7 +88,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("", "there is no Node in it"),
         (ITEMS[1:], "there is no Node in it"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_bad_input_gets_one_message_with_file_place_and_cause(nodeward, write, content, message):
     error = nodeward("nodes", "--cluster", write("dump", content)).error

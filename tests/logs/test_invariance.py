@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nodeward.logs import ReadOptions, pieces, read_logs, workers
+from nodeward.logs import ReadOptions, pieces, read_logs, runs, workers
 from tests.lines import BANNER, FATAL_LINK, SOFT_LINK, asks, card, sxid, time, xid
 
 MESSAGES = [
@@ -97,12 +97,15 @@ def test_block_and_worker_boundaries(tmp_path, write, lines, block, piece):
     assert read(tmp_path, "a.log", block_bytes=block, piece_bytes=piece) == read(tmp_path, "a.log")
 
 
+@settings(max_examples=150)
 @given(logs())
-def test_the_storm_reader_agrees_with_the_line_reader(tmp_path, write, lines):
+def test_reading_as_arrays_agrees_with_reading_by_line(tmp_path, write, lines):
     write("a.log", lines, time(10**6))
     by_line = read(tmp_path, "a.log")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pieces, "_STORM_AFTER_LINES", 0)
+        patch.setattr(pieces, "_STORM_AFTER_BYTES", 0)
+        patch.setattr(pieces, "_BATCH_ROWS", 4)
+        patch.setattr(runs, "_BULK_ROWS", 2)
         assert read(tmp_path, "a.log", block_bytes=400) == by_line
 
 

@@ -1,5 +1,6 @@
 """The `nodeward` group, and how a run ends."""
 
+import gc
 import importlib
 import os
 import sys
@@ -86,4 +87,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    # Nothing here gains from BLAS threads, and starting them costs more than importing numpy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Large results are made of objects without cycles, which the collector would walk in vain.
+    gc.set_threshold(200_000, 50, 100)
     sys.exit(run())

@@ -124,7 +124,7 @@ class Selector(NamedTuple):
     expressions: tuple[Expression, ...] = ()
 
     def matches(self, labels: Labels) -> bool:
-        for expression in self.expressions:
+        for expression in self.expressions:  # noqa: SIM110 (twice as fast as a generator)
             if not expression.accepts(labels.get(expression.key)):
                 return False
         return True

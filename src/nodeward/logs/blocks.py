@@ -12,6 +12,9 @@ from nodeward.logs.messages import NEEDLES
 # Only the "leftmost" kinds search with SIMD.
 _FINDER = ahocorasick_rs.BytesAhoCorasick(NEEDLES, ahocorasick_rs.MatchKind.LeftmostFirst)
 _MARKS = frozenset(i for i, needle in enumerate(NEEDLES) if needle.startswith(b"-- "))
+_MARK_FINDER = ahocorasick_rs.BytesAhoCorasick(
+    [NEEDLES[i] for i in _MARKS], ahocorasick_rs.MatchKind.LeftmostFirst
+)
 _WORTH_NUMPY = 16 << 20
 
 
@@ -68,6 +71,13 @@ class LineFinder:
         self.mark: bytes | None = None
         """The last line, if it may be a boot mark, which needs the line after it."""
 
+    def is_quiet(self, block: Block) -> bool:
+        """If so, it is done with. Nearly all blocks are."""
+        if self.mark or _FINDER.find_matches_as_indexes(memoryview(block.buffer)[: block.size]):
+            return False
+        self.line_count += _count_lines(block, 0, block.size)
+        return True
+
     def find(self, block: Block) -> list[Line]:
         starts: dict[int, bool] = {0: False} if self.mark else {}
         end = 0
@@ -88,6 +98,10 @@ class LineFinder:
             self.mark = text if is_mark else None
         self.line_count += _count_lines(block, counted, block.size)
         return lines
+
+
+def has_mark(text: bytes) -> bool:
+    return bool(_MARK_FINDER.find_matches_as_indexes(text))
 
 
 def _count_lines(block: Block, start: int, stop: int) -> int:

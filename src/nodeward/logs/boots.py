@@ -18,7 +18,8 @@ from nodeward.logs import copies
 from nodeward.logs.clock import SECOND, UNKNOWN, time_of
 from nodeward.logs.events import Moment
 from nodeward.logs.messages import MARK
-from nodeward.logs.runs import DISORDER, Run, Stretch
+from nodeward.logs.rows import DISORDER
+from nodeward.logs.runs import Run, Stretch
 from nodeward.logs.stitching import Track
 
 

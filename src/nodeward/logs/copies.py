@@ -12,8 +12,8 @@ from operator import itemgetter
 
 from nodeward.logs.clock import SECOND, UNKNOWN
 from nodeward.logs.messages import SERIAL, UUID, Subject
-from nodeward.logs.rows import ROW, Batch, Record, Topics
-from nodeward.logs.runs import DISORDER, Run, RunBuilder
+from nodeward.logs.rows import DISORDER, ROW, Batch, Record, Topics
+from nodeward.logs.runs import Run, RunBuilder
 
 
 def chains(runs: Iterable[Run], window: int) -> Iterator[list[Run]]:

@@ -16,14 +16,14 @@ _TIME = r"""
     (?: \ ?(?P<offset>Z|[+-]\d\d:?\d\d|UTC|GMT)(?![\w.-]) | \ [A-Z]{3,4}(?=\ \S+\ kernel:) )?
     (?:\ (?P<year>\d{4})(?=[\]\ ])(?!\ kernel:))?
 """
-_UPTIME = r"\[\ *(?P<{0}>\d{{1,10}}\.\d+)(?:\ <[\ \d.]+>)?\]\ *"
+_UPTIME = r"\[\ *(?P<{0}>\d{{1,9}}\.\d+)(?:\ <[\ \d.]+>)?\]\ *"
 _ENVELOPE = re.compile(
     rf"""
     \ {{0,8}}  # pasted with an indent; more is a continuation line
     (?:(?!NVRM:|kernel:|kern:|nvidia-nvswitch)(?P<relay>{_HOST}):\ +)?  # pdsh, clush, Talos
     (?P<kernel>
         kern\ *:\ ?\w+\ *:\ +                                       # dmesg -x, Talos
-      | [0-7],(?P<sequence>\d+),(?P<kmsg>\d{{1,16}}),[^;\ ]*;
+      | [0-7],(?P<sequence>\d+),(?P<kmsg>\d{{1,15}}),[^;\ ]*;
     )?
     (?:<(?P<priority>\d{{1,3}})>(?:1\ )?)?
     (?: (?P<bracket>\[\ *)?{_TIME}(?(bracket)(?:\ <[\ \d.]+>)?\]:?)\ +

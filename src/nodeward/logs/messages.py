@@ -1,5 +1,6 @@
 """The kernel messages that matter. Each grammar is anchored at the start of the message."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -68,6 +69,7 @@ class Subject(NamedTuple):
     detail: str = ""
 
 
+@functools.lru_cache(maxsize=4096)
 def parse_pci(text: str) -> str:
     """`0000:3b:00` from any spelling of it, such as `00000000:3B:00.0` or `3b:00.0`."""
     match = re.fullmatch(r"(?:PCI:)?(?:(\w{1,8}):)?(\w{1,4}):(\w\w)(?:\.[0-7])?", text.strip())

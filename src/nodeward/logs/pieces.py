@@ -1,6 +1,5 @@
 """Scans one stream, or one worker's share of a large file."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
@@ -9,10 +8,11 @@ from msgspec import Struct
 
 from nodeward.files import Reader
 from nodeward.logs import runs
-from nodeward.logs.blocks import Block, BlockReader, LineFinder
+from nodeward.logs.blocks import Block, BlockReader, LineFinder, has_mark
 from nodeward.logs.clock import Calendar, Stamp, time_of
 from nodeward.logs.envelope import clean, sighting
 from nodeward.logs.lines import LOOK_BACK_BYTES, MAX_LINE_BYTES, Line, LineReader
+from nodeward.logs.messages import XID_START
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.rows import Batch, Source, Topics
 from nodeward.logs.runs import RunBuilder, Stretch
@@ -21,9 +21,12 @@ if TYPE_CHECKING:
     from nodeward.logs.storm import StormReader
 
 _STORM_BYTES_PER_LINE = 1024
-"""A block with matching lines at least this close together is followed by more like it."""
-_STORM_AFTER_LINES = 20_000
-"""Fewer lines are read sooner than numpy is imported."""
+"""Xid lines at least this close together are a storm."""
+_STORM_AFTER_BYTES = 512 << 10
+"""A smaller one is read sooner than numpy is imported."""
+_SAMPLE_EVERY_BYTES = 2 << 20
+_BATCH_ROWS, _STORE_EVERY_BATCHES = 50_000, 5
+_NOTHING = Batch(b"", [])
 _CLOCK_SLACK = timedelta(days=2)
 """A file's date may be a little behind its last line: other zones, other clocks."""
 
@@ -65,14 +68,18 @@ class PieceScanner:
         self._builder = RunBuilder(topics, options.window_micros, options.keeps_messages)
         self._storm: StormReader | None = None
         self._stormy = False
-        self._matched = self._unstored = 0
+        self._rows, self._folds = bytearray(), 0
+        self._messages: list[bytes] = []
 
     def scan(self, stream: Reader, start: int = 0, stop: int | None = None) -> Piece:
         """The lines that start from `start` up to `stop`."""
         piece, reader, finder = self._piece, self._reader, self._finder
-        blocks = self._warm_up(stream, start)
+        blocks, next_sample = self._warm_up(stream, start), start
         for block in blocks.until(stop):
-            self._sample(block)
+            is_last = block.size < self._options.block_bytes
+            if block.offset >= next_sample or is_last or not piece.saw_kernel:
+                self._sample(block)
+                next_sample = block.offset + _SAMPLE_EVERY_BYTES
             self._add(self._read(block))
         if stop is None and finder.mark:
             self._add(self._batch([Line(finder.line_count + 1, 0, b"", finder.mark)]))
@@ -95,33 +102,47 @@ class PieceScanner:
         return blocks
 
     def _read(self, block: Block) -> Batch:
-        if self._stormy and not self._finder.mark and (text := _plain_lines(block)):
+        finder = self._finder
+        if not self._stormy and finder.is_quiet(block):
+            return _NOTHING
+        self._stormy = self._stormy or self._is_storm(block)
+        if self._stormy and not finder.mark and (text := _plain_lines(block)):
             if self._storm is None:
                 from nodeward.logs.storm import StormReader
 
                 self._storm = StormReader(self._reader)
-            batch, line_count = self._storm.read(text, block.offset, self._finder.line_count + 1)
-            self._finder.line_count += line_count
+            batch, line_count = self._storm.read(text, block.offset, finder.line_count + 1)
+            finder.line_count += line_count
         else:
-            batch = self._batch(self._finder.find(block))
-        self._matched += len(batch.messages)
-        self._stormy = len(batch.messages) * _STORM_BYTES_PER_LINE > block.size and (
-            self._matched > _STORM_AFTER_LINES or block.offset > self._options.piece_bytes
-        )
+            batch = self._batch(finder.find(block))
+        self._stormy &= len(batch.messages) * _STORM_BYTES_PER_LINE > block.size
         return batch
+
+    def _is_storm(self, block: Block) -> bool:
+        sample = min(block.size, 32 << 10)
+        dense = block.buffer.count(XID_START, 0, sample) * _STORM_BYTES_PER_LINE > sample
+        return dense and block.offset >= _STORM_AFTER_BYTES
 
     def _batch(self, lines: list[Line]) -> Batch:
         found = [pair for line in lines for pair in self._reader.read(line)]
         return Batch(b"".join(row for row, _ in found), [message for _, message in found])
 
     def _add(self, batch: Batch) -> None:
-        self._builder.add(batch)
-        self._unstored += len(batch.messages)
-        if self._unstored > 250_000:
-            self._store()
+        self._rows += batch.rows
+        self._messages += batch.messages
+        if len(self._messages) >= _BATCH_ROWS:
+            self._fold()
+            self._folds += 1
+            if self._folds % _STORE_EVERY_BATCHES == 0:
+                self._store()
+
+    def _fold(self) -> None:
+        self._builder.add(Batch(bytes(self._rows), self._messages))
+        self._rows, self._messages = bytearray(), []
 
     def _store(self) -> None:
-        stretches, self._unstored = self._builder.take(), 0
+        self._fold()
+        stretches = self._builder.take()
         if self._shelf:
             runs.store(stretches, self._shelf)
         self._piece.stretches += stretches
@@ -136,7 +157,7 @@ class PieceScanner:
                     stamps[:] = min([envelope.stamp, *stamps]), max([envelope.stamp, *stamps])
 
     def _samples(self, block: Block) -> Iterator[bytes]:
-        """The last line of each block, and more of a file's first."""
+        """The last line of the block, and more of a file's first."""
         places = [block.size - 1]
         if block.offset == 0:
             places += range(0, block.size, max(128, block.size // 32))
@@ -151,4 +172,4 @@ def _plain_lines(block: Block) -> bytes | None:
     """The block, unless it holds something that only the line reader understands."""
     text = bytes(memoryview(block.buffer)[: block.size])
     plain = text.endswith(b"\n") and text.isascii() and b"\0" not in text and b"\x1b" not in text
-    return text if plain and not re.search(rb"-- (?:Boot|Reboot)", text) else None
+    return text if plain and not has_mark(text) else None

@@ -11,10 +11,13 @@ from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
+from nodeward.logs.clock import SECOND
 from nodeward.logs.messages import Subject
 
 ROW = struct.Struct("<qqIIII")
 """wall, uptime, line, digest of the message, repeats, topic number"""
+DISORDER = 2 * SECOND
+"""How far a clock may step back between lines without meaning anything."""
 
 
 class Source(NamedTuple):

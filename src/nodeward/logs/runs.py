@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from nodeward.logs import rows
-from nodeward.logs.clock import SECOND, UNKNOWN
+from nodeward.logs.clock import UNKNOWN
 from nodeward.logs.messages import BOOT
-from nodeward.logs.rows import ROW, Batch, Record, Shelved, Source, Topic, Topics
+from nodeward.logs.rows import DISORDER, ROW, Batch, Record, Shelved, Source, Topic, Topics
 
-DISORDER = 2 * SECOND
-"""How far a clock may step back between lines without meaning anything."""
+_BULK_ROWS = 5000
+"""Fewer rows are added sooner than numpy is imported."""
 
 _DIGEST_AND_REPEATS = ROW.size // 4, 5, 6  # in 32-bit words: the stride, and their places
 
@@ -66,7 +66,6 @@ class Stretch(Struct, gc=False):
 
 class _Open(Struct, gc=False):
     run: Run
-    stretch: Stretch
     packed: bytearray
     messages: list[bytes]
 
@@ -81,60 +80,71 @@ class RunBuilder:
         self._open: dict[int, _Open] = {}
 
     def add(self, batch: Batch) -> None:
-        # Runs for every line of a storm, hence the locals and the single long condition.
-        packed, is_open, window, keep = (
-            batch.rows,
-            self._open.get,
-            self._window,
-            self._keep_messages,
-        )
-        start, size = 0, ROW.size
-        for (wall, uptime, _, _, _, number), message in zip(
-            ROW.iter_unpack(packed), batch.messages, strict=True
-        ):
-            tick = wall if wall >= 0 else max(uptime, 0)
-            current = is_open(number)
-            if (
-                current is None
-                or not (run := current.run).first - window <= tick <= run.last + window
-                or wall < (stretch := current.stretch).last_wall
-                or uptime < stretch.last_uptime
-                or (stretch.last_wall < 0 <= wall)
-                or (stretch.last_uptime < 0 <= uptime)
-            ):
-                current = self._place(number, wall, uptime, tick, message)
-                run, stretch = current.run, current.stretch
-            stretch.last_wall, stretch.last_uptime = wall, uptime
-            if tick > run.last:
-                run.last = tick
-            current.packed += packed[start : (start := start + size)]
-            if keep:
-                current.messages.append(message)
+        if len(batch.messages) >= _BULK_ROWS and self._add_in_bulk(batch):
+            return
+        for place, message in enumerate(batch.messages):
+            packed = batch.rows[place * ROW.size : (place + 1) * ROW.size]
+            wall, uptime, *_, number = ROW.unpack(packed)
+            self._advance(number, wall, uptime)
+            if self._topics.all[number].subject.kind != BOOT:  # its stretch says it all
+                tick = wall if wall >= 0 else max(uptime, 0)
+                current = self._extend(number, tick, tick, packed, message)
+                current.messages += [message] * self._keep_messages
 
-    def _place(self, number: int, wall: int, uptime: int, tick: int, message: bytes) -> _Open:
+    def _add_in_bulk(self, batch: Batch) -> bool:
+        from nodeward.logs import bulk
+
+        if (calm := bulk.group(batch.rows, self._topics.all, self._window)) is None:
+            return False
+        for first, last in calm.spans:
+            wall, uptime, *_, number = ROW.unpack_from(batch.rows, first * ROW.size)
+            stretch = self._advance(number, wall, uptime)
+            stretch.last_wall, stretch.last_uptime, *_ = ROW.unpack_from(
+                batch.rows, last * ROW.size
+            )
+        for topic, earliest, latest, places, packed in calm.groups:
+            current = self._extend(topic, earliest, latest, packed, batch.messages[places[0]])
+            if self._keep_messages:
+                current.messages += map(batch.messages.__getitem__, places.tolist())
+        return True
+
+    def _advance(self, number: int, wall: int, uptime: int) -> Stretch:
+        """Move a host's clocks on to a row."""
         topic = self._topics.all[number]
         stretch = self._latest.get(topic.host)
         boot = topic.subject.detail if topic.subject.kind == BOOT else None
+        if stretch and boot is None and continues(stretch, wall, uptime, topic.boot_id):
+            stretch.last_wall, stretch.last_uptime = wall, uptime
+            return stretch
+        for run in stretch.runs if stretch else ():
+            self._close(self._topics.number(run.topic))
+        stretch = Stretch(
+            topic.host, topic.boot_id, boot, topic.offset, wall, uptime, wall, uptime, []
+        )
+        self._latest[topic.host] = stretch
+        self._stretches.append(stretch)
+        return stretch
+
+    def _extend(
+        self, number: int, earliest: int, latest: int, packed: bytes, message: bytes
+    ) -> _Open:
+        current, window = self._open.get(number), self._window
         if (
-            stretch is None
-            or boot is not None
-            or not continues(stretch, wall, uptime, topic.boot_id)
+            current
+            and current.run.first - window <= latest
+            and earliest <= current.run.last + window
         ):
-            for run in stretch.runs if stretch else ():
-                self._close(self._topics.number(run.topic))
-            clocks = wall, uptime
-            stretch = Stretch(topic.host, topic.boot_id, boot, topic.offset, *clocks, *clocks, [])
-            self._latest[topic.host] = stretch
-            self._stretches.append(stretch)
-        current = self._open.get(number)
-        if current and current.run.first - self._window <= tick <= current.run.last + self._window:
-            current.run.first = min(current.run.first, tick)
-            return current
-        self._close(number)
-        current = _Open(Run(topic, wall >= 0, tick, tick, message), stretch, bytearray(), [])
-        if boot is None:  # a boot is no run: its stretch says all that there is to say
-            stretch.runs.append(current.run)
-            self._open[number] = current
+            run = current.run
+            run.first, run.last = min(run.first, earliest), max(run.last, latest)
+        else:
+            self._close(number)
+            topic = self._topics.all[number]
+            stretch = self._latest[topic.host]
+            stretch.runs.append(
+                run := Run(topic, stretch.first_wall >= 0, earliest, latest, message)
+            )
+            current = self._open[number] = _Open(run, bytearray(), [])
+        current.packed += packed
         return current
 
     def _close(self, number: int) -> None:
@@ -150,9 +160,10 @@ class RunBuilder:
 
 
 def continues(stretch: Stretch, wall: int, uptime: int, boot_id: str | None) -> bool:
-    return boot_id == stretch.boot_id and all(
-        (before < 0) == (now < 0) and now >= before - DISORDER
-        for before, now in [(stretch.last_wall, wall), (stretch.last_uptime, uptime)]
+    return (
+        boot_id == stretch.boot_id
+        and (wall < 0, uptime < 0) == (stretch.last_wall < 0, stretch.last_uptime < 0)
+        and min(wall - stretch.last_wall, uptime - stretch.last_uptime) >= -DISORDER
     )
 
 

@@ -18,6 +18,7 @@ import polars as pl
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.logs import messages, runs
+from nodeward.logs.bulk import ROW_TYPE
 from nodeward.logs.clock import UNKNOWN, Stamp, wall_of
 from nodeward.logs.events import Boot, Coverage, Moment
 from nodeward.logs.history import Chain
@@ -26,7 +27,6 @@ from nodeward.logs.options import ReadOptions
 from nodeward.logs.pieces import Piece
 from nodeward.logs.rows import Batch, Source, Topic, Topics
 from nodeward.logs.runs import RunBuilder
-from nodeward.logs.storm import ROW_TYPE
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "nodeward.events.version"

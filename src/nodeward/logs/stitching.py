@@ -10,8 +10,8 @@ from nodeward.logs.hosts import HostIndex
 from nodeward.logs.machine import THIS_MACHINE
 from nodeward.logs.messages import MARK
 from nodeward.logs.pieces import Piece
-from nodeward.logs.rows import Source
-from nodeward.logs.runs import DISORDER, Stretch, continues
+from nodeward.logs.rows import DISORDER, Source
+from nodeward.logs.runs import Stretch, continues
 
 
 class Track(NamedTuple):

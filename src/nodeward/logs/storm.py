@@ -13,24 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nodeward.logs import messages
+from nodeward.logs.bulk import ROW_TYPE, Integers
 from nodeward.logs.clock import SECOND, UNKNOWN
 from nodeward.logs.envelope import match_envelope, unwrap
 from nodeward.logs.lines import MAX_LINE_BYTES, Line, LineReader
 from nodeward.logs.rows import Batch
 
-ROW_TYPE = np.dtype(
-    [
-        ("wall", "<i8"),
-        ("uptime", "<i8"),
-        *((name, "<u4") for name in ("line", "digest", "repeats", "topic")),
-    ]
-)
 _WIDTH = 160
 """An Xid's code must end within this many bytes of the line's start."""
 _ZERO = ord("0")
 _REFUSED = -1
 
-Integers = NDArray[np.int64]
 Matrix = NDArray[np.uint8]
 K = TypeVar("K")
 
@@ -54,6 +47,11 @@ class _Memo(dict[K, int]):
     def of_each(self, keys: Iterable[K]) -> Integers:
         return np.fromiter(map(self.__getitem__, keys), np.int64)
 
+    def of_rows(self: "_Memo[bytes]", matrix: Matrix) -> Integers:
+        if len(matrix) and (matrix == matrix[0]).all():
+            return np.full(len(matrix), self[_strings(matrix).item(0)])
+        return self.of_each(_strings(matrix).tolist())
+
 
 class StormReader:
     def __init__(self, lines: LineReader) -> None:
@@ -70,27 +68,23 @@ class StormReader:
         ends = np.flatnonzero(data == ord("\n"))
         begins = np.concatenate([[0], ends[:-1] + 1])
         stops = ends - (data[ends - 1] == ord("\r"))
-        heads = _cut(np.lib.stride_tricks.sliding_window_view(data, _WIDTH)[begins], stops - begins)
+        heads = np.lib.stride_tricks.sliding_window_view(data, _WIDTH)[begins]
         xid = np.strings.find(_strings(heads), messages.XID_START)
         comma = np.strings.find(_strings(heads), b",", np.maximum(xid, 0))
+        lengths = stops - begins
+        usable = (xid >= 0) & (comma >= 0) & (comma < lengths) & (lengths <= MAX_LINE_BYTES)
 
-        layouts = self._layout_of.of_each(_strings(_cut(_shapes(heads), xid)).tolist())
-        layouts[(xid < 0) | (comma < 0) | (stops - begins > MAX_LINE_BYTES)] = _REFUSED
-        rows = np.zeros(len(begins), ROW_TYPE)
-        for number in np.unique(layouts[layouts != _REFUSED]).tolist():
-            _take_clocks(heads, np.flatnonzero(layouts == number), self._layouts[number], rows)
-
-        taken = np.flatnonzero(layouts != _REFUSED)
-        starts = self._start_of.of_each(_strings(_cut(heads, comma))[taken].tolist())
-        taken, known = taken[starts != _REFUSED], self._starts[starts[starts != _REFUSED]]
-        spans = map(slice, (begins + xid)[taken].tolist(), stops[taken].tolist())
-        texts = list(map(block.__getitem__, spans))
-        rows = rows[taken]
-        rows["line"], rows["repeats"], rows["topic"] = taken + first_line, 1, known[:, 0]
-        rows["wall"] = np.where(known[:, 1] == UNKNOWN, UNKNOWN, known[:, 1] + rows["wall"])
-        rows["uptime"] = np.where(known[:, 2] == UNKNOWN, UNKNOWN, rows["uptime"])
+        taken = np.flatnonzero(usable)
+        rows, codes = self._rows(heads.take(taken, 0), xid[taken], comma[taken])
+        rows["line"] = taken + first_line
+        if (codes == _REFUSED).any():
+            taken, rows, codes = (array[codes != _REFUSED] for array in (taken, rows, codes))
+        spans = zip((begins + xid)[taken].tolist(), stops[taken].tolist(), strict=True)
+        texts = [block[start:stop] for start, stop in spans]
         rows["digest"] = np.fromiter(map(zlib.crc32, texts), np.uint32, len(texts))
-        self._add_details(rows, texts, known[:, 3])
+        self._add_details(rows, texts, codes)
+        if len(taken) == len(begins):
+            return Batch(rows.tobytes(), texts), len(begins)
 
         others = np.setdiff1d(np.arange(len(begins)), taken, assume_unique=True).tolist()
         found = [
@@ -105,6 +99,24 @@ class StormReader:
         texts += [text for _, text in found]
         order = np.argsort(rows["line"], kind="stable")
         return Batch(rows[order].tobytes(), [texts[i] for i in order.tolist()]), len(begins)
+
+    def _rows(
+        self, heads: Matrix, xid: Integers, comma: Integers
+    ) -> tuple[NDArray[np.void], Integers]:
+        """With each row, its code if the text adds to that, else zero; or that it is refused."""
+        rows = np.zeros(len(heads), ROW_TYPE)
+        layouts = self._layout_of.of_rows(_shapes(_cut(heads, xid)))
+        for number in np.unique(layouts[layouts != _REFUSED]).tolist():
+            chosen = layouts == number
+            _take_clocks(
+                heads, slice(None) if chosen.all() else chosen, self._layouts[number], rows
+            )
+        starts = self._start_of.of_rows(_cut(heads, comma * (layouts != _REFUSED)))
+        topics, walls, uptimes, codes = self._starts.take(starts, 0).T
+        rows["repeats"], rows["topic"] = 1, topics
+        rows["wall"] = np.where(walls == UNKNOWN, UNKNOWN, walls + rows["wall"])
+        rows["uptime"][uptimes == UNKNOWN] = UNKNOWN
+        return rows, np.where(starts == _REFUSED, _REFUSED, codes)
 
     def _add_details(self, rows: NDArray[np.void], texts: list[bytes], codes: Integers) -> None:
         chosen = np.flatnonzero(codes)
@@ -168,11 +180,12 @@ _KEEP = (np.arange(_WIDTH) < np.arange(_WIDTH + 1)[:, None]).astype(np.uint8) * 
 
 
 def _cut(heads: Matrix, lengths: Integers) -> Matrix:
-    return heads & _KEEP[np.clip(lengths, 0, _WIDTH)]
+    width = lengths.max(initial=1)
+    return heads[:, :width] & _KEEP[:, :width].take(lengths, 0)
 
 
 def _strings(heads: Matrix) -> NDArray[np.bytes_]:
-    return heads.view(f"S{_WIDTH}").ravel()
+    return heads.view(f"S{heads.shape[1]}").ravel()
 
 
 def _shapes(heads: Matrix) -> Matrix:
@@ -181,10 +194,13 @@ def _shapes(heads: Matrix) -> Matrix:
     return heads - value * (value < 10)
 
 
-def _take_clocks(heads: Matrix, chosen: Integers, layout: _Layout, rows: NDArray[np.void]) -> None:
+def _take_clocks(
+    heads: Matrix, chosen: slice | NDArray[np.bool_], layout: _Layout, rows: NDArray[np.void]
+) -> None:
     """Move the clocks' digits out of `heads` and into `rows`."""
-    place = np.ix_(chosen, np.array(layout.columns, np.intp))
-    digits = heads[place].astype(np.int64) - _ZERO
-    rows["wall"][chosen] = digits @ np.array(layout.wall, np.int64)
-    rows["uptime"][chosen] = digits @ np.array(layout.uptime, np.int64)
-    heads[place] = _ZERO
+    own, columns = heads[chosen], list(layout.columns)
+    digits = own.take(columns, 1) - np.uint8(_ZERO)
+    worth = np.array([layout.wall, layout.uptime], np.float64).T  # exact below 2**53, and faster
+    rows["wall"][chosen], rows["uptime"][chosen] = (digits @ worth).T
+    own[:, columns] = _ZERO
+    heads[chosen] = own

@@ -60,11 +60,8 @@ def plan(paths: Sequence[str], options: ReadOptions, skipped: list[Skipped]) -> 
 
 def protect(path: str) -> None:
     """`--save` takes the place of an earlier event file, but never of anything else."""
-    if (
-        os.path.isfile(path)
-        and (head := _head(path))
-        and not head.startswith(archives.PARQUET_MAGIC)
-    ):
+    head = _head(path) if files.exists(path) and Path(path).is_file() else b""
+    if head and not head.startswith(archives.PARQUET_MAGIC):
         raise InputError(path, "it exists and is not an event file, so --save leaves it alone")
 
 

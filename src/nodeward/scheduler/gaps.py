@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from nodeward.kube.cluster import KINDS, Cluster
-from nodeward.kube.objects import Namespace, Service
 from nodeward.words import some_of
 
 _COMPLETE = "`nodeward snapshot` saves all that is needed"
@@ -15,10 +14,10 @@ _NOT_FOUND = re.compile(
 
 def missing_kinds(cluster: Cluster) -> list[str]:
     """Every real cluster has a Namespace and a Service, so without them the dump is partial."""
-    if cluster.all(Namespace) and cluster.all(Service):
-        return []
     usual = ("Namespace", "Service", "PodDisruptionBudget")
     kinds = [kind for kind in usual if not cluster.all(KINDS[kind])]
+    if kinds in ([], ["PodDisruptionBudget"]):
+        return []
     return [f"The dump has no {some_of(kinds, joint='or')}, so none was considered; {_COMPLETE}."]
 
 
