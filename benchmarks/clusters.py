@@ -159,7 +159,9 @@ def _objects(node_count):
     for layer in range(30):
         nodes = r.sample(range(node_count), node_count)
         for start in range(0, node_count, 25):
-            yield from _workload(r, f"app-{layer}-{start}", layer < 7, nodes[start : start + 25])
+            yield from _workload(
+                r, f"app-{layer}-{start}", int(layer < 7), nodes[start : start + 25]
+            )
 
 
 def write_cluster(path, node_count, indent=None):

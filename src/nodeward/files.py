@@ -223,7 +223,10 @@ def read_bytes(path: str) -> bytes:
                 head, stream = peek(decompress(stream, method))
             if looks_binary(head):
                 raise InputError(name, "this is a binary file, not text")
-            data = _slurp(name, stream)
+            size = os.fstat(file.fileno()).st_size if path != STDIN and not method else 0
+            data = (
+                Path(path).read_bytes() if 0 < size <= MAX_DOCUMENT_BYTES else _slurp(name, stream)
+            )
     except OSError as error:
         raise InputError(name, os_cause(error)) from None
     except DamagedError as error:

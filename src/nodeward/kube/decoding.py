@@ -51,8 +51,7 @@ def decode_file(file: str, data: bytes) -> Iterator[Found]:
 
 def decode_items(source: str, kind: str, items: list[Raw]) -> list[Object]:
     """The items of a list from the API server, which do not say their kind."""
-    found = (_Reader(source, None).item(raw, kind) for raw in items)
-    return [entry.item for entries in found for entry in entries if entry.item]
+    return [found.item for found in _Reader(source, None).items(items, kind) if found.item]
 
 
 def _documents(file: str, data: bytes) -> list[tuple[int | None, Any]]:
@@ -83,24 +82,26 @@ class _Reader:
             version = f"version {head.snapshot_version}, and this nodeward reads {SNAPSHOT_VERSION}"
             raise self._error(f"this snapshot has format {version}; upgrade")
         if head.kind.endswith("List") or (not head.kind and head.items is not None):
-            for raw in head.items or ():
-                yield from self.item(raw, head.kind.removesuffix("List"))
+            yield from self.items(head.items or [], head.kind.removesuffix("List"))
         elif head.kind:
             yield self._typed(data, head)
         else:
             raise self._error("not a Kubernetes object: it has no `kind`")
 
-    def item(self, raw: Raw, kind: str) -> Iterator[Found]:
-        try:
-            item = _ONE_KIND.get(kind, _ANY_KIND).decode(raw)
-        except (msgspec.ValidationError, UnicodeDecodeError):
-            item = None
-        if item and item.name and is_built_in(type(item), item.api_version):
-            yield Found(item, item.kind, self._line)
-        elif kind and bytes(raw).startswith(b"{"):
-            yield self._typed(bytes(raw), _Head(kind))
-        else:
-            yield from self.document(bytes(raw))
+    def items(self, items: list[Raw], kind: str) -> Iterator[Found]:
+        """`kind` is theirs if the list says it, and they then need not."""
+        decode = _ONE_KIND.get(kind, _ANY_KIND).decode
+        for raw in items:
+            try:
+                item = decode(raw)
+            except (msgspec.ValidationError, UnicodeDecodeError):
+                item = None
+            if item is not None and item.metadata.name and item.api_version in ("", item.api):
+                yield Found(item, type(item).__name__, self._line)
+            elif kind and bytes(raw).startswith(b"{"):
+                yield self._typed(bytes(raw), _Head(kind))
+            else:
+                yield from self.document(bytes(raw))
 
     def _typed(self, data: bytes | memoryview, head: _Head) -> Found:
         """The careful way: Go reads null as if the field were absent, and so must this."""

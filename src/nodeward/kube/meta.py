@@ -58,7 +58,9 @@ class Object(Part, frozen=True, tag_field="kind", tag=True):
 
     @property
     def key(self) -> str:
-        return f"{self.namespace}/{self.name}" if self.namespaced else self.name
+        metadata = self.metadata  # not through the properties: this is asked very often
+        name = metadata.name or metadata.generate_name
+        return f"{metadata.namespace or 'default'}/{name}" if self.namespaced else name
 
     @property
     def reference(self) -> str:

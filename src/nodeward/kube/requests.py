@@ -69,26 +69,25 @@ _Holding = tuple[Requirements, ...]
 
 def demand_of(pod: Pod) -> Demand:
     spec, status = pod.spec, pod.status
-    actual = {
-        s.name: (s.resources, s.allocated_resources)
+    given: dict[str, _Holding] = {
+        s.name: (s.resources, Requirements(s.allocated_resources))
         for s in status.container_statuses + status.init_container_statuses
         if s.resources is not None
     }
-    infeasible = bool(actual) and any(
-        c.type == "PodResizePending" and c.reason == "Infeasible" for c in status.conditions
-    )
+    infeasible = bool(given) and "Infeasible" in [
+        c.reason for c in status.conditions if c.type == "PodResizePending"
+    ]
 
-    def holding(container: Container, resizable: bool) -> _Holding:
-        if not resizable or (found := actual.get(container.name)) is None:
-            return (container.resources,)
-        given = found[0], Requirements(found[1])
-        return given if infeasible else (*given, container.resources)
+    def holding(container: Container) -> _Holding:
+        held = given.get(container.name, ())
+        return held if held and infeasible else (*held, container.resources)
 
+    inits = [
+        (holding(c), True) if c.is_sidecar else ((c.resources,), False)
+        for c in spec.init_containers
+    ]
     return _demand(
-        tuple([holding(c, True) for c in spec.containers]),
-        tuple([(holding(c, c.is_sidecar), c.is_sidecar) for c in spec.init_containers]),
-        spec.resources,
-        spec.overhead,
+        tuple(map(holding, spec.containers)), tuple(inits), spec.resources, spec.overhead
     )
 
 

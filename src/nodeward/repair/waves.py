@@ -93,4 +93,4 @@ class _Wave:
             if job.need.action is not Action.REPLACE_GPU:
                 state.set(state.closed, job.node, False)  # someone else's cordon stays
                 for resource, count in state.nodes[job.node].gpus.items():
-                    state.set(state.allocatable[resource], job.node, count)
+                    state.resize(job.node, resource, count)

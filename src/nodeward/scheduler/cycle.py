@@ -20,6 +20,7 @@ from nodeward.scheduler.state import Resident, State
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 _PREEMPTION = " no new claims to deallocate, preemption: "
 _NO_NODES: Indices = np.zeros(0, np.intp)
+_USUAL = Profile()
 _RUNNING = PodStatus("Running")
 
 
@@ -45,7 +46,7 @@ class Decision(NamedTuple):
 
 def prepare(pod: Pod, state: State, demand: Demand | None = None) -> Incoming:
     profile = state.profiles.get(pod.spec.scheduler_name or DEFAULT_SCHEDULER)
-    return Incoming(pod, state, profile or Profile(), demand)
+    return Incoming(pod, state, profile or _USUAL, demand)
 
 
 def why_unknown(incoming: Incoming) -> str | None:
@@ -85,7 +86,9 @@ def by_default_rules(incoming: Incoming, *, may_preempt: bool = True) -> Decisio
             Outcome.FITS, incoming, None, int(feasible[0]), feasible, filtering=filtering
         )
     if len(feasible):
-        totals = sum(plugin_scores(incoming, feasible).values(), np.zeros(len(feasible)))
+        totals = np.zeros(len(feasible))
+        for scores in plugin_scores(incoming, feasible).values():
+            totals += scores
         # The scheduler draws lots among the best. Here the first by name wins.
         best = int(feasible[totals.argmax()])
         return Decision(Outcome.FITS, incoming, None, best, feasible, totals, filtering=filtering)

@@ -1,7 +1,7 @@
 """Which pods a selector matches and which selectors match a pod, without trying them all."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from nodeward.scheduler.arrays import Counts
 from nodeward.scheduler.state import Resident, State
 
 T = TypeVar("T")
+_FEW = 500
 
 
 class PodSet(NamedTuple):
@@ -85,14 +86,14 @@ class Census:
         return counts
 
     def members(self, *sets: PodSet) -> list[Resident]:
-        groups = (
-            [self._with_key(e.key).get(value, set()) for value in set(e.values)]
-            for e in _insisted_on(sets[0].selector)
-        )
-        fewest = min(groups, key=lambda group: sum(map(len, group)), default=None)
-        found: Iterable[Resident] = (
-            self._state.all_residents() if fewest is None else (r for part in fewest for r in part)
-        )
+        found: list[Resident] | None = None
+        for e in sorted(_insisted_on(sets[0].selector), key=lambda e: e.key not in self._by_label):
+            group = [r for value in set(e.values) for r in self._with_key(e.key).get(value, ())]
+            found = group if found is None else min(found, group, key=len)
+            if len(found) <= _FEW:  # not worth a pass over all pods to index another label
+                break
+        if found is None:
+            found = list(self._state.all_residents())
         return [resident for resident in found if self._in_all(sets, resident.pod)]
 
     def _with_key(self, key: str) -> dict[str, set[Resident]]:
@@ -104,7 +105,8 @@ class Census:
         return self._by_label[key]
 
     def _in_all(self, sets: tuple[PodSet, ...], pod: Pod) -> bool:
-        return all(pods.has(pod, self._state.cluster) for pods in sets)
+        cluster = self._state.cluster
+        return sets[0].has(pod, cluster) and all(pods.has(pod, cluster) for pods in sets[1:])
 
     def update(self, resident: Resident, sign: int) -> None:
         labels = resident.pod.metadata.labels

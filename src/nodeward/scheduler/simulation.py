@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nodeward.kube.pods import Pod
 from nodeward.scheduler import cycle, replacement
 from nodeward.scheduler.budgets import Budget, Budgets
+from nodeward.scheduler.claims import named_claims
 from nodeward.scheduler.cycle import Decision
 from nodeward.scheduler.gangs import Gangs, gang_of
 from nodeward.scheduler.impact import (
@@ -24,6 +25,7 @@ from nodeward.scheduler.impact import (
     Stalled,
     Unknown,
 )
+from nodeward.scheduler.rules import inter_pod_affinity
 from nodeward.scheduler.rules.node_unschedulable import tolerates_cordon
 from nodeward.scheduler.state import Resident, State, queue_order
 
@@ -107,8 +109,9 @@ class Disruption:
             pod = resident.pod
             if not pod.terminating and not pod.belongs_to_node:
                 self.kill(resident, node_died=True)
-                hanging = replace(pod, metadata=replace(pod.metadata, deletion_timestamp="now"))
-                state.add(Resident(hanging, node, resident.demand))
+                if named_claims(pod) or inter_pod_affinity.involves(pod, state):
+                    hanging = replace(pod.metadata, deletion_timestamp="now")
+                    state.add(Resident(replace(pod, metadata=hanging), node, resident.demand))
 
     def kill(self, resident: Resident, *, node_died: bool = False) -> None:
         pod, impact, cluster = resident.pod, self._impact, self._state.cluster

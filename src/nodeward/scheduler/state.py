@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from typing import Any, Protocol, TypeVar
@@ -15,7 +16,7 @@ from nodeward.kube.objects import Node, PriorityClass
 from nodeward.kube.pods import Pod
 from nodeward.kube.quantity import CPU, MEMORY, PODS
 from nodeward.kube.requests import Demand, demand_of
-from nodeward.scheduler.arrays import Mask, Numbers
+from nodeward.scheduler.arrays import Counts, Mask, Numbers
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 from nodeward.scheduler.topology import Topology
 
@@ -72,6 +73,9 @@ class State:
         self.scored: dict[str, Numbers] = {CPU: self.zeros(), MEMORY: self.zeros()}
         """As `requested`, with a stand-in for each container that asks for nothing."""
         self.residents: list[dict[Resident, None]] = [{} for _ in self.nodes]
+        self.versions: Counts = np.zeros(len(self.nodes), np.int32)
+        """A node with the same number as before has the same pods and size as before."""
+        self._changes = itertools.count(1)
         self.nominated: dict[str, Resident] = {}
         """By pod: those that wait for the victims of their preemption to leave."""
         self.waiting: list[Pod] = []
@@ -127,7 +131,7 @@ class State:
         return index
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """For what depends on the objects alone, and not on where the pods are."""
+        """For what can be computed again at any time. It outlasts trials."""
         try:
             found: T = self._remembered[key]
         except KeyError:
@@ -137,15 +141,22 @@ class State:
         return found
 
     def add(self, resident: Resident) -> None:
-        self._change(resident, 1)
-        self.on_undo(functools.partial(self._change, resident, -1))
+        self._move(resident, 1)
 
     def remove(self, resident: Resident) -> None:
-        self._change(resident, -1)
-        self.on_undo(functools.partial(self._change, resident, 1))
+        self._move(resident, -1)
 
-    def _change(self, resident: Resident, sign: int) -> None:
+    def resize(self, node: int, resource: str, allocatable: float) -> None:
+        self.set(self.allocatable[resource], node, allocatable)
+        self.set(self.versions, node, next(self._changes))
+
+    def _move(self, resident: Resident, sign: int) -> None:
+        self.on_undo(functools.partial(self._change, resident, -sign, self.versions[resident.node]))
+        self._change(resident, sign, next(self._changes))
+
+    def _change(self, resident: Resident, sign: int, version: int) -> None:
         node = resident.node
+        self.versions[node] = version
         if sign > 0:
             self.residents[node][resident] = None
         else:
@@ -158,7 +169,7 @@ class State:
         for index in self._indexes.values():
             index.update(resident, sign)
 
-    def set(self, array: Mask | Numbers, node: int, value: float) -> None:
+    def set(self, array: Mask | Numbers | Counts, node: int, value: float) -> None:
         """Change one node's entry in one of this state's arrays."""
         self.on_undo(functools.partial(array.put, node, array[node]))
         array[node] = value

@@ -19,10 +19,14 @@ class Domains(NamedTuple):
     labelled: Mask
     single: bool
     """Whether no two nodes share a value, as with host names."""
+    complete: bool
+    """Whether every node has the label."""
 
-    def totals(self, counts: Counts | Numbers) -> Numbers:
+    def totals(self, counts: Counts | Numbers, among: Mask | None = None) -> Numbers:
         """By domain, with zero for the last."""
         occupied = (counts != 0).nonzero()[0]
+        if among is not None:
+            occupied = occupied[among.take(occupied)]
         totals = np.bincount(self.of_node[occupied], counts[occupied], len(self.values) + 1)
         totals[-1] = 0
         return totals.astype(np.float64, copy=False)
@@ -47,7 +51,9 @@ class Topology:
             number = {value: place for place, value in enumerate([*values, None])}
             of_node = np.array([number[value] for value in labels], np.intp)
             labelled = of_node < len(values)
-            found = Domains(values, of_node, labelled, len(values) == labelled.sum())
+            found = Domains(
+                values, of_node, labelled, len(values) == labelled.sum(), bool(labelled.all())
+            )
             self._domains[key] = found
         return found
 

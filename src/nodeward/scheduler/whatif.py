@@ -150,9 +150,7 @@ class _Runner:
         left = count
         for resource in sorted(kinds, key=lambda name: -kinds[name]):
             taken = min(left, kinds[resource])
-            state.set(
-                state.allocatable[resource], node, max(0, state.allocatable[resource][node] - taken)
-            )
+            state.resize(node, resource, max(0, state.allocatable[resource][node] - taken))
             left -= taken
         users = [
             r

@@ -114,8 +114,8 @@ class Scenario(Sizes, NodeFeatures, PodFeatures, VolumeFeatures, LifecycleFeatur
             self.squeeze(blocker in SIZING)
         if "priority" in wanted:
             self.prioritise()
-        for feature in wanted:
-            if feature in EXTRA:
+        for feature in EXTRA:  # in this order: an invalid pod has no demand to aim at
+            if feature in wanted:
                 getattr(self, feature.replace("-", "_"))(self.chance(0.3))
         self.finish()
 

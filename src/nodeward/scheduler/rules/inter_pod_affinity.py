@@ -86,6 +86,11 @@ class _Holders:
         ]
 
 
+def involves(pod: Pod, state: State) -> bool:
+    """Whether it has a term, or a pod on a node has one about it."""
+    return bool(_terms(pod, state) or state.index(_Holders).about(pod))
+
+
 def _holders_near(term: _Term, nodes: Counter[int], state: State) -> Numbers:
     counts = state.zeros()
     counts[list(nodes)] = list(nodes.values())

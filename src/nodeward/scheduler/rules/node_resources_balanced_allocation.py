@@ -3,15 +3,20 @@
 import numpy as np
 
 from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers
+from nodeward.scheduler.rules import by_load
 from nodeward.scheduler.rules.node_resources_fit import usage
 from nodeward.scheduler.rules.ruling import Incoming
 
 
 def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
+    if incoming.demand.units.keys().isdisjoint(r.name for r in incoming.profile.balanced):
+        return None
+    return by_load.kept(_score, incoming, nodes)
+
+
+def _score(incoming: Incoming, nodes: Indices) -> Numbers:
     state, wanted = incoming.state, incoming.demand.units
     names = [resource.name for resource in incoming.profile.balanced]
-    if wanted.keys().isdisjoint(names):
-        return None
     usages = (
         usage(state, name, state.requested[name], wanted.get(name, 0), nodes) for name in names
     )

@@ -9,6 +9,7 @@ import numpy as np
 from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE
 from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers, union
 from nodeward.scheduler.profile import Strategy
+from nodeward.scheduler.rules import by_load
 from nodeward.scheduler.rules.ruling import Incoming, Ruling
 from nodeward.scheduler.state import Resident, State
 
@@ -63,6 +64,10 @@ def usage(
 
 
 def score(incoming: Incoming, nodes: Indices) -> Numbers:
+    return by_load.kept(_score, incoming, nodes)
+
+
+def _score(incoming: Incoming, nodes: Indices) -> Numbers:
     state, strategy = incoming.state, incoming.profile.strategy
     total, weights = np.zeros(len(nodes)), np.zeros(len(nodes))
     for resource in strategy.resources:

@@ -105,7 +105,7 @@ def check(incoming: Incoming) -> Iterator[Ruling]:
 def _skew(incoming: Incoming, spread: _Spread, counted: Mask) -> Ruling:
     (constraint, selector), pod = spread, incoming.pod
     domains = incoming.state.topology.domains(constraint.topology_key)
-    totals = domains.totals(_counts(incoming, selector) * counted)
+    totals = domains.totals(_counts(incoming, selector), counted)
     in_play = np.zeros(len(totals), np.bool_)
     in_play[domains.of_node[counted]] = True
     too_few = np.count_nonzero(in_play) < max(constraint.min_domains, 1)
@@ -165,11 +165,12 @@ def _crowding(incoming: Incoming, spread: _Spread, nodes: Indices, labelled: Mas
     constraint, counts = spread.constraint, _counts(incoming, spread.selector)
     domains = incoming.state.topology.domains(constraint.topology_key)
     if constraint.topology_key == HOSTNAME:
-        crowding = counts.take(nodes) * math.log(len(nodes) + 2) + (constraint.max_skew - 1)
-        return crowding * domains.labelled.take(nodes)
+        crowding = counts.take(nodes) * math.log(len(nodes) + 2)
+        crowding += constraint.max_skew - 1
+        return crowding if domains.complete else crowding * domains.labelled.take(nodes)
     of_node = domains.of_node.take(nodes)
     weight = math.log(np.count_nonzero(np.bincount(of_node)) + 2)
-    totals = domains.totals(counts * _counted_nodes(incoming, constraint, labelled))
+    totals = domains.totals(counts, _counted_nodes(incoming, constraint, labelled))
     by_domain = totals * weight + (constraint.max_skew - 1)
     by_domain[-1] = 0
     return by_domain.take(of_node)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from nodeward.kube.pods import Taint
 from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers, normalized
 from nodeward.scheduler.rules.ruling import Incoming, Ruling
@@ -16,6 +18,7 @@ class Untolerated(NamedTuple):
     blocking: dict[Taint, list[int]]
     blocked: Mask
     deterrents: Numbers
+    deterred: bool = False
 
 
 def _nodes_by_taint(state: State) -> dict[Taint, list[int]]:
@@ -38,7 +41,7 @@ def untolerated(incoming: Incoming) -> Untolerated:
                 found.deterrents[nodes] += 1
             else:
                 found.blocking[taint], found.blocked[nodes] = nodes, True
-        return found
+        return found._replace(deterred=bool(found.deterrents.any()))
 
     return state.remember((__name__, tolerations), find)
 
@@ -49,4 +52,7 @@ def check(incoming: Incoming) -> Iterator[Ruling]:
 
 
 def score(incoming: Incoming, nodes: Indices) -> Numbers:
-    return MAX_SCORE - normalized(untolerated(incoming).deterrents.take(nodes))
+    found = untolerated(incoming)
+    if not found.deterred:
+        return np.full(len(nodes), float(MAX_SCORE))
+    return MAX_SCORE - normalized(found.deterrents.take(nodes))
