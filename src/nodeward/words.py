@@ -1,11 +1,19 @@
-"""Counts and lists in plain English."""
+"""Counts, shares and lists as people write them."""
 
+import re
 from collections.abc import Sequence
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     """`1 pod`, `2,048 pods`"""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def parse_share(text: str) -> float:
+    """`0.15` or `15%`."""
+    if not (match := re.fullmatch(r"\s*(\d{1,6}\.?\d*|\.\d+) ?(%?)\s*", text)):
+        raise ValueError(f"{text!r} is not a share; write it like 0.15 or 15%")
+    return float(match[1]) / (100 if match[2] else 1)
 
 
 def some_of(names: Sequence[str], most: int = 3, joint: str = "and") -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.lines import BANNER, HOUR, card, in_turn, time, uuid, xid
+from tests.lines import BANNER, HOUR, card, in_turn, time, up, uuid, xid
 
 
 def query(seconds, pending="No", failed="No", sram="No"):
@@ -46,6 +46,8 @@ CHAIN = [xid(48), xid(63)]
         (CHAIN, query(HOUR), "none"),
         (CHAIN, query(-HOUR), "reset_gpu"),
         (CHAIN, rows("No", "No"), "none"),
+        (CHAIN, metric("ROW_REMAP_PENDING", 0) + metric("ECC_DBE_VOL_TOTAL", 2), "reset_gpu"),
+        ([xid(63), xid(64)], rows("No", "No"), "reset_gpu"),
         ([xid(119)], query(HOUR), "reset_gpu"),
         ([xid(79)], query(HOUR), "none"),
         ([xid(79)], metric("ROW_REMAP_FAILURE", 0), "reboot_node"),
@@ -106,3 +108,9 @@ def test_damaged_state_is_an_error(nodeward, write):
 def test_real_samples(nodeward, shared, name, actions):
     result = nodeward("scan", shared / "gpu-logs/device-state" / name, "-o", "json").json
     assert [gpu["action"] for gpu in result["gpus"]] == actions
+
+
+@pytest.mark.parametrize(("seconds", "action"), [(-60, "none"), (-HOUR, "reset_gpu")])
+def test_state_older_than_an_undated_log_cures_nothing(scan, write, seconds, action):
+    (gpu,) = scan([up(5, xid(63))], write("gpu-1.smi.txt", query(seconds)), date=time(0))["gpus"]
+    assert gpu["action"] == action

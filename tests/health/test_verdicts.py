@@ -197,3 +197,13 @@ def test_an_undated_fault_is_cured_only_by_a_repair_after_its_file_was_written(s
     lines, repaired = [up(5, xid(95))], ("--repaired", f"gpu-1@{time(0).isoformat()}")
     assert need(scan(lines, *repaired, date=time(-1))) == NONE
     assert need(scan(lines, *repaired, date=time(1))) == RESET
+
+
+def test_one_notice_of_containment_covers_one_error(scan):
+    assert need(scan([at(0, xid(48)), at(0, xid(94)), at(50, xid(48))])) == RESET
+
+
+def test_a_repair_in_the_future_is_pointed_out(scan):
+    assert (
+        "in the future" in scan([at(0, xid(95))], "--repaired", "gpu-1@2999-01-01")["warnings"][0]
+    )

@@ -141,6 +141,8 @@ def test_a_healthy_log_gives_no_warning(nodeward, write):
         ("gpu-7/var/log/kern.log.1", "gpu-7"),
         ("fleet.tgz!gpu-7/messages-20260301", "gpu-7"),
         ("gpu-7.tar.gz!var/log/syslog", "gpu-7"),
+        ("gpu-7/nvidia-smi-q.txt", "gpu-7"),
+        ("gpu-7/remapped-rows.csv", "gpu-7"),
         ("10.0.0.7.log", "10.0.0.7"),
         ("/var/log/dmesg", os.uname().nodename),
     ],
@@ -236,3 +238,23 @@ def test_a_real_journal_file_is_read_through_journalctl(nodeward, tmp_path):
     )
     result = nodeward("scan", "n1.journal", "-o", "json").json
     assert [(i["code"], i["boots_since"]) for i in result["incidents"]] == [(79, 1), (48, 0)]
+
+
+@pytest.mark.parametrize(
+    "name", ["dmesg-T.txt", "stdout", "collected.txt", "sos_commands/kernel/dmesg", "dmesg.1.gz"]
+)
+@pytest.mark.parametrize("host", ["", "localhost kernel: "])
+def test_one_nodes_boot_never_clears_its_neighbours_fault(nodeward, write, name, host):
+    write(f"fleet/001/{name}", [f"2026-03-01T12:00:00Z {host}{xid(79)}"])
+    write(f"fleet/002/{name}", [f"2026-03-01T13:00:00Z {host}{BANNER}"])
+    (gpu,) = nodeward("scan", "fleet", "-o", "json").json["gpus"]
+    assert (gpu["host"], gpu["action"]) == ("001", "reboot_node")
+
+
+def test_times_with_and_without_an_offset_are_pointed_out(nodeward, write):
+    logs = (
+        write("n1/syslog", [at(0, xid(64), "n1")]),
+        write("n1/dmesg", [f"[Sun Mar  1 21:00:00 2026] {xid(64)}"]),
+    )
+    assert "--timezone sets it" in nodeward("scan", *logs).err
+    assert nodeward("scan", *logs, "--timezone", "+09:00").err == ""

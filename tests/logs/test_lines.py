@@ -64,6 +64,9 @@ def test_real_snippets_give_their_expected_events(shared, scan):
             None,
         ),
         ("\x1b[32m[    1.000000] \x1b[0m\x1b[33m", "gpu-1", None, 1),
+        ("/var/log/kern.log:12:Aug  9 15:36:05 n1 kernel: ", "n1", "2026-08-09T15:36:05Z", None),
+        ("logs/n1/dmesg:[12.5] ", "n1", None, 12.5),
+        ("12:[12.5] ", "gpu-1", None, 12.5),
         ("Feb 30 15:36:05 n1 kernel: ", "n1", None, None),
     ],
 )
@@ -195,3 +198,8 @@ def test_no_process_name_changes_what_a_line_means(scan, name):
         "gpus"
     ]
     assert gpu["action"] == "reset_gpu"
+
+
+def test_an_xid_line_that_is_left_out_is_mentioned(scan):
+    (warning,) = scan([at(0, "eth0: link up"), f"Aug 10 15:36:05 n1 unknown: {FAULT}"])["warnings"]
+    assert warning.startswith("gpu-1.log:2: left out 1 line with an Xid")

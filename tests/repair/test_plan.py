@@ -140,10 +140,27 @@ def test_only_work_that_is_certainly_dead_does_not_hold(plan, cluster, faults, e
     assert waves(plan(cluster, faults, *MANY)) == expected
 
 
-def test_a_pod_that_started_on_what_was_left_of_a_node_is_not_dead(plan):
-    later = pod("bare", "a", 7, owner=None)
-    later["status"]["startTime"] = "2026-03-02T00:00:00Z"
-    assert waves(plan([node("a", gpus=7), node("b"), later], {"a": NOW})) == {"a": None}
+@pytest.mark.parametrize(
+    ("day", "ready", "wave"), [("02-28", True, 1), ("03-02", True, None), ("03-02", False, 1)]
+)
+def test_a_pod_that_started_after_the_fault_and_is_ready_is_not_dead(plan, day, ready, wave):
+    holder = pod("bare", "a", 8, owner=None, ready=ready)
+    holder["status"]["startTime"] = f"2026-{day}T00:00:00Z"
+    assert waves(plan([node("a"), holder], {"a": NOW})) == {"a": wave}
+
+
+def test_a_dead_pods_replacement_may_not_preempt_live_work(plan):
+    cluster = [
+        node("a"),
+        node("b"),
+        pod("dead-1", "a", 8, priority=9),
+        pod("bare", "b", 8, owner=None),
+    ]
+    (repair,) = plan(cluster, {"a": NOW})["repairs"]
+    assert (repair["status"], repair["reason"].endswith("Nothing replaces ml/bare.")) == (
+        "held",
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -224,3 +224,48 @@ def test_errors(nodeward, write, flags, message):
     assert nodeward(
         "whatif", "--cluster", write("c.json", [node("gpu-1")]), *flags
     ).error.startswith(message)
+
+
+def on_disruption(action):
+    return {"rules": [{"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+
+
+@pytest.mark.parametrize(
+    ("job", "lost"),
+    [
+        ({"backoffLimit": 1}, 1),
+        ({"backoffLimit": 2}, 0),
+        ({"backoffLimit": 0, "podFailurePolicy": on_disruption("Ignore")}, 0),
+        ({"backoffLimit": 0, "podFailurePolicy": {"rules": [{"action": "FailJob"}]}}, 2),
+    ],
+)
+def test_each_eviction_spends_one_of_a_jobs_retries(whatif, job, lost):
+    pods = [pod(f"j-{n}", "a", owner="Job") for n in range(2)]
+    assert (
+        len(
+            whatif([node("a"), node("b"), *pods, workload("Job", "j", more=job)], "--drain", "a")[
+                "lost"
+            ]
+        )
+        == lost
+    )
+
+
+def test_draining_an_unreachable_node_is_like_losing_it(whatif):
+    dead = node("a")
+    dead["status"]["conditions"] = [{"type": "Ready", "status": "Unknown"}]
+    assert fates(
+        whatif([dead, node("b"), pod("db-0", "a", owner="StatefulSet")], "--drain", "a")
+    ) == {"db-0": "lost"}
+
+
+def test_a_shared_gpu_has_several_holders(whatif):
+    shared = node("a", labels={"nvidia.com/gpu.replicas": "4"})
+    assert (
+        len(
+            whatif([shared, *(pod(f"web-{n}", "a", 1) for n in range(8))], "--lose-gpu", "a")[
+                "pending"
+            ]
+        )
+        == 4
+    )

@@ -22,6 +22,10 @@ _TASKS = {
         "scan": "What each GPU needs, from its kernel log.",
         "explain": "What an Xid means, and what to do about it.",
     },
+    "Check requests and limits": {
+        "audit": "Find the requests and limits that will hurt.",
+        "rightsize": "Recommend requests and limits from real use.",
+    },
     "Ask the scheduler": {
         "fit": "Where a pod would go, or why it is Pending.",
         "whatif": "What draining or losing nodes or GPUs would do.",
@@ -50,7 +54,7 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for task, commands in _TASKS.items():
             with formatter.section(task):
-                formatter.write_dl([(name.ljust(8), text) for name, text in commands.items()])
+                formatter.write_dl([(name.ljust(9), text) for name, text in commands.items()])
 
 
 @click.group(

@@ -35,3 +35,12 @@ def flags(command: Command) -> Command:
 scheduler_flag = click.option(
     "--scheduler-config", metavar="FILE", help="A KubeSchedulerConfiguration, for its scoring."
 )
+manifests_flag = click.option(
+    "-f",
+    "--filename",
+    "paths",
+    multiple=True,
+    metavar="PATH",
+    type=click.Path(readable=False),
+    help="Manifests: a file, a folder or -. Repeatable.",
+)

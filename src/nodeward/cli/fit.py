@@ -10,19 +10,11 @@ from nodeward.views import fit as view
 
 @click.command("fit")
 @click.argument("pod", required=False)
-@click.option(
-    "-f",
-    "--filename",
-    "paths",
-    multiple=True,
-    metavar="PATH",
-    type=click.Path(readable=False),
-    help="Manifests to try before they are applied: a file, a folder or -. Repeatable.",
-)
+@cluster_flags.manifests_flag
 @click.option("--pending", is_flag=True, help="All Pending pods. The default if none is named.")
 @cluster_flags.flags
 @cluster_flags.scheduler_flag
-@output.flags(csv=True)
+@output.flags("csv")
 def command(
     pod: str | None,
     paths: tuple[str, ...],
@@ -41,5 +33,5 @@ def command(
       helm template ./chart | nodeward fit -f -
     """
     result = fit(source, pod, paths, pending=pending or not (pod or paths))
-    output.emit(result, view.show, view.as_csv)
+    output.emit(result, view.show, csv=view.as_csv)
     return result.actionable

@@ -4,20 +4,17 @@ import functools
 import os
 import stat
 import sys
-from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import click
 
 from nodeward import files, times
 from nodeward.api import scan as api
 from nodeward.cli.output import Command, progress_bar
-from nodeward.errors import InputError
+from nodeward.cli.values import parsed
 from nodeward.health import Policy, RecordedRepair, Scan
 from nodeward.logs import ReadOptions
-
-T = TypeVar("T")
 
 policy_flag = click.option(
     "--policy", metavar="FILE", help="Your own actions and thresholds (TOML)."
@@ -78,14 +75,13 @@ class Logs(NamedTuple):
 
     def scan(self) -> Scan:
         with progress_bar("Reading logs") as progress:
-            return api.scan(self.paths, self.options, self.policy, self.repairs, progress)
-
-
-def parsed(flag: str, text: str, parse: Callable[[str], T]) -> T:
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise InputError(flag, str(error)) from None
+            scan = api.scan(self.paths, self.options, self.policy, self.repairs, progress)
+        scan.warnings.extend(
+            f"the repair of {repair.host} is dated {repair.time:%Y-%m-%d %H:%M}, in the future, so it cures all"
+            for repair in self.repairs
+            if repair.time > self.now
+        )
+        return scan
 
 
 def flags(command: Command) -> Command:

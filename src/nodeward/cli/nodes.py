@@ -3,24 +3,28 @@
 import click
 
 from nodeward.api.cluster import ClusterSource
-from nodeward.cli import cluster_flags, output
-from nodeward.scheduler.allocation import allocation
+from nodeward.api.sizing import nodes
+from nodeward.api.usage import UsageSource
+from nodeward.cli import cluster_flags, output, usage_flags
 from nodeward.views import nodes as view
 
 
 @click.command("nodes")
 @click.argument("name", required=False)
 @cluster_flags.flags
-@output.flags(csv=True)
-def command(name: str | None, source: ClusterSource, output: output.Output) -> int:
+@usage_flags.flags
+@output.flags("csv")
+def command(
+    name: str | None, source: ClusterSource, usage: UsageSource, output: output.Output
+) -> int:
     """Show requests and limits against allocatable, and GPUs that are withdrawn or stranded.
 
-    NAME is a node, for its details, or label=value.
+    NAME is label=value, or a node, for its details and the order in which its pods are evicted.
 
     \b
     Examples:
       nodeward nodes
       nodeward nodes gpu-017 --cluster cluster.json
     """
-    output.emit(allocation(source.state(), name), view.show, view.as_csv)
+    output.emit(nodes(source, name, usage), view.show, csv=view.as_csv)
     return 0

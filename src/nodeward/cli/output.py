@@ -27,20 +27,15 @@ class Output(NamedTuple):
     full: bool
 
     def emit(
-        self,
-        result: Result,
-        show: Callable[[Page, Result], None],
-        as_csv: Callable[[Result], str] | None = None,
+        self, result: Result, show: Callable[[Page, Result], None], **forms: Callable[[Result], str]
     ) -> None:
+        """`forms` renders those that the command has beside table and JSON."""
         self.warn(getattr(result, "warnings", ()))
-        if self.form == "json":
-            write(data.as_json(result))
-        elif self.form == "csv" and as_csv:
-            write(as_csv(result))
-        else:
-            page = self.page()
-            show(page, result)
+        if self.form == "table":
+            show(page := self.page(), result)
             write(str(page))
+        else:
+            write(forms.get(self.form, data.as_json)(result))
 
     def page(self) -> Page:
         if not sys.stdout.isatty():
@@ -56,7 +51,7 @@ class Output(NamedTuple):
             complain("warning", f"and {len(warnings) - _MOST_WARNINGS:,} more; --all shows them")
 
 
-def flags(*, csv: bool = False) -> Callable[[Command], Command]:
+def flags(*forms: str) -> Callable[[Command], Command]:
     """Adds `-o` and `--all`, and passes them on as `output`."""
 
     def decorate(command: Command) -> Command:
@@ -64,7 +59,7 @@ def flags(*, csv: bool = False) -> Callable[[Command], Command]:
             "-o",
             "--output",
             "form",
-            type=click.Choice(["table", "json", *["csv"] * csv], case_sensitive=False),
+            type=click.Choice(["table", "json", *forms], case_sensitive=False),
             default="table",
             help="The form of the result.",
         )

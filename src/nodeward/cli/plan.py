@@ -7,6 +7,7 @@ import click
 from nodeward import files
 from nodeward.api.cluster import ClusterSource
 from nodeward.cli import cluster_flags, log_flags, output
+from nodeward.cli.values import parsed
 from nodeward.repair import Cap, Rules, make_plan
 from nodeward.repair.rules import parse_allowed
 from nodeward.views import plan as view
@@ -29,7 +30,7 @@ from nodeward.views import plan as view
 )
 @cluster_flags.scheduler_flag
 @log_flags.flags
-@output.flags(csv=True)
+@output.flags("csv")
 def command(
     logs: log_flags.Logs,
     source: ClusterSource,
@@ -50,10 +51,10 @@ def command(
     if files.STDIN in logs.paths and files.STDIN in source.paths:
         raise click.UsageError("the logs and the cluster cannot both come from standard input")
     rules = Rules(
-        log_flags.parsed("--max-unavailable", max_unavailable, Cap.parse),
-        log_flags.parsed("--allow", ",".join(allow), parse_allowed),
+        parsed("--max-unavailable", max_unavailable, Cap.parse),
+        parsed("--allow", ",".join(allow), parse_allowed),
     )
     # The logs first: workers fork best from a small process, and the cluster stays the fresher.
     plan = make_plan(logs.scan(), source.state(needs_budgets=True), rules)
-    output.emit(plan, functools.partial(view.show, now=logs.now), view.as_csv)
+    output.emit(plan, functools.partial(view.show, now=logs.now), csv=view.as_csv)
     return bool(plan.repairs)

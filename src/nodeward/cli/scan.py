@@ -10,7 +10,7 @@ from nodeward.views import scan as view
 
 @click.command("scan")
 @log_flags.flags
-@output.flags(csv=True)
+@output.flags("csv")
 def command(logs: log_flags.Logs, output: output.Output) -> int:
     """Say what each GPU needs, from its kernel log.
 
@@ -24,5 +24,5 @@ def command(logs: log_flags.Logs, output: output.Output) -> int:
       pdsh -w 'gpu-[001-064]' dmesg -T | nodeward scan
     """
     scan = logs.scan()
-    output.emit(scan, functools.partial(view.show, now=logs.now), view.as_csv)
+    output.emit(scan, functools.partial(view.show, now=logs.now), csv=view.as_csv)
     return scan.actionable

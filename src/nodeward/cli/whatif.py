@@ -26,7 +26,7 @@ def _gpus(text: str) -> tuple[str, int]:
 @click.option("--each", metavar="node|LABEL", help="Lose each node, zone or rack in turn.")
 @cluster_flags.flags
 @cluster_flags.scheduler_flag
-@output.flags(csv=True)
+@output.flags("csv")
 def command(
     drain: tuple[str, ...],
     lose: tuple[str, ...],
@@ -52,8 +52,8 @@ def command(
     if each:
         with progress_bar("Trying each loss") as progress:
             cases = whatif.each_loss(state, scenario, each, progress)
-        output.emit(cases, view.show_cases, view.cases_as_csv)
+        output.emit(cases, view.show_cases, csv=view.cases_as_csv)
         return cases.harmful
     result = whatif.what_if(state, scenario)
-    output.emit(result, view.show, view.as_csv)
+    output.emit(result, view.show, csv=view.as_csv)
     return result.harmful

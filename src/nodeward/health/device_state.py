@@ -12,6 +12,8 @@ from nodeward.health.records import DeviceReading
 from nodeward.logs import Kind
 from nodeward.words import counted
 
+_COLLECTING_SECONDS = 600
+
 
 class Report(NamedTuple):
     reading: DeviceReading
@@ -24,8 +26,11 @@ def _last_to_say(card: Card, field: str) -> DeviceReading | None:
 
 
 def _is_after(reading: DeviceReading, finding: Finding) -> bool:
-    """A log without dates is taken to be as old as the reading given with it, or older."""
-    return not finding.burst.last.dated or reading.time.timestamp() > finding.burst.last.at
+    """A fault without a date may be as recent as its file. Files collected together are of an age."""
+    burst = finding.burst
+    return reading.time.timestamp() > (
+        burst.last.at if burst.last.dated else burst.file_date - _COLLECTING_SECONDS
+    )
 
 
 def reports(card: Card, policy: Policy) -> Iterator[Report]:
@@ -88,6 +93,9 @@ def _contradiction(card: Card, finding: Finding, remaps: list[Finding]) -> Repor
 
     burst = finding.burst
     # A remap takes a reset, and that cures the memory errors which led to it.
+    counts = _last_to_say(card, "uncorrectable_since_load")
+    if (counts and counts.uncorrectable_since_load) or finding.is_xid(catalog.REMAP_FAILED):
+        remaps = []  # a reset clears that count, and a failed remap leaves nothing pending
     in_memory = catalog.look_up(burst.kind, burst.code).component == "memory"
     led_to_remap = remaps and burst.last.at <= remaps[-1].burst.last.at + 60
     is_request = finding.is_xid(catalog.RECOVERY_CHANGED)

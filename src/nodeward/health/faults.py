@@ -1,6 +1,7 @@
 """What each fault calls for, given the others around it."""
 
 import bisect
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -55,18 +56,12 @@ def _detailed(code: int, detail: str, name: str) -> tuple[Need, str]:
 def judge(faults: Sequence[Fault], policy: Policy) -> list[Finding]:
     """In the order in which they began."""
     ordered = sorted(faults, key=lambda f: (f.burst.first.dated, f.burst.first.at, f.burst.origin))
-    contained = [
-        f for f in ordered if (f.burst.kind, f.burst.code) == (Kind.XID, catalog.CONTAINED)
-    ]
+    contained = _contained(ordered, policy)
     findings = []
     for burst, cure in ordered:
         need, text = meaning(burst.kind, burst.code, burst.detail, policy)
         finding = Finding(burst, cure, need, text)
-        if (
-            finding.is_xid(catalog.DOUBLE_BIT)
-            and (Kind.XID, catalog.DOUBLE_BIT) not in policy.needs
-            and any(other.cure == cure and _near(burst, other.burst, policy) for other in contained)
-        ):
+        if burst in contained and (Kind.XID, catalog.DOUBLE_BIT) not in policy.needs:
             finding = finding._replace(
                 need=RESET_WHEN_IDLE, text="uncorrectable memory error, contained"
             )
@@ -74,11 +69,24 @@ def judge(faults: Sequence[Fault], policy: Policy) -> list[Finding]:
     return findings
 
 
-def _near(one: Burst, other: Burst, policy: Policy) -> bool:
+def _contained(faults: Sequence[Fault], policy: Policy) -> set[Burst]:
+    """The double-bit errors with an Xid 94 of their own: each speaks only for the nearest."""
+    errors, notices = (
+        [fault for fault in faults if (fault.burst.kind, fault.burst.code) == (Kind.XID, code)]
+        for code in (catalog.DOUBLE_BIT, catalog.CONTAINED)
+    )
+    window, contained = policy.thresholds.containment_window.total_seconds(), set()
+    for notice, cure in notices if errors else ():
+        gaps = {error.burst: _gap(error.burst, notice) for error in errors if error.cure == cure}
+        nearest = min(gaps.values(), default=0)
+        contained |= {burst for burst, gap in gaps.items() if gap == nearest <= window}
+    return contained
+
+
+def _gap(one: Burst, other: Burst) -> float:
     if one.first.dated != other.first.dated:  # `dmesg -e` dates only some lines
-        return one.origin.file == other.origin.file
-    window = policy.thresholds.containment_window.total_seconds()
-    return one.first.at <= other.last.at + window and other.first.at <= one.last.at + window
+        return 0 if one.origin.file == other.origin.file else math.inf
+    return max(0, one.first.at - other.last.at, other.first.at - one.last.at)
 
 
 def standing(findings: Sequence[Finding]) -> list[Finding]:

@@ -7,7 +7,7 @@ from nodeward.kube import objects, storage
 from nodeward.kube.meta import Labels, Object
 from nodeward.kube.objects import Namespace, Node
 from nodeward.kube.pods import Pod
-from nodeward.kube.workloads import Workload
+from nodeward.kube.workloads import HorizontalPodAutoscaler, Workload
 
 T = TypeVar("T", bound=Object)
 
@@ -22,6 +22,7 @@ _KINDS: list[type[Object]] = [
     objects.LimitRange,
     objects.ResourceQuota,
     *get_args(Workload),
+    HorizontalPodAutoscaler,
     storage.PersistentVolumeClaim,
     storage.PersistentVolume,
     storage.StorageClass,

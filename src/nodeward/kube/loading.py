@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.kube.cluster import Cluster
-from nodeward.kube.decoding import decode_file
+from nodeward.kube.decoding import Found, decode_file
 from nodeward.kube.meta import Object
 from nodeward.kube.objects import Node
 from nodeward.kube.pods import Pod
@@ -22,21 +22,30 @@ class Manifests(NamedTuple):
     objects: list[Object]
     other_kinds: list[str]
     """Those that were there too, and that nodeward does not read."""
+    places: dict[str, tuple[str, int | None]]
+    """For each object's reference, its file and, in YAML, the line on which it starts."""
+
+
+def _found_in(paths: Sequence[str]) -> Iterator[tuple[str, Iterator[Found]]]:
+    for path in _files(paths):
+        name = files.display_name(path)
+        yield name, decode_file(name, files.read_bytes(path))
 
 
 def load_manifests(paths: Sequence[str]) -> Manifests:
-    objects, others = [], set()
-    for path in _files(paths):
-        for item, kind, _ in decode_file(files.display_name(path), files.read_bytes(path)):
+    objects, others, places = [], set(), {}
+    for name, found in _found_in(paths):
+        for item, kind, line in found:
             if item:
                 objects.append(item)
+                places[item.reference] = name, line
             else:
                 others.add(kind)
-    return Manifests(objects, sorted(others))
+    return Manifests(objects, sorted(others), places)
 
 
 def load_cluster(paths: Sequence[str]) -> Cluster:
-    cluster = Cluster(load_manifests(paths).objects)
+    cluster = Cluster(item for _, found in _found_in(paths) for item, _, _ in found if item)
     names = some_of([files.display_name(path) for path in paths])
     if not cluster.all(Node):
         advice = "save a cluster with `nodeward snapshot` or `kubectl get nodes,pods -A -o json`"

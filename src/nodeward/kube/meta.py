@@ -6,6 +6,8 @@ from typing import ClassVar, Literal, NamedTuple
 import msgspec
 
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+IGNORE = "nodeward.io/ignore"
+"""An annotation that lists the audit rules which do not apply."""
 
 Labels = Mapping[str, str]
 

@@ -59,6 +59,10 @@ class Node(Object, frozen=True):
         return {name: n for name, n in self.capacity.units().items() if n and is_gpu(name)}
 
     @property
+    def unreachable(self) -> bool:
+        return any(c.type == "Ready" and c.status == "Unknown" for c in self.status.conditions)
+
+    @property
     def ready(self) -> bool:
         return all(c.status == "True" for c in self.status.conditions if c.type == "Ready")
 

@@ -8,12 +8,13 @@ import msgspec
 from nodeward.kube import runtime_settings, storage
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.decoding import SNAPSHOT_VERSION
-from nodeward.kube.meta import Metadata
+from nodeward.kube.meta import IGNORE, Metadata
 from nodeward.kube.pods import JOB_INDEX, MIRROR, Container
 from nodeward.kube.quantity import Resources
 
 _KEPT_ANNOTATIONS = frozenset(
     [
+        IGNORE,
         MIRROR,
         JOB_INDEX,
         storage.BIND_COMPLETED,

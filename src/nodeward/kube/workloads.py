@@ -1,10 +1,19 @@
 """The built-in objects that make pods."""
 
-from typing import Annotated, Any, ClassVar
+import math
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from nodeward.kube.meta import LabelSelector, Object, Part, Selector, equalities, selector_of
+from nodeward.kube.meta import (
+    Condition,
+    LabelSelector,
+    Object,
+    Part,
+    Selector,
+    equalities,
+    selector_of,
+)
 from nodeward.kube.objects import CountOrShare
 from nodeward.kube.pods import PodTemplate
 from nodeward.kube.storage import ClaimTemplate
@@ -85,14 +94,33 @@ class ReplicationController(Object, frozen=True):
         return Selector(equalities(self.spec.selector or self.template.metadata.labels))
 
 
+class FailureRule(Part, frozen=True):
+    action: str = ""
+    on_pod_conditions: tuple[Condition, ...] = ()
+
+
+class FailurePolicy(Part, frozen=True):
+    rules: tuple[FailureRule, ...] = ()
+
+
 class JobSpec(Part, frozen=True):
     parallelism: Count = 1
     completions: Count | None = None
     completion_mode: str = "NonIndexed"
     backoff_limit: int | None = None
-    pod_failure_policy: dict[str, Any] | None = None
+    pod_failure_policy: FailurePolicy | None = None
     pod_replacement_policy: str = ""
     template: PodTemplate = PodTemplate()
+
+    @property
+    def retries(self) -> float:
+        """How many of its pods can be evicted, or fail, before the Job does."""
+        for rule in self.pod_failure_policy.rules if self.pod_failure_policy else ():
+            if any(condition.type == "DisruptionTarget" for condition in rule.on_pod_conditions):
+                if rule.action == "Count":
+                    break
+                return math.inf if rule.action == "Ignore" else 0
+        return 6 if self.backoff_limit is None else self.backoff_limit
 
     @property
     def pods_at_once(self) -> int:
@@ -143,3 +171,43 @@ class CronJob(Object, frozen=True):
 
 
 Workload = Deployment | ReplicaSet | StatefulSet | DaemonSet | ReplicationController | Job | CronJob
+
+
+class ScaleTarget(Part, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
+class ScaledResource(Part, frozen=True):
+    name: str = ""
+    container: str = ""
+
+
+class Metric(Part, frozen=True):
+    resource: ScaledResource | None = None
+    container_resource: ScaledResource | None = None
+
+
+class AutoscalerSpec(Part, frozen=True):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replicas: Count = 1
+    metrics: tuple[Metric, ...] = ()
+
+
+class HorizontalPodAutoscaler(Object, frozen=True):
+    api: ClassVar[str] = "autoscaling/v2"
+    spec: AutoscalerSpec = AutoscalerSpec()
+
+    @property
+    def target(self) -> str:
+        return (
+            f"{self.spec.scale_target_ref.kind}/{self.namespace}/{self.spec.scale_target_ref.name}"
+        )
+
+    def scales_on(self, resource: str, container: str) -> bool:
+        """With no metric, as in version 1, it scales on CPU."""
+        watched = [
+            m.resource or m.container_resource
+            for m in self.spec.metrics or [Metric(ScaledResource("cpu"))]
+        ]
+        return any(w and w.name == resource and w.container in ("", container) for w in watched)

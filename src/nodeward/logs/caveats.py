@@ -1,5 +1,6 @@
 """What a reader of the results must be told about how the logs were read."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from nodeward.logs.clock import time_of
@@ -7,7 +8,7 @@ from nodeward.logs.history import Chain
 from nodeward.logs.lines import MAX_LINE_BYTES
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.pieces import Piece
-from nodeward.logs.stitching import by_source
+from nodeward.logs.stitching import Naming, by_source
 from nodeward.words import counted, some_of
 
 
@@ -19,6 +20,17 @@ def about_files(pieces: list[Piece]) -> Iterator[str]:
         if count := sum(piece.too_long for piece in parts):
             lines = counted(count, "line")
             yield f"{source.name}: left out {lines} longer than {MAX_LINE_BYTES >> 10} KiB"
+        if count := sum(piece.unread for piece in parts):
+            first = next(piece for piece in parts if piece.unread)
+            line = (
+                first.first_unread
+                - first.lead_in
+                + sum(p.line_count for p in parts if p.start < first.start)
+            )
+            yield (
+                f"{source.name}:{line}: left out {counted(count, 'line')} with an Xid that is not "
+                "at the start of a kernel message"
+            )
         if any(piece.cut_line for piece in parts):
             yield f"{source.name}: the last line is an Xid that is cut off at its code; left out"
     if foreign:
@@ -39,6 +51,18 @@ def about_times(chains: list[Chain], options: ReadOptions) -> Iterator[str]:
     undated = sorted({run.source.name for run in runs if not run.dated})
     if undated and (options.since or options.until):
         yield f"--since and --until cannot apply to lines without a date, as in {some_of(undated)}"
+
+
+def about_zones(pieces: list[Piece], naming: Naming, options: ReadOptions) -> Iterator[str]:
+    zones: dict[str, set[bool]] = defaultdict(set)
+    for piece in pieces if options.zone is None else ():
+        for host in {stretch.host for stretch in piece.stretches}:
+            zones[naming.host(host, piece.source.name)] |= piece.zones
+    if mixed := sorted(host for host, kinds in zones.items() if len(kinds) > 1):
+        yield (
+            f"the logs of {some_of(mixed)} mix times with and without an offset; the latter were read "
+            "in this machine's zone, and if that is wrong, so is their order: --timezone sets it"
+        )
 
 
 def about_boot_order(hosts: list[str]) -> Iterator[str]:

@@ -51,6 +51,9 @@ class Calendar:
             self._hours[key] = self._find(*key)
         return self._hours[key]
 
+    def zones(self) -> frozenset[bool]:
+        return frozenset(key[-1] is not None for key, stamp in self._hours.items() if stamp)
+
     def _find(
         self, year: str | None, month: str, day: str, hour: str, offset: str | None
     ) -> Stamp | None:

@@ -1,10 +1,12 @@
 """What stands before a kernel message: its time, its host, and proof that the kernel wrote it."""
 
+import functools
 import re
 from typing import NamedTuple
 
 import msgspec
 
+from nodeward.logs import hosts
 from nodeward.logs.clock import UNKNOWN, Calendar, Stamp, micros
 
 _HOST = r"[A-Za-z0-9][\w.-]*"
@@ -20,6 +22,7 @@ _UPTIME = r"\[\ *(?P<{0}>\d{{1,9}}\.\d+)(?:\ <[\ \d.]+>)?\]\ *"
 _ENVELOPE = re.compile(
     rf"""
     \ {{0,8}}  # pasted with an indent; more is a continuation line
+    (?:(?:(?P<path>[\w./-]*[A-Za-z][\w./-]*):)?(?:\d+:)?(?<=:)(?=\[|\w{{3}}\ +\d|\d{{4}}-))?  # grep
     (?:(?!NVRM:|kernel:|kern:|nvidia-nvswitch)(?P<relay>{_HOST}):\ +)?  # pdsh, clush, Talos
     (?P<kernel>
         kern\ *:\ ?\w+\ *:\ +                                       # dmesg -x, Talos
@@ -31,7 +34,7 @@ _ENVELOPE = re.compile(
       | {_UPTIME.format("monotonic")}
       | (?P<relative>\[\ *(?:\+[\d.]+|<[\ \d.]+>)\])\ +
     )?
-    (?:(?:(?P<host>{_HOST})\ +(?:kern\.\w+\ )?)?(?P<tag>kernel(?::|\ -\ -\ -))\ +\ufeff?)?
+    (?:(?:(?P<host>{_HOST})\ +(?:kern\.\w+\ )?)?(?P<tag>kernel(?:(?:\[0\])?:|\ -\ -\ -))\ +\ufeff?)?
     (?:message\ repeated\ (?P<repeats>\d{{1,9}})\ times:\ \[\ ?)?
     (?:{_UPTIME.format("uptime")})?
     (?:\[\ *[TC]\d+\]\ )?                                           # the calling task or CPU
@@ -100,12 +103,18 @@ def unwrap(line: str, calendar: Calendar) -> Envelope:
     proof = match.group("kernel", "tag", "bracket", "relative", "monotonic")
     return Envelope(
         message,
-        match["host"] or match["relay"],
+        match["host"] or match["relay"] or (match["path"] and _grepped_host(match["path"])),
         _stamp(match, calendar),
         uptime,
         int(match["repeats"] or 1) or 1,
         from_kernel=any(proof) or (match["host"] is None and "," in match[0]),  # dmesg's ISO form
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def _grepped_host(path: str) -> str | None:
+    name = hosts.named_in(path)
+    return (name if any(map(str.isdigit, name)) else hosts.named_by_folder(path) or name) or None
 
 
 def sighting(line: str, calendar: Calendar) -> Envelope:

@@ -4,22 +4,22 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 
 from nodeward.files import STDIN_NAME
 
-UNKNOWN_HOST = "unknown"
+UNKNOWN_HOST, LOCALHOST = "unknown", "localhost"
 
 _WORD = (
+    r"nvidia[-_]bug[-_]report|nvidia[-_]smi|dcgm[-_]exporter|remapped[-_]rows|sos_commands|"
     r"dmesg|kmsg|kern|kernel|syslog|messages|journal(?:ctl)?|system(?:@.*)?|logs?|xids?|boot|"
-    r"console|nvidia[-_]bug[-_]report|nvidia[-_]smi|smi|dcgm(?:-exporter)?|metrics|"
-    r"remapped(?:[-_]rows)?|\d{4}-?\d\d-?\d\d(?:[-T_]?\d+)?"
+    r"console|smi|dcgm|metrics|output|stdout|\d{4}-?\d\d-?\d\d(?:[-T_]?\d+)?"
 )
 _ENDING = r"\.(?:gz|tgz|zst|xz|bz2|tar|txt|out|old|jsonl?|xml|csv|prom|0|[1-9]\d{0,2})"
-_TRAILING = re.compile(rf"(?:{_ENDING}|(?:^|[-_.])(?:{_WORD})|(?<=smi)[-_]qx?)$", re.I)
+_FLAGS = r"(?:dmesg|journalctl|smi)(?:[-_]+[a-z]{1,2})+"
+_TRAILING = re.compile(rf"(?:{_ENDING}|(?:^|[-_.])(?:{_WORD}|(?:nvidia.)?{_FLAGS}))$", re.I)
 _LEADING = re.compile(rf"^(?:{_WORD})[-_.]", re.I)
 _ADDRESS = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
-_NOT_A_HOST = re.compile(r"var|run|rotated|old|archive|current|device-state|[0-9a-f]{32}|\d{1,4}")
+_NOT_A_HOST = re.compile(r"var|run|rotated|old|archive|current|[0-9a-f]{32}|\d\d?|20\d\d|\.*")
 
 
 def named_in(file: str) -> str:
@@ -27,21 +27,23 @@ def named_in(file: str) -> str:
     name = re.split(r"[/!]", file)[-1]
     if address := _ADDRESS.search(name):
         return address[0]
-    while (shorter := _LEADING.sub("", _TRAILING.sub("", name))) != name:
-        name = shorter
+    for pattern in (_TRAILING, _LEADING):
+        while (shorter := pattern.sub("", name)) != name:
+            name = shorter
     return "" if file == STDIN_NAME or file.startswith("/dev/") else name
 
 
-def host_from_path(file: str) -> str:
+def named_by_folder(file: str) -> str:
+    names = map(named_in, reversed(re.split(r"[/!]", file)[:-1]))
+    return next((name for name in names if not _NOT_A_HOST.fullmatch(name)), "")
+
+
+def host_from_path(file: str, *, trust_name: bool = True) -> str:
     """`gpu-7` for `gpu-7.log.2.gz`, `dmesg-gpu-7.txt` or `gpu-7/var/log/kern.log`."""
     if file == STDIN_NAME or file.startswith("/dev/"):
         return UNKNOWN_HOST
-    if name := named_in(file):
-        return name
-    for folder in PurePosixPath(os.path.abspath(file.replace("!", "/"))).parents:  # noqa: PTH100
-        if (name := named_in(folder.name)) and not _NOT_A_HOST.fullmatch(name):
-            return name
-    return this_host()  # such as /var/log/dmesg
+    whole = os.path.abspath(file)  # noqa: PTH100 (it is no real path within an archive)
+    return (trust_name and named_in(file)) or named_by_folder(whole) or this_host()
 
 
 def this_host() -> str:

@@ -9,6 +9,7 @@ from nodeward.logs import messages, oom
 from nodeward.logs.clock import UNKNOWN, Calendar, Stamp
 from nodeward.logs.envelope import Envelope, clean, is_continuation, sighting, unwrap
 from nodeward.logs.events import Kind
+from nodeward.logs.hosts import LOCALHOST
 from nodeward.logs.messages import Subject
 from nodeward.logs.rows import ROW, Topic, Topics
 
@@ -47,14 +48,14 @@ class LineReader:
     def __init__(self, calendar: Calendar, topics: Topics, host: str | None) -> None:
         self.calendar, self.topics, self._host = calendar, topics, host
         self.saw_kernel = False
-        self.too_long = 0
+        self.too_long = self.unread = self.first_unread = 0
         self.cut_line: int | None = None
         self._named_gpu: _Recent[tuple[int, Envelope, str]] = _Recent()
         self._identified: _Recent[str] = _Recent()
         self._oom_clue: _Recent[oom.OomClue] = _Recent()
 
     def host_of(self, envelope: Envelope) -> str | None:
-        return self._host if self._host and envelope.host in (None, "localhost") else envelope.host
+        return self._host if self._host and envelope.host in (None, LOCALHOST) else envelope.host
 
     def topic(self, envelope: Envelope, subject: Subject) -> int:
         _, offset, inferred = envelope.stamp or Stamp(UNKNOWN, 0)
@@ -90,6 +91,9 @@ class LineReader:
             elif subject := messages.parse_fault(envelope.message) or self._other(envelope, line):
                 self.saw_kernel = True
                 yield line.number, envelope, subject
+            elif messages.XID_START in part:
+                self.unread += 1
+                self.first_unread = self.first_unread or line.number
             else:
                 yield from self._off_bus(envelope, line)
 

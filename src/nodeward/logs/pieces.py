@@ -43,6 +43,11 @@ class Piece(Struct):
     saw_kernel: bool = False
     too_long: int = 0
     cut_line: int | None = None
+    unread: int = 0
+    """Lines that mention an Xid, but not at the start of a kernel message."""
+    first_unread: int = 0
+    zones: frozenset[bool] = frozenset()
+    """Holds True if some of its times have an offset, and False if some have none."""
 
 
 def calendar_for(head: bytes, source: Source, options: ReadOptions) -> Calendar:
@@ -87,6 +92,8 @@ class PieceScanner:
         piece.start, piece.line_count = start, finder.line_count - piece.lead_in
         piece.saw_kernel |= reader.saw_kernel
         piece.too_long, piece.cut_line = reader.too_long, reader.cut_line
+        piece.unread, piece.first_unread = reader.unread, reader.first_unread
+        piece.zones = reader.calendar.zones()
         return piece
 
     def _warm_up(self, stream: Reader, start: int) -> BlockReader:
@@ -98,7 +105,7 @@ class PieceScanner:
         for block in blocks.until(start):
             self._batch(self._finder.find(block))
         self._piece.lead_in = self._finder.line_count
-        self._reader.too_long = 0
+        self._reader.too_long = self._reader.unread = self._reader.first_unread = 0
         return blocks
 
     def _read(self, block: Block) -> Batch:

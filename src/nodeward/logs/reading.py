@@ -105,6 +105,7 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
             *(f"{skipped.file}: {skipped.reason}" for skipped in haul.skipped),
             *caveats.about_files(haul.pieces),
             *caveats.about_times(chains, options),
+            *caveats.about_zones(haul.pieces, naming, options),
             *caveats.about_boot_order(unsure),
         ],
         events=_events(chains) if options.events else None,

@@ -28,32 +28,42 @@ class Naming:
         self._given = given
         self._in_file: dict[str, set[str]] = defaultdict(set)
         self._in_folder: dict[str, set[str]] = defaultdict(set)
-        nameless = set(others)
+        nameless, local = set(others), set[str]()
         for piece in pieces:
             name = piece.source.name
             for host in {*piece.sightings, *(stretch.host for stretch in piece.stretches)}:
-                if host is None:
-                    nameless.add(name)
+                if host is None or host == hosts.LOCALHOST:
+                    (local if host else nameless).add(name)
                 else:
                     self._in_file[name].add(host)
                     self._in_folder[_folder(name)].add(host)
-        self._fallback = {name: self._guess(name) for name in nameless}
+        self._folders_with: dict[str, set[str]] = defaultdict(set)
+        for name in nameless | local:
+            self._folders_with[hosts.named_in(name)].add(hosts.named_by_folder(name))
+        self._fallback = {name: self._guess(name) for name in nameless | local}
+        self._one_localhost = len({self._fallback[name] for name in local}) == 1
         named = (host for found in self._in_file.values() for host in found)
-        self._spelling = HostIndex([*named, *self._fallback.values()]).unify()
+        self._spelling = HostIndex([*named, *self._fallback.values(), hosts.LOCALHOST]).unify()
 
     def _guess(self, file: str) -> str:
         if self._given:
             return self._given
         if file == THIS_MACHINE:
             return hosts.this_host()
-        if not hosts.named_in(file):
-            for neighbours in (self._in_file[file], self._in_folder[_folder(file)]):
-                if len(neighbours) == 1:
-                    return next(iter(neighbours))
-        return hosts.host_from_path(file)
+        # A word that names a file in several folders says what the files are, not whose. To take
+        # it for a host would let one machine's boot clear another's fault.
+        name = hosts.named_in(file)
+        if name and (len(self._folders_with[name]) == 1 or any(map(str.isdigit, name))):
+            return name
+        for neighbours in (self._in_file[file], self._in_folder[_folder(file)]):
+            if len(neighbours) == 1:
+                return next(iter(neighbours))
+        return hosts.host_from_path(file, trust_name=False)
 
     def host(self, host: str | None, file: str) -> str:
-        return self._spelling[host or self._fallback[file]]
+        if host is None or (host == hosts.LOCALHOST and not self._one_localhost):
+            host = self._fallback[file]
+        return self._spelling[host]
 
     def only_host_in(self, file: str) -> str | None:
         found = {self._spelling[host] for host in self._in_file[file]}

@@ -133,7 +133,12 @@ class StormReader:
 
     def _learn_layout(self, shape: bytes) -> int:
         match = match_envelope(shape.decode() + messages.XID_START.decode())
-        if match.end() != len(shape) or match["epoch"] or match["repeats"]:
+        if (
+            match.end() != len(shape)
+            or match["epoch"]
+            or match["repeats"]
+            or match["tag"] == "kernel[0]:"
+        ):
             return _REFUSED
         wall: dict[int, int] = {}
         for group, unit in [("minute", 60 * SECOND), ("second", SECOND)]:

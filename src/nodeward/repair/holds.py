@@ -52,14 +52,14 @@ def holds_of(impact: Impact, killed: Set[str]) -> Iterator[Hold]:
         yield Hold(
             Cost.PENDING, pods, f"Draining would leave {_name(pods)} Pending: {message}", release
         )
-    if preempted := [entry for entry in impact.preempted if not killed & {entry.by, entry.pod}]:
+    if preempted := [entry for entry in impact.preempted if entry.pod not in killed]:
         pods, by = [entry.pod for entry in preempted], preempted[0].by
-        yield Hold(
-            Cost.PREEMPTION,
-            pods,
-            f"Draining would make {by} preempt {_name(pods)}.",
-            f"make room for {by}",
+        gone = [entry.pod for entry in preempted if not entry.replaced]
+        reason = (
+            f"Draining would make {by} preempt {_name(pods)}."
+            + f" Nothing replaces {some_of(gone)}." * bool(gone)
         )
+        yield Hold(Cost.PREEMPTION, pods, reason, f"make room for {by}")
     if lost := [entry for entry in impact.lost if entry.pod not in killed]:
         pods = [entry.pod for entry in lost]
         reason = f"Draining would lose {_name(pods)}: {lost[0].reason}."

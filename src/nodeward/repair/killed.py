@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC
 
 from nodeward.health import Verdict
-from nodeward.kube.quantity import NVIDIA_GPU
 from nodeward.scheduler.gangs import Gangs, gang_of
 from nodeward.scheduler.state import Resident, State
 
@@ -35,16 +34,12 @@ def _must_hold_one(resident: Resident, broken: Sequence[Verdict], state: State) 
     ((resource, capacity),) = kinds.items()
     if resident.demand.gpus <= capacity - len(broken):
         return False
+    pod, times = resident.pod, [gpu.last_fault for gpu in broken]
+    if all(times):
+        # A pod that started later and is ready has sound GPUs: the verdict must be stale.
+        latest = max(f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for time in times if time)
+        return not pod.ready or (pod.status.start_time or "") <= latest
     # A device plugin that restarts forgets a GPU that is gone. The node then looks smaller than
-    # its like, and a pod that came later holds only sound GPUs.
-    faults = [
-        f"{gpu.last_fault.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for gpu in broken if gpu.last_fault
-    ]
-    came_later = not faults or (resident.pod.status.start_time or "") > max(faults)
+    # its like, and the pod may have come later.
     whole = capacity + len(broken)
-    return not (
-        came_later
-        and resource == NVIDIA_GPU
-        and capacity > 1
-        and any(n.gpus.get(resource) == whole for n in state.nodes)
-    )
+    return capacity == 1 or all(node.gpus.get(resource) != whole for node in state.nodes)

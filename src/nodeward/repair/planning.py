@@ -134,8 +134,16 @@ def _repair(
         notes.append(f"That is once {some_of(hosts)} {'is' if len(hosts) == 1 else 'are'} back.")
     elif slot.wave and slot.waited_for:
         notes.append(f"It cannot share an earlier wave. {slot.waited_for.reason}")
-    if node.spec.unschedulable:
-        notes.append("The node is cordoned already, so later waves do not count on its room.")
+    if job.need.action is Action.REPLACE_GPU:
+        notes.append("It stays out until the card is swapped; later waves do not wait for that.")
+    elif node.spec.unschedulable:
+        notes.append(
+            "It is cordoned already, so later waves do not count on its room; uncordon it and plan again."
+        )
+    if not node.ready:
+        notes.append("The node is not ready.")
+    for host in sorted({gpu.host for gpu in gpus} - {node.name}):
+        notes.append(f"Its logs call it {host}.")
     return Repair(
         node.name,
         *job.need,

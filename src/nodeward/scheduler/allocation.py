@@ -1,31 +1,20 @@
 """Requests and limits against allocatable, with the figures of `kubectl describe node`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from nodeward.kube.objects import Node
-from nodeward.kube.pods import MIRROR
 from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE, in_units, is_gpu
-from nodeward.kube.requests import Demand, qos_of
+from nodeward.kube.requests import Demand
+from nodeward.scheduler.eviction import Evictee, eviction_order
 from nodeward.scheduler.state import Resident, State
 from nodeward.scheduler.whatif import nodes_named
 
 LEAST_FOR_A_GPU = {CPU: 1000, MEMORY: 1 << 30, PODS: 1}
 """With less than this free, a node's free GPUs count as stranded."""
-
-_CRITICAL = 2_000_000_000
-_QOS_ORDER = ("BestEffort", "Burstable", "Guaranteed")
-
-
-class Evictee(Struct, frozen=True):
-    pod: str
-    qos: str
-    priority: int
-    requests: dict[str, int]
-    evictable: bool
-    """The kubelet never evicts a static or a system-critical pod."""
 
 
 class NodeAllocation(Struct, frozen=True):
@@ -41,6 +30,8 @@ class NodeAllocation(Struct, frozen=True):
     stranded: dict[str, int]
     stranded_by: list[str]
     eviction_order: list[Evictee] | UnsetType = UNSET
+    eviction_order_by_usage: bool | UnsetType = UNSET
+    """False if the order is only an approximation."""
 
 
 class Allocation(Struct, frozen=True):
@@ -48,13 +39,23 @@ class Allocation(Struct, frozen=True):
     warnings: list[str]
 
 
-def allocation(state: State, name: str | None = None) -> Allocation:
-    numbers: Sequence[int] = nodes_named(state, name) if name else range(len(state.nodes))
-    nodes = [_of(state.nodes[n], list(state.residents[n]), name is not None) for n in numbers]
+def allocation(
+    state: State, name: str | None = None, working_sets: Mapping[str, int] | None = None
+) -> Allocation:
+    """`working_sets` is the memory in use, by pod."""
+    nodes = []
+    for number in nodes_named(state, name) if name else range(len(state.nodes)):
+        node, residents = state.nodes[number], list(state.residents[number])
+        entry = _of(node, residents)
+        if name:
+            order = eviction_order(node, residents, working_sets or {})
+            by_usage = any(pod.working_set is not None for pod in order)
+            entry = replace(entry, eviction_order=order, eviction_order_by_usage=by_usage)
+        nodes.append(entry)
     return Allocation(nodes, state.cluster.warnings)
 
 
-def _of(node: Node, residents: list[Resident], detailed: bool) -> NodeAllocation:
+def _of(node: Node, residents: list[Resident]) -> NodeAllocation:
     allocatable = node.allocatable.units()
     shown = [CPU, MEMORY, STORAGE, *sorted(k for k in allocatable if k != PODS)]
     requests, limits = dict.fromkeys(shown, 0), dict.fromkeys(shown, 0)
@@ -80,21 +81,4 @@ def _of(node: Node, residents: list[Resident], detailed: bool) -> NodeAllocation
         {k: n - allocatable.get(k, 0) for k, n in node.gpus.items() if n > allocatable.get(k, 0)},
         idle if short else {},
         short,
-        _eviction_order(residents) if detailed else UNSET,
     )
-
-
-def _eviction_order(residents: list[Resident]) -> list[Evictee]:
-    """An approximation: the kubelet ranks by use above request, which no dump shows."""
-    pods = [
-        Evictee(
-            r.pod.key,
-            qos_of(r.pod),
-            r.pod.priority,
-            r.demand.units,
-            r.pod.priority < _CRITICAL and MIRROR not in r.pod.metadata.annotations,
-        )
-        for r in residents
-    ]
-    rank = {qos: place for place, qos in enumerate(_QOS_ORDER)}
-    return sorted(pods, key=lambda p: (not p.evictable, rank.get(p.qos, 0), p.priority, p.pod))

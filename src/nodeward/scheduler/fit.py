@@ -81,6 +81,14 @@ def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
         notes.append(
             f"The cluster already has {some_of(existing)}; these pods come on top of those there."
         )
+    if tied := [
+        m.reference
+        for m in applied.makers
+        if (m if isinstance(m, Pod) else m.template).spec.node_name
+    ]:
+        notes.append(
+            f"With a nodeName, {some_of(tied)} skips the scheduler: a pod that does not fit fails, and does not wait."
+        )
     answers = placer.finish()
     return Fit(answers, notes, cluster.warnings + gaps.missing_objects(a.message for a in answers))
 
@@ -111,10 +119,8 @@ class _Placer:
 
     def as_waiting(self, pod: Pod) -> Pod:
         state = self.state
-        node = state.number.get(pod.spec.node_name)
-        for resident in state.on(node) if node is not None else ():
-            if resident.pod.key == pod.key:
-                state.remove(resident)
+        if resident := state.resident_of(pod):
+            state.remove(resident)
         queued = (waiting for waiting in state.waiting if waiting.key == pod.key)
         return next(queued, None) or replacement.replacement_of(pod)
 

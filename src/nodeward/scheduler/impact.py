@@ -23,6 +23,7 @@ class Preempted(Struct, frozen=True, gc=False):
     pod: str
     by: str
     node: str
+    replaced: bool
 
 
 class Blocked(Struct, frozen=True, gc=False):

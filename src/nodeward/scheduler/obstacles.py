@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
+from nodeward.errors import did_you_mean
 from nodeward.kube.meta import equalities
 from nodeward.kube.quantity import CPU, NVIDIA_GPU, PODS, approximately, is_bytes
 from nodeward.scheduler.arrays import Mask, union
@@ -93,7 +94,8 @@ def _shortage(resource: str, filtering: Filtering) -> str:
     free = everywhere[usable] if usable.any() else everywhere
     needs = f"needs {amount(resource, incoming.demand.units[resource])}"
     if not incoming.state.allocatable[resource].any():
-        return f"{needs}; no node offers any"
+        offered = [name for name, sizes in incoming.state.allocatable.items() if sizes.any()]
+        return f"{needs}; no node offers any{did_you_mean(resource, offered)}"
     where = "one node" if free.sum() == everywhere.sum() else "one node that it may use"
     most, total = (approximately(resource, figure) for figure in (free.max(), free.sum()))
     verb = "is" if resource == CPU or is_bytes(resource) or free.sum() == 1 else "are"

@@ -17,14 +17,16 @@ def replacement_of(pod: Pod) -> Pod:
     )
 
 
-def why_not_replaced(pod: Pod, cluster: Cluster, *, node_died: bool) -> str | None:
+def why_not_replaced(
+    pod: Pod, cluster: Cluster, *, node_died: bool, failures: int = 0
+) -> str | None:
+    """`failures` counts the pods of the same owner that the simulation has ended before."""
     if (controller := pod.controller) is None:
         return "it has no controller, so nothing will create it again"
     owner = cluster.owner_of(pod)
     job = owner if isinstance(owner, Job) else None
-    if job and job.spec.pod_failure_policy is None and job.spec.backoff_limit is not None:  # noqa: SIM102
-        if job.status.failed >= job.spec.backoff_limit:
-            return f"{job.reference} has no retries left (backoffLimit), so it fails"
+    if job and job.status.failed + failures >= job.spec.retries:
+        return f"{job.reference} has no retries left (backoffLimit), so it fails"
     if not node_died:
         return None
     # A dead kubelet never confirms that its pods have stopped.

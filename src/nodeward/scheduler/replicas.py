@@ -28,7 +28,7 @@ from nodeward.scheduler.state import State
 MAX_REPLICAS = 150_000
 """Kubernetes' own limit for the pods of a cluster."""
 
-_HASH = {"pod-template-hash": "new"}
+_HASH, _REVISION = "pod-template-hash", "new"
 _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{name}", "Exists", effect=effect)
     for effect, names in [
@@ -74,7 +74,8 @@ def apply(cluster: Cluster, manifests: Sequence[Object]) -> Applied:
 def _replica_set(deployment: Deployment) -> ReplicaSet:
     selector = deployment.spec.selector or LabelSelector()
     spec = replace(
-        deployment.spec, selector=replace(selector, match_labels=selector.match_labels | _HASH)
+        deployment.spec,
+        selector=replace(selector, match_labels=selector.match_labels | {_HASH: _REVISION}),
     )
     return ReplicaSet(
         metadata=Metadata(f"{deployment.name}-new", namespace=deployment.namespace), spec=spec
@@ -87,10 +88,10 @@ def pods_of(maker: Pod | Workload, state: State) -> Iterator[Pod]:
     elif isinstance(maker, DaemonSet):
         yield from _daemons(maker, state)
     else:
-        yield from (_replica(maker, str(number)) for number in range(maker.replicas))
+        yield from (replica_of(maker, str(number)) for number in range(maker.replicas))
 
 
-def _replica(maker: Workload, suffix: str) -> Pod:
+def replica_of(maker: Workload, suffix: str, revision: str = _REVISION) -> Pod:
     name, spec, labels = (
         f"{maker.name}-{suffix}",
         maker.template.spec,
@@ -98,7 +99,7 @@ def _replica(maker: Workload, suffix: str) -> Pod:
     )
     owner: Object = maker
     if isinstance(maker, Deployment):
-        owner, labels = _replica_set(maker), labels | _HASH
+        owner, labels = _replica_set(maker), labels | {_HASH: revision}
     elif isinstance(maker, StatefulSet):
         labels = labels | {"statefulset.kubernetes.io/pod-name": name}
         claimed = [template.metadata.name for template in maker.spec.volume_claim_templates]
@@ -125,6 +126,6 @@ def _daemons(daemon_set: DaemonSet, state: State) -> Iterator[Pod]:
         term = NodeSelectorTerm(match_fields=(Expression("metadata.name", "In", (name,)),))
         tied = replace(spec.affinity.node_affinity, required=NodeSelector((term,)))
         yield replace(
-            _replica(daemon_set, name),
+            replica_of(daemon_set, name),
             spec=replace(spec, affinity=replace(spec.affinity, node_affinity=tied)),
         )

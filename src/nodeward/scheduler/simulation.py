@@ -28,6 +28,7 @@ from nodeward.scheduler.impact import (
 from nodeward.scheduler.rules import inter_pod_affinity
 from nodeward.scheduler.rules.node_unschedulable import tolerates_cordon
 from nodeward.scheduler.state import Resident, State, queue_order
+from nodeward.words import some_of
 
 
 class Queued(NamedTuple):
@@ -46,6 +47,8 @@ class Simulation:
         self.waiting = {
             pod.key: Queued(pod) for pod in state.waiting if not pod.spec.scheduling_gates
         }
+        self.failures: dict[object, int] = {}
+        """By Job, the pods that it has lost."""
         self.contenders: dict[str, Queued] = {}
         """Those of the waiting that could go somewhere, and so compete with displaced pods."""
 
@@ -84,6 +87,7 @@ class Disruption:
         self._impact = Impact()
         self._queue: list[tuple[tuple[int, str, str], int, Queued]] = []
         self._arrivals = itertools.count()
+        self._served_first: list[str] = []
         self._to_evict: list[Resident] = []
         self._gangs: dict[str, set[Resident]] = {}
         self._gone: dict[str, list[Resident]] = defaultdict(list)
@@ -120,7 +124,14 @@ class Disruption:
         owes = self._spend(pod)
         if volumes := replacement.data_on_disk(pod):
             impact.lost_data.append(LostData(pod.key, volumes))
-        if reason := replacement.why_not_replaced(pod, cluster, node_died=node_died):
+        family, failures = (pod.namespace, pod.controller), self._simulation.failures
+        if pod.controller and pod.controller.kind == "Job":
+            self._state.put(failures, family, failures.get(family, 0) + 1)
+        died, before = (
+            node_died or self._state.nodes[resident.node].unreachable,
+            failures.get(family, 1) - 1,
+        )
+        if reason := replacement.why_not_replaced(pod, cluster, node_died=died, failures=before):
             impact.lost.append(Lost(pod.key, reason))
         elif reason := replacement.why_unpredictable(pod, cluster):
             impact.unknown.append(Unknown(pod.key, reason))
@@ -147,6 +158,10 @@ class Disruption:
                 self._impact.stalled.append(
                     Stalled(gang, [member.pod.key for member in gone], idle)
                 )
+        if self._served_first and self._impact.pending:
+            self.note(
+                f"Pods that were waiting already take room too: {some_of(self._served_first)}."
+            )
         return self._impact
 
     def _evict(self, residents: Iterable[Resident], *, first: bool) -> list[Resident]:
@@ -214,6 +229,7 @@ class Disruption:
         for budget in queued.owes if placed else ():
             self._budgets.adjust(budget, 1)
         if queued.source is None:
+            self._served_first += [pod.key] * bool(placed)
             return
         if unknown:
             impact.unknown.append(Unknown(pod.key, unknown))
@@ -228,12 +244,11 @@ class Disruption:
             pod = victim.pod
             if pod.terminating:
                 continue
+            replaced = not replacement.why_not_replaced(pod, state.cluster, node_died=False)
             if blamed:
                 self._note_departure(victim)
                 by, node = decision.incoming.pod.key, state.nodes[victim.node].name
-                self._impact.preempted.append(Preempted(pod.key, by, node))
+                self._impact.preempted.append(Preempted(pod.key, by, node, replaced))
             owes = self._spend(pod)
-            if not pod.belongs_to_node and not replacement.why_not_replaced(
-                pod, state.cluster, node_died=False
-            ):
+            if replaced and not pod.belongs_to_node:
                 self._enqueue(Queued(replacement.replacement_of(pod), owes))

@@ -121,6 +121,11 @@ class State:
         """In the order of their names, whatever came and went."""
         return sorted(self.residents[node], key=lambda resident: resident.pod.key)
 
+    def resident_of(self, pod: Pod) -> Resident | None:
+        node = self.number.get(pod.spec.node_name)
+        residents = () if node is None else self.residents[node]
+        return next((r for r in residents if r.pod.metadata is pod.metadata), None)
+
     def free(self, resource: str) -> Numbers:
         return self.allocatable[resource] - self.requested[resource]
 

@@ -147,7 +147,9 @@ class _Runner:
     def _fail_gpus(self, node: int, count: int) -> tuple[list[Resident], str | None]:
         """The pods that hold them. The API server does not know which do, so it is the worst."""
         state, kinds = self._state, self._state.nodes[node].gpus
-        left = count
+        # With time slicing, one card is several of the resource, and may have as many holders.
+        slices = state.nodes[node].labels.get("nvidia.com/gpu.replicas", "1")
+        left = count = count * (int(slices) if slices.isdecimal() and len(slices) < 6 else 1)
         for resource in sorted(kinds, key=lambda name: -kinds[name]):
             taken = min(left, kinds[resource])
             state.resize(node, resource, max(0, state.allocatable[resource][node] - taken))

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from nodeward.kube.quantity import CPU, MEMORY, PODS, approximately, in_thousandths, is_gpu, spell
-from nodeward.scheduler.allocation import Allocation, Evictee, NodeAllocation
+from nodeward.scheduler.allocation import Allocation, NodeAllocation
+from nodeward.scheduler.eviction import Evictee
 from nodeward.views import data
 from nodeward.views.page import Cell, Page, Span, Style
 from nodeward.words import counted, some_of
@@ -147,21 +148,35 @@ def _show_node(page: Page, node: NodeAllocation, order: list[Evictee]) -> None:
             "`nodeward scan` finds that the GPU needs no repair, restart the plugin's pod."
         )
     if order:
-        page.gap()
-        page.say(
-            "Evicted first under memory pressure. By QoS class and priority, which is an approximation:"
-        )
-        rows = [
-            [
-                p.pod,
-                p.qos,
-                f"{p.priority:,}",
-                *(approximately(k, p.requests.get(k, 0)) for k in (CPU, MEMORY)),
-                "" if p.evictable else "never evicted",
-            ]
-            for p in order
+        _show_order(page, order, by_usage=bool(node.eviction_order_by_usage))
+
+
+def _show_order(page: Page, order: list[Evictee], *, by_usage: bool) -> None:
+    page.gap()
+    basis = (
+        "as the kubelet ranks them"
+        if by_usage
+        else "by QoS and priority (an approximation, for lack of usage)"
+    )
+    page.say(f"Evicted first under memory pressure, {basis}:")
+    rows = [
+        [
+            pod.pod,
+            pod.qos,
+            f"{pod.priority:,}",
+            approximately(MEMORY, pod.requests.get(MEMORY, 0)),
+            ""
+            if not by_usage
+            else "unknown"
+            if pod.working_set is None
+            else approximately(MEMORY, pod.working_set),
+            ", ".join(map(str, sorted(set(pod.oom_score_adj.values()), reverse=True))),
+            "" if pod.evictable else "never evicted",
         ]
-        page.table(rows, ["POD", "QOS", ">PRIORITY", ">CPU", ">MEMORY", ""], indent=2)
+        for pod in order
+    ]
+    header = ["POD", "QOS", ">PRIORITY", ">REQUEST", ">IN USE" * by_usage, ">OOM_SCORE_ADJ", ""]
+    page.table(rows, header, indent=2)
 
 
 def as_csv(result: Allocation) -> str:

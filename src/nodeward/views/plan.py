@@ -49,8 +49,8 @@ def _answer(plan: Plan) -> str:
         )
     waves = max(repair.wave or 0 for repair in plan.repairs)
     order = (
-        f"{count - held:,} in {waves} waves, at most {plan.max_unavailable:,} at once"
-        if waves > 1
+        f"{count - held:,} in {counted(waves, 'wave')}, at most {plan.max_unavailable:,} at once"
+        if waves > 1 or 0 < held < count
         else ""
     )
     detail = "; ".join(filter(None, [order, f"{held:,} held" * (0 < held < count)]))

@@ -20,14 +20,17 @@ class Door:
         spec = limit_ranger.with_range_defaults(spec, self._ranges(pod))
         return replace(pod, spec=spec, status=PodStatus())
 
-    def admit(self, pod: Pod) -> Pod:
-        """The pod as it would be stored, charged to its quotas. Raises `RejectedError`."""
+    def checked(self, pod: Pod) -> Pod:
+        """The pod as it would be stored, if no quota stood in the way. Raises `RejectedError`."""
         pod = self.defaulted(pod)
         spec = classes.with_priority(pod.spec, self._cluster)
         spec = classes.with_runtime_class(defaults.with_default_tolerations(spec), self._cluster)
         validation.validate(spec)
         limit_ranger.check_ranges(spec, self._ranges(pod))
-        self.quotas.charge(pod := replace(pod, spec=spec))
+        return replace(pod, spec=spec)
+
+    def admit(self, pod: Pod) -> Pod:
+        self.quotas.charge(pod := self.checked(pod))
         return pod
 
     def _ranges(self, pod: Pod) -> list[LimitRange]:

@@ -91,6 +91,11 @@ class Quotas:
         for _, used in quotas:
             used.update(usage)
 
+    def count(self, pod: Pod, sign: int) -> None:
+        """A pod has come or gone, with no check."""
+        for _, used in self._of(pod):
+            used.update({name: sign * amount for name, amount in usage_of(pod).items()})
+
     def room_for(self, pod: Pod) -> int | None:
         """How many more like it would be let in, or None if no quota limits that."""
         usage = usage_of(pod)

@@ -165,7 +165,7 @@ def _crowding(incoming: Incoming, spread: _Spread, nodes: Indices, labelled: Mas
     constraint, counts = spread.constraint, _counts(incoming, spread.selector)
     domains = incoming.state.topology.domains(constraint.topology_key)
     if constraint.topology_key == HOSTNAME:
-        crowding = counts.take(nodes) * math.log(len(nodes) + 2)
+        crowding: Numbers = np.multiply(counts.take(nodes), math.log(len(nodes) + 2))
         crowding += constraint.max_skew - 1
         return crowding if domains.complete else crowding * domains.labelled.take(nodes)
     of_node = domains.of_node.take(nodes)

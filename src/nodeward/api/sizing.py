@@ -1,0 +1,72 @@
+"""From manifests, a cluster and usage to findings and recommendations."""
+
+from collections.abc import Sequence, Set
+from typing import NamedTuple
+
+from nodeward import logs
+from nodeward.api.cluster import ClusterSource
+from nodeward.api.usage import UsageSource
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.loading import load_manifests
+from nodeward.scheduler import replicas
+from nodeward.scheduler.allocation import Allocation, allocation
+from nodeward.scheduler.state import State
+from nodeward.sizing import audit as auditing
+from nodeward.sizing import rightsize as rightsizing
+from nodeward.sizing.formula import Formula
+from nodeward.sizing.rules.rule import Case
+from nodeward.sizing.subjects import Subject, subjects_of
+
+
+class _Loaded(NamedTuple):
+    subjects: list[Subject]
+    state: State
+
+
+def _load(source: ClusterSource, paths: Sequence[str]) -> _Loaded:
+    """With manifests, no cluster is used unless one is named."""
+    if not paths:
+        state = source.state()
+        return _Loaded(subjects_of(state.cluster, None, {}), state)
+    manifests, profiles = load_manifests(paths), source.profiles()
+    named = source.paths or source.kubeconfig or source.context
+    cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
+    if not (subjects := subjects_of(cluster, manifests.objects, manifests.places)):
+        cluster.warnings.append("the manifests hold no Pod or built-in workload")
+    return _Loaded(subjects, State(cluster, profiles))
+
+
+def audit(
+    source: ClusterSource,
+    paths: Sequence[str],
+    usage: UsageSource,
+    log_paths: Sequence[str],
+    ignore: Set[str],
+) -> auditing.Audit:
+    history = logs.read_logs(log_paths, logs.ReadOptions(zone=usage.zone)) if log_paths else None
+    subjects, state = _load(source, paths)
+    case = Case(
+        subjects,
+        state,
+        usage.read(subjects, Formula().percentile),
+        history.oom_kills if history else [],
+    )
+    return auditing.audit(
+        case, ignore, whole_cluster=not paths, warnings=history.warnings if history else ()
+    )
+
+
+def rightsize(
+    source: ClusterSource, paths: Sequence[str], usage: UsageSource, formula: Formula
+) -> rightsizing.Rightsizing:
+    subjects, state = _load(source, paths)
+    subjects = [s for s in subjects if s.replicas or s.kind == "CronJob"]
+    return rightsizing.rightsize(subjects, state, usage.read(subjects, formula.percentile), formula)
+
+
+def nodes(source: ClusterSource, name: str | None, usage: UsageSource) -> Allocation:
+    state = source.state()
+    in_use = (
+        usage.working_sets(subjects_of(state.cluster, None, {})) if name and usage.given else None
+    )
+    return allocation(state, name, in_use)

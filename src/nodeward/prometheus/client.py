@@ -1,0 +1,114 @@
+"""Prometheus' query API."""
+
+import math
+import ssl
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import httpx2
+import msgspec
+
+from nodeward.errors import InputError, NodewardError
+
+_TIMEOUT = httpx2.Timeout(150, connect=10)
+"""Prometheus itself gives up after two minutes, and says so."""
+_TOO_MUCH = ("too many samples", "timed out", "timeout", "exceed", "limit")
+
+
+class Server(NamedTuple):
+    url: str
+    token: str | None = None
+    ca_file: str | None = None
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+class TooMuchError(NodewardError):
+    """The query might work over less time."""
+
+
+class Series(msgspec.Struct):
+    metric: dict[str, str] = {}
+    value: tuple[float, str] | None = None
+    values: list[tuple[float, str]] = []
+
+    def points(self) -> list[tuple[float, float]]:
+        """Without NaN and infinity."""
+        pairs = (
+            (time, float(text)) for time, text in ([self.value] if self.value else self.values)
+        )
+        return [(time, value) for time, value in pairs if math.isfinite(value)]
+
+
+class _Data(msgspec.Struct):
+    result: list[Series] | None = None
+
+
+class _Answer(msgspec.Struct):
+    status: str
+    data: _Data = msgspec.field(default_factory=_Data)
+    error: str = ""
+    warnings: list[str] | None = None
+
+
+class Client:
+    def __init__(self, server: Server) -> None:
+        self.warnings: dict[str, None] = {}
+        try:
+            trust = ssl.create_default_context(cafile=server.ca_file)
+        except OSError as error:
+            raise InputError(
+                server.ca_file or "", f"not a usable CA file ({error.strerror})"
+            ) from None
+        headers = [
+            *server.headers,
+            *([("Authorization", f"Bearer {server.token}")] if server.token else []),
+        ]
+        try:
+            url = httpx2.URL(server.url if "://" in server.url else f"http://{server.url}")
+            self._http = httpx2.Client(
+                base_url=url, headers=headers, verify=trust, timeout=_TIMEOUT
+            )
+        except (httpx2.InvalidURL, UnicodeError) as error:
+            raise InputError("--prometheus", str(error)) from None
+        self.name = f"Prometheus at {url.copy_with(username=None, password=None)}"
+
+    def close(self) -> None:
+        self._http.close()
+
+    def at(self, query: str, time: float) -> list[Series]:
+        return self._post("query", {"query": query, "time": time})
+
+    def over(self, query: str, start: float, end: float, step: int) -> list[Series]:
+        return self._post("query_range", {"query": query, "start": start, "end": end, "step": step})
+
+    def _post(self, endpoint: str, form: Mapping[str, object]) -> list[Series]:
+        try:
+            response = self._http.post(f"api/v1/{endpoint}", data=form)
+        except httpx2.ReadTimeout:
+            raise TooMuchError(f"{self.name} did not answer in time") from None
+        except httpx2.LocalProtocolError:  # its text would show the secret
+            raise NodewardError(
+                "the token or a header for Prometheus holds a character that HTTP forbids"
+            ) from None
+        except httpx2.RequestError as error:
+            raise NodewardError(f"cannot reach {self.name}: {error}") from None
+        status = response.status_code
+        try:
+            answer = msgspec.json.decode(response.content, type=_Answer)
+        except msgspec.DecodeError:
+            hint = (
+                "check --prometheus-token-file and --prometheus-header"
+                if status in (401, 403)
+                else "is that the root of its API?"
+            )
+            failure = TooMuchError if status == httpx2.codes.GATEWAY_TIMEOUT else NodewardError
+            raise failure(f"{self.name} answered {status} with no query result; {hint}") from None
+        if answer.status != "success":
+            failure = (
+                TooMuchError if any(word in answer.error for word in _TOO_MUCH) else NodewardError
+            )
+            raise failure(f"{self.name} answered {status}: {answer.error}")
+        self.warnings |= dict.fromkeys(
+            f"{self.name} warns: {text}" for text in answer.warnings or ()
+        )
+        return answer.data.result or []

@@ -1,0 +1,175 @@
+"""Turns the series of pods, past and present, into the usage of workloads."""
+
+import contextlib
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from nodeward.prometheus import queries
+from nodeward.prometheus.client import Client, Server
+from nodeward.prometheus.queries import STEP, Key, Queries, Query
+from nodeward.sizing.subjects import Owners, Subject
+from nodeward.sizing.usage import RECENT, TREND_POINTS, FleetUsage, GpuUse, Usage
+
+_SETTLED_SECONDS = 3600
+"""A pod that lived less is mostly start-up, so its percentile counts only if no pod lived longer."""
+
+_Values = Mapping[Key, float]
+
+
+def read_working_sets(
+    server: Server, namespaces: Collection[str], until: datetime
+) -> dict[str, int]:
+    with contextlib.closing(Client(server)) as client:
+        return _working_sets(client, Queries(namespaces, 0), until.timestamp())
+
+
+def _working_sets(client: Client, asked: Queries, end: float) -> dict[str, int]:
+    by_pod: Counter[str] = Counter()
+    for (namespace, pod, _), size in queries.run(client, asked.memory_now, end, STEP).items():
+        by_pod[f"{namespace}/{pod}"] += int(size)
+    return by_pod
+
+
+def read_usage(
+    server: Server,
+    subjects: Sequence[Subject],
+    until: datetime,
+    history: timedelta,
+    percentile: float,
+) -> FleetUsage:
+    asked, end = (
+        Queries({subject.sample.namespace for subject in subjects}, percentile),
+        until.timestamp(),
+    )
+    with contextlib.closing(Client(server)) as client:
+
+        def run(query: Query, span: timedelta = history) -> dict[Key, float]:
+            return queries.run(
+                client, query, end, max(STEP, int(min(span, history).total_seconds()))
+            )
+
+        subject_of = _finder(subjects, {kind: run(query) for kind, query in asked.owners.items()})
+        reader = _Containers(asked, run)
+        families: dict[tuple[str, str], list[Key]] = defaultdict(list)
+        for key in reader.first:
+            if subject := subject_of(*key[:2]):
+                families[subject.reference, key[2]].append(key)
+        start = min(reader.first.values(), default=end)
+        for text, trends in [
+            (asked.cpu_trend, reader.cpu_trends),
+            (asked.memory_trend, reader.memory_trends),
+        ]:
+            for key, place, value in queries.trend(client, text, start, end, TREND_POINTS):
+                trends[key][place] = value
+        gpus = _gpus(run(asked.gpu_sum), run(asked.gpu_count), subject_of)
+        working_sets = _working_sets(client, asked, end)
+    nothing = (
+        f"{client.name} has no container_memory_working_set_bytes for these workloads in that time"
+    )
+    containers = {family: reader.usage(keys) for family, keys in families.items()}
+    return FleetUsage(
+        containers, gpus, working_sets, [*client.warnings, *[nothing] * (not containers)]
+    )
+
+
+def _finder(
+    subjects: Sequence[Subject], recorded: Mapping[str, _Values]
+) -> Callable[[str, str], Subject | None]:
+    """With what kube-state-metrics remembers of owners, where it is installed."""
+    owners = Owners(subjects)
+    parents = {
+        (kind, key[0], key[1]): (key[2], key[3])
+        for kind, keys in recorded.items()
+        for key in keys
+        if key[2] not in ("", "<none>")
+    }
+
+    @functools.cache
+    def subject_of(namespace: str, pod: str) -> Subject | None:
+        owner = parents.get(("Pod", namespace, pod))
+        top = owner and parents.get((owner[0], namespace, owner[1]))
+        if owner and not top and owner[0] in ("ReplicaSet", "Job"):
+            return owners.of_pod(namespace, pod, owner) or owners.of_pod(namespace, pod)
+        return owners.of_pod(namespace, pod, top or owner)
+
+    return subject_of
+
+
+class _Containers:
+    def __init__(self, asked: Queries, run: Callable[..., _Values]) -> None:
+        self.first, self.last = run(asked.first_seen), run(asked.last_seen)
+        self.percentiles = run(asked.cpu_percentile), run(asked.cpu_percentile, RECENT)
+        self.cpu_peak, self.cpu_mean = run(asked.cpu_peak), run(asked.cpu_mean)
+        self.memory_peak, self.memory_mean = run(asked.memory_peak), run(asked.memory_mean)
+        self.throttled, self.periods, self.killed_at = map(
+            run, (asked.throttled, asked.periods, asked.killed_at)
+        )
+        self.cpu_trends: dict[Key, dict[int, float]] = defaultdict(dict)
+        self.memory_trends: dict[Key, dict[int, float]] = defaultdict(dict)
+        # A pod that lived between two points of a subquery still had its peak.
+        self.first = dict.fromkeys(self.memory_peak, float("inf")) | dict(self.first)
+
+    def usage(self, keys: list[Key]) -> Usage:
+        spans = {key: (self.first[key], self.last[key] + STEP) for key in keys if key in self.last}
+        lives = {key: stop - start for key, (start, stop) in spans.items()}
+        settled = [key for key in lives if lives[key] >= _SETTLED_SECONDS] or keys
+
+        def most(values: _Values, among: Iterable[Key] = keys, unit: int = 1) -> float | None:
+            return max((values[key] * unit for key in among if key in values), default=None)
+
+        def mean(values: _Values, unit: int = 1) -> float | None:
+            known = [key for key in lives if key in values]
+            return (
+                unit * sum(values[k] * lives[k] for k in known) / sum(lives[k] for k in known)
+                if known
+                else None
+            )
+
+        def trend(points: Mapping[Key, Mapping[int, float]], unit: int = 1) -> list[float | None]:
+            places = (
+                [points[k][n] * unit for k in keys if n in points.get(k, ())]
+                for n in range(TREND_POINTS)
+            )
+            return [max(values, default=None) for values in places]
+
+        periods = sum(self.periods.get(key, 0) for key in keys)
+        percentiles = [most(values, settled, 1000) for values in self.percentiles]
+        return Usage(
+            hours=_union_seconds(spans.values()) / 3600,
+            cpu_percentile=max((value for value in percentiles if value is not None), default=None),
+            cpu_peak=most(self.cpu_peak, unit=1000),
+            cpu_mean=mean(self.cpu_mean, 1000),
+            memory_peak=most(self.memory_peak),
+            memory_mean=mean(self.memory_mean),
+            throttled=sum(self.throttled.get(key, 0) for key in keys) / periods
+            if periods
+            else None,
+            oom_killed_at=most(self.killed_at),
+            cpu_trend=trend(self.cpu_trends, 1000),
+            memory_trend=trend(self.memory_trends),
+        )
+
+
+def _union_seconds(spans: Iterable[tuple[float, float]]) -> float:
+    total, reach = 0.0, 0.0
+    for start, stop in sorted(spans):
+        total, reach = total + max(0, stop - max(start, reach)), max(reach, stop)
+    return total
+
+
+def _gpus(
+    sums: _Values, counts: _Values, subject_of: Callable[[str, str], Subject | None]
+) -> dict[str, GpuUse]:
+    pods: dict[str, list[Key]] = defaultdict(list)
+    for key in counts.keys() & sums.keys():
+        if subject := subject_of(*(key[2:] if key[3] else key[:2])):
+            pods[subject.reference].append(key)
+    return {
+        reference: GpuUse(
+            sum(sums[key] for key in keys) / sum(counts[key] for key in keys) / 100,
+            max(counts[key] for key in keys) * STEP / 3600,
+        )
+        for reference, keys in pods.items()
+    }

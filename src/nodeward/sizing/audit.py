@@ -1,0 +1,178 @@
+"""Runs the rules that the inputs allow."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from typing import Protocol
+
+from msgspec import Struct
+
+from nodeward.errors import did_you_mean
+from nodeward.kube.objects import Node, ResourceQuota
+from nodeward.kube.quantity import CPU, MEMORY
+from nodeward.kube.requests import qos_of
+from nodeward.sizing.rules import (
+    best_effort_stateful,
+    budget_blocks_drain,
+    cpu_throttled,
+    gpu_idle,
+    gpu_node_untainted,
+    heap_too_large,
+    memory_limit_too_tight,
+    memory_overcommitted,
+    never_fits,
+    no_requests,
+    oom_killed,
+    over_requested,
+    replicas_share_node,
+    rollout_blocked,
+)
+from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.subjects import ignored_by
+from nodeward.words import counted
+
+
+class Rule(Protocol):
+    @property
+    def NAME(self) -> str: ...  # noqa: N802 (a module's constant)
+    @property
+    def NEEDS(self) -> tuple[Input, ...]: ...  # noqa: N802
+    @property
+    def check(self) -> Callable[[Case], Iterable[Problem]]: ...
+
+
+_RULES: list[Rule] = [
+    no_requests,
+    best_effort_stateful,
+    over_requested,
+    memory_limit_too_tight,
+    cpu_throttled,
+    oom_killed,
+    heap_too_large,
+    rollout_blocked,
+    never_fits,
+    replicas_share_node,
+    budget_blocks_drain,
+    gpu_node_untainted,
+    memory_overcommitted,
+    gpu_idle,
+]
+RULES = {rule.NAME: rule for rule in _RULES}
+_EVERY_RULE = "all"
+
+
+class Finding(Struct, frozen=True):
+    rule: str
+    severity: Severity
+    object: str
+    container: str | None
+    message: str
+    fix: str
+    file: str | None
+    line: int | None
+
+
+class Workload(Struct, frozen=True):
+    object: str
+    qos: str
+    replicas: int
+
+
+class NotRun(Struct, frozen=True):
+    rule: str
+    needs: Input
+
+
+class Total(Struct, frozen=True):
+    """Over the containers whose use is known."""
+
+    requested: int
+    used: int
+
+
+class Audit(Struct, frozen=True):
+    findings: list[Finding]
+    workloads: list[Workload]
+    not_run: list[NotRun]
+    ignored: int
+    totals: dict[str, Total]
+    warnings: list[str]
+
+    def fails(self, threshold: Severity) -> bool:
+        return any(finding.severity.rank <= threshold.rank for finding in self.findings)
+
+
+def parse_rules(text: str) -> set[str]:
+    for name in (names := set(text.replace(",", " ").split())):
+        if name not in RULES:
+            raise ValueError(f"there is no rule {name}{did_you_mean(name, RULES)}")
+    return names
+
+
+def audit(
+    case: Case, ignore: Set[str], *, whole_cluster: bool, warnings: Sequence[str] = ()
+) -> Audit:
+    available = _available(case, whole_cluster)
+    exempt = {subject.reference: subject.ignored_rules for subject in case.subjects}
+    exempt |= {node.reference: ignored_by(node.metadata.annotations) for node in case.state.nodes}
+    places = {subject.reference: subject.place for subject in case.subjects}
+    findings, not_run, ignored = [], [], 0
+    for name, rule in RULES.items():
+        if name in ignore:
+            continue
+        if lacking := [need for need in rule.NEEDS if need not in available]:
+            not_run.append(NotRun(name, lacking[0]))
+            continue
+        for problem in rule.check(case):
+            if {name, _EVERY_RULE}.intersection(exempt.get(problem.object, ())):
+                ignored += 1
+            else:
+                findings.append(
+                    Finding(name, *problem, *(places.get(problem.object) or (None, None)))
+                )
+    findings.sort(key=lambda finding: finding.severity.rank)
+    return Audit(
+        findings,
+        [Workload(s.reference, qos_of(s.sample), s.replicas) for s in case.subjects],
+        not_run,
+        ignored,
+        _totals(case),
+        [*warnings, *case.cluster.warnings, *case.usage.warnings, *_doubts(case, exempt)],
+    )
+
+
+def _available(case: Case, whole_cluster: bool) -> set[Input]:
+    has_nodes, usages = bool(case.cluster.all(Node)), case.usage.containers.values()
+    inputs = {
+        Input.CLUSTER: has_nodes,
+        Input.ALL_WORKLOADS: has_nodes and whole_cluster,
+        Input.CLUSTER_OR_QUOTA: has_nodes or bool(case.cluster.all(ResourceQuota)),
+        Input.USAGE: bool(usages),
+        Input.THROTTLING: any(usage.throttled is not None for usage in usages),
+        Input.GPU_METRICS: bool(case.usage.gpus),
+    }
+    return {need for need, present in inputs.items() if present}
+
+
+def _totals(case: Case) -> dict[str, Total]:
+    totals = {}
+    for name in (CPU, MEMORY):
+        pairs = [
+            (
+                container.resources.requests.units().get(name, 0) * subject.replicas,
+                mean * subject.replicas,
+            )
+            for subject, container, usage in case.measured()
+            if (mean := usage.cpu_mean if name == CPU else usage.memory_mean) is not None
+        ]
+        if pairs:
+            totals[name] = Total(*(round(sum(column)) for column in zip(*pairs, strict=True)))
+    return totals
+
+
+def _doubts(case: Case, exempt: dict[str, list[str]]) -> Iterator[str]:
+    for reference, names in exempt.items():
+        for name in sorted({*names} - {*RULES, _EVERY_RULE}):
+            yield f"{reference} ignores {name}, which is no rule{did_you_mean(name, RULES)}"
+    if case.oom_kills:
+        known = {pod.metadata.uid for subject in case.subjects for pod in subject.pods}
+        if strays := sum(kill.count for kill in case.oom_kills if kill.pod_uid not in known):
+            yield f"{counted(strays, 'OOM kill')} in the logs matched no pod here; `nodeward scan` lists them"

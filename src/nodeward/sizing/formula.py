@@ -1,0 +1,103 @@
+"""From one container's usage to its requests and limits. The defaults come from a backtest."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nodeward.kube.quantity import CPU, MEMORY, approximately
+from nodeward.sizing.heaps import MIB, Heap
+from nodeward.sizing.usage import Usage
+
+THROTTLED = 0.25
+"""The share of periods above which a CPU limit is too low."""
+AFTER_A_KILL = 1.25
+_LEAST_CPU, _LEAST_REQUEST, _LEAST_LIMIT = 10, 32 * MIB, 128 * MIB
+
+
+class Formula(NamedTuple):
+    percentile: float = 90
+    cpu_headroom: float = 0.10
+    memory_headroom: float = 0.30
+
+    def cpu(self, used: float) -> int:
+        return max(_LEAST_CPU, math.ceil(round(used * (1 + self.cpu_headroom), 6)))
+
+    def memory_limit(self, peak: float) -> int:
+        return max(_LEAST_LIMIT, _whole_mib(peak * (1 + self.memory_headroom)))
+
+
+class Situation(NamedTuple):
+    """What, apart from usage, bears on one container's numbers."""
+
+    requests: Mapping[str, int]
+    limits: Mapping[str, int]
+    guaranteed: bool = False
+    heap: Heap | None = None
+    killed_at: float | None = None
+    maybe_killed: bool = False
+
+
+class Sizing(NamedTuple):
+    request: int
+    limit: int | None
+    notes: list[str]
+
+
+def _whole_mib(size: float) -> int:
+    return math.ceil(size / MIB) * MIB
+
+
+def size_cpu(usage: Usage, situation: Situation, formula: Formula) -> Sizing | None:
+    if usage.cpu_percentile is None:
+        return None
+    request, limit, notes = formula.cpu(usage.cpu_percentile), situation.limits.get(CPU), []
+    peak = max(request, formula.cpu(usage.cpu_peak or 0))
+    if limit and (usage.throttled or 0) > THROTTLED:
+        request, peak = max(request, situation.requests.get(CPU, 0)), max(peak, 2 * limit)
+        notes.append(
+            f"Throttled in {usage.throttled:.0%} of periods, so its use understates its need; measure again."
+        )
+    if situation.guaranteed:
+        return Sizing(peak, peak, [*notes, "It stays Guaranteed, so its CPU covers the peak."])
+    # A CPU limit saves nothing, so none is added or lowered.
+    return Sizing(request, limit and max(limit, peak), notes)
+
+
+def size_memory(usage: Usage, situation: Situation, formula: Formula) -> Sizing | None:
+    """Memory cannot be throttled, so the request covers the peak and the limit goes beyond."""
+    if (peak := usage.memory_peak) is None:
+        return None
+    request, limit, notes = max(_LEAST_REQUEST, _whole_mib(peak)), formula.memory_limit(peak), []
+    for floor, why in _floors(peak, situation):
+        if floor > limit:
+            limit, notes = _whole_mib(floor), [why]
+    heap, present = situation.heap, situation.limits.get(MEMORY, 0)
+    # It was cut short or will grow, so what was seen is less than what it needs.
+    unseen = [
+        situation.killed_at or 0,
+        (heap and heap.size) or 0,
+        min(present, situation.requests.get(MEMORY, 0)) * situation.maybe_killed,
+    ]
+    request = min(limit, max(request, *map(_whole_mib, unseen)))
+    return Sizing(limit if situation.guaranteed else request, limit, notes)
+
+
+def _floors(peak: float, situation: Situation) -> list[tuple[float, str]]:
+    floors: list[tuple[float, str]] = []
+    present = situation.limits.get(MEMORY, 0)
+    if killed := situation.killed_at:
+        floors.append(
+            (killed * AFTER_A_KILL, f"It was OOM-killed at {approximately(MEMORY, killed)}.")
+        )
+    if situation.maybe_killed:
+        floors.append(
+            (present, "It was killed, cause unknown, so its memory limit is not lowered.")
+        )
+    if (heap := situation.heap) and heap.size:
+        floors.append(
+            (heap.with_overhead(heap.size), f"The limit covers {heap.setting} and its overhead.")
+        )
+    elif heap and heap.share:
+        why = f"With {heap.setting} a lower limit shrinks the heap, which must still hold the peak."
+        floors.append((min(present or math.inf, peak / heap.share), why))
+    return floors

@@ -1,0 +1,156 @@
+"""Puts new numbers to admission and the scheduler, and measures the room that they free."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodeward.kube.pods import Container, Pod, PodStatus, Requirements
+from nodeward.kube.quantity import CPU, Resources, in_thousandths, resources_of
+from nodeward.kube.requests import demand_of
+from nodeward.scheduler import cycle, replacement
+from nodeward.scheduler.admission import Door, RejectedError
+from nodeward.scheduler.allocation import allocation
+from nodeward.scheduler.simulation import Disruption, Simulation
+from nodeward.scheduler.state import Resident, State
+from nodeward.sizing.subjects import Subject
+
+_MOST_TRIES = 200
+
+
+class Numbers(Struct, frozen=True):
+    requests: dict[str, int]
+    limits: dict[str, int]
+
+
+class Proof(Struct, frozen=True):
+    fits: bool
+    nodes_freed: int
+    """How many more nodes could be drained for good. A lower bound."""
+    stranded_gpus_freed: int
+
+
+_Changes = Mapping[Subject, Mapping[str, Numbers]]
+
+
+def prove(changes: _Changes, state: State) -> tuple[Proof | None, dict[Subject, str]]:
+    """No proof without nodes. Also, for each workload that has one, its problem."""
+    door, problems = Door(state.cluster), {}
+    for subject, numbers in changes.items():
+        if refusal := _refusal(subject, numbers, door):
+            problems[subject] = f"The API server would reject its pods: {refusal}"
+    if not state.nodes:
+        return None, problems
+    spare, stranded = _spare_nodes(state), _stranded(state)
+    with state.trial():
+        problems |= _resize({s: n for s, n in changes.items() if s not in problems}, state)
+        return Proof(
+            not problems, _spare_nodes(state) - spare, stranded - _stranded(state)
+        ), problems
+
+
+def _resized(pod: Pod, numbers: Mapping[str, Numbers]) -> Pod:
+    def merged(old: Resources, new: Mapping[str, int]) -> Resources:
+        return resources_of(
+            {**old, **{name: in_thousandths(name, units) for name, units in new.items()}}
+        )
+
+    def resize(container: Container) -> Container:
+        if (new := numbers.get(container.name)) is None:
+            return container
+        old = container.resources
+        return replace(
+            container,
+            resources=Requirements(
+                merged(old.requests, new.requests), merged(old.limits, new.limits)
+            ),
+        )
+
+    inits, apps = (
+        tuple(map(resize, group)) for group in (pod.spec.init_containers, pod.spec.containers)
+    )
+    status = PodStatus(pod.status.phase, pod.status.conditions, pod.status.start_time)
+    return replace(
+        pod, spec=replace(pod.spec, init_containers=inits, containers=apps), status=status
+    )
+
+
+def _refusal(subject: Subject, numbers: Mapping[str, Numbers], door: Door) -> str | None:
+    """Only what the new numbers cause: the dump may lack a class that the pods name."""
+    old = replace(
+        subject.sample,
+        spec=replace(
+            subject.sample.spec, priority_class_name="", priority=None, preemption_policy=""
+        ),
+    )
+    try:
+        door.checked(old)
+    except RejectedError:
+        return None
+    try:
+        new = door.checked(_resized(old, numbers))
+        for pod in subject.running:
+            door.quotas.count(pod, -1)
+        for _ in subject.running or range(subject.replicas):
+            door.quotas.charge(
+                replace(
+                    new,
+                    spec=replace(
+                        new.spec, priority_class_name=subject.sample.spec.priority_class_name
+                    ),
+                )
+            )
+    except RejectedError as error:
+        return str(error)
+    return None
+
+
+def _resize(changes: _Changes, state: State) -> dict[Subject, str]:
+    """Each pod stays where it is if there is room, and is otherwise scheduled."""
+    pods: list[tuple[Subject, Pod, int | None]] = []
+    for subject, numbers in changes.items():
+        for resident in filter(None, map(state.resident_of, subject.running)):
+            state.remove(resident)
+            pods.append((subject, _resized(resident.pod, numbers), resident.node))
+        if not subject.pods and not subject.sample.belongs_to_node:
+            pods += [(subject, _resized(subject.sample, numbers), None)] * subject.replicas
+    displaced = []
+    for subject, pod, node in sorted(pods, key=lambda entry: not entry[1].belongs_to_node):
+        demand = demand_of(pod)
+        if node is not None and all(
+            state.requested[name][node] + units <= state.allocatable[name][node] or "/" in name
+            for name, units in demand.units.items()
+        ):
+            state.add(Resident(pod, node, demand))
+        else:
+            displaced.append((subject, pod))
+    problems = {}
+    for subject, pod in displaced:
+        if pod.belongs_to_node:
+            problems[subject] = f"Its pod would no longer fit on {pod.spec.node_name}."
+            continue
+        decision = cycle.by_default_rules(
+            cycle.prepare(replacement.replacement_of(pod), state), may_preempt=False
+        )
+        if not cycle.carry_out(decision):
+            problems[subject] = f"A pod would be Pending: {decision.message}"
+    return problems
+
+
+def _stranded(state: State) -> int:
+    return sum(sum(node.stranded.values()) for node in allocation(state).nodes)
+
+
+def _spare_nodes(state: State) -> int:
+    """Drains the emptiest nodes for as long as that harms nothing."""
+    load, spare = state.requested[CPU] / state.allocatable[CPU].clip(1), 0
+    with state.trial():
+        simulation = Simulation(state)
+        for node in load.argsort(kind="stable")[: min(_MOST_TRIES, len(load) - 1)].tolist():
+            with state.trial() as trial:
+                disruption = Disruption(simulation)
+                disruption.drain(node)
+                if not disruption.finish().harmful:
+                    trial.keep()
+                    spare += 1
+    return spare

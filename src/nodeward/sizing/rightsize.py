@@ -1,0 +1,136 @@
+"""Recommends requests and limits for each container."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodeward.kube.pods import Container
+from nodeward.kube.quantity import CPU, MEMORY
+from nodeward.kube.requests import qos_of
+from nodeward.scheduler.state import State
+from nodeward.sizing import proof
+from nodeward.sizing.formula import Formula, Situation, size_cpu, size_memory
+from nodeward.sizing.heaps import heap_of
+from nodeward.sizing.kills import kills_of
+from nodeward.sizing.proof import Numbers, Proof
+from nodeward.sizing.subjects import Subject
+from nodeward.sizing.usage import CONFIDENT_HOURS, ENOUGH_HOURS, FleetUsage, Usage
+
+_WORDS = {CPU: "CPU", MEMORY: "memory"}
+
+
+class Evidence(Struct, frozen=True):
+    confidence: str
+    """`high`, `low` with under a week of history, or `none`."""
+    percentile: float
+    cpu_headroom: float
+    memory_headroom: float
+    usage: Usage | None
+    notes: list[str]
+
+
+class Advice(Struct, frozen=True):
+    object: str
+    container: str
+    sidecar: bool
+    replicas: int
+    current: Numbers
+    recommended: Numbers | None
+    """None without enough history. A resource that is left alone has its current numbers."""
+    evidence: Evidence
+    problem: str | None = None
+    """Why the cluster would refuse the workload's new numbers, or have no room for them."""
+
+
+class Rightsizing(Struct, frozen=True):
+    containers: list[Advice]
+    proof: Proof | None
+    warnings: list[str]
+
+
+def rightsize(
+    subjects: Sequence[Subject], state: State, usage: FleetUsage, formula: Formula
+) -> Rightsizing:
+    advice = {subject: list(_advise(subject, usage.containers, formula)) for subject in subjects}
+    changes = {
+        subject: changed
+        for subject, own in advice.items()
+        if (
+            changed := {
+                a.container: a.recommended
+                for a in own
+                if a.recommended and a.recommended != a.current
+            }
+        )
+    }
+    proved, problems = proof.prove(changes, state)
+    containers = [
+        replace(a, problem=problems.get(subject)) for subject, own in advice.items() for a in own
+    ]
+    return Rightsizing(containers, proved, [*state.cluster.warnings, *usage.warnings])
+
+
+def _advise(
+    subject: Subject, usages: Mapping[tuple[str, str], Usage], formula: Formula
+) -> Iterator[Advice]:
+    for container in subject.containers:
+        usage = usages.get((subject.reference, container.name))
+        current = Numbers(
+            *(
+                {k: n for k, n in side.units().items() if k in _WORDS}
+                for side in (container.resources.requests, container.resources.limits)
+            )
+        )
+        recommended, confidence = None, "none"
+        if usage is None:
+            notes = ["No usage was found for it."]
+        elif not usage.is_enough:
+            notes = [
+                f"{usage.hours:.1f} h of history is too little; {ENOUGH_HOURS} h earn a number."
+            ]
+        elif subject.sample.spec.resources:
+            notes = ["Its pod has pod-level resources, which nodeward does not size."]
+        else:
+            recommended, notes = _numbers(subject, container, current, usage, formula)
+            confidence = "high" if round(usage.hours) >= CONFIDENT_HOURS else "low"
+        evidence = Evidence(confidence, *formula, usage, notes)
+        yield Advice(
+            subject.reference,
+            container.name,
+            container.is_sidecar,
+            subject.replicas,
+            current,
+            recommended,
+            evidence,
+        )
+
+
+def _numbers(
+    subject: Subject, container: Container, current: Numbers, usage: Usage, formula: Formula
+) -> tuple[Numbers, list[str]]:
+    kills = [kill for kill in kills_of(subject) if kill.container == container.name]
+    situation = Situation(
+        current.requests,
+        current.limits,
+        guaranteed=qos_of(subject.sample) == "Guaranteed",
+        heap=heap_of(container),
+        killed_at=max(
+            [usage.oom_killed_at or 0, *(kill.limit or 0 for kill in kills if kill.certain)]
+        )
+        or None,
+        maybe_killed=any(not kill.certain for kill in kills),
+    )
+    numbers, notes = Numbers(dict(current.requests), dict(current.limits)), []
+    for name, size in [(CPU, size_cpu), (MEMORY, size_memory)]:
+        if (scaler := subject.autoscaler) and scaler.scales_on(name, container.name):
+            notes.append(
+                f"Its {_WORDS[name]} is left alone, because {scaler.reference} scales on it."
+            )
+        elif sizing := size(usage, situation, formula):
+            numbers.requests[name] = sizing.request
+            numbers.limits.update({name: sizing.limit} if sizing.limit else {})
+            notes += sizing.notes
+        else:
+            notes.append(f"Its {_WORDS[name]} use is unknown, so that is left alone.")
+    return numbers, notes

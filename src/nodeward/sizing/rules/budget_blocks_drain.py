@@ -1,0 +1,61 @@
+"""A disruption budget never allows an eviction, or two select one pod."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from nodeward.kube.objects import BudgetSpec, PodDisruptionBudget, scaled
+from nodeward.scheduler.budgets import Budgets
+from nodeward.sizing.rules.rule import Case, Problem, Severity
+from nodeward.sizing.subjects import Subject
+from nodeward.words import counted, some_of
+
+NAME, NEEDS = "budget-blocks-drain", ()
+_EFFECT = "so every drain of their nodes hangs"
+
+
+def check(case: Case) -> Iterator[Problem]:
+    covered: dict[str, list[Subject]] = defaultdict(list)
+    for subject in case.subjects:
+        if not subject.replicas or subject.sample.belongs_to_node:
+            continue
+        pod = next(iter(subject.running), subject.sample)
+        budgets = sorted(budget.reference for budget in case.state.index(Budgets).covering(pod))
+        for reference in budgets:
+            covered[reference].append(subject)
+        if len(budgets) > 1:
+            message = f"{some_of(budgets)} select its pods. The API server evicts no pod with two budgets, {_EFFECT}."
+            yield Problem(
+                Severity.ERROR, subject.reference, None, message, "Keep one budget for these pods."
+            )
+    for reference, subjects in covered.items():
+        spec = case.cluster.all(PodDisruptionBudget)[reference.partition("/")[2]].spec
+        if found := _never_allows(spec, subjects):
+            for subject in subjects:
+                yield Problem(
+                    Severity.ERROR,
+                    subject.reference,
+                    None,
+                    f"{reference} {found[0]}, {_EFFECT}.",
+                    found[1],
+                )
+
+
+def _never_allows(spec: BudgetSpec, subjects: list[Subject]) -> tuple[str, str] | None:
+    count, least, most = (
+        sum(subject.replicas for subject in subjects),
+        spec.min_available,
+        spec.max_unavailable,
+    )
+    if not isinstance(least, int) and any(
+        subject.kind in ("Job", "CronJob") for subject in subjects
+    ):
+        return (
+            "needs a replica count, which a Job does not have; it allows nothing",
+            "Use a whole number in minAvailable.",
+        )
+    if most is not None and scaled(most, count, round_up=True) == 0:
+        return f"has maxUnavailable: {most}", "Set maxUnavailable: 1."
+    if least is not None and scaled(least, count, round_up=True) >= count:
+        why = f"has minAvailable: {least}, which is all of {counted(count, 'replica')}"
+        return why, "Add a replica, or use maxUnavailable: 1 in its place."
+    return None

@@ -1,0 +1,38 @@
+"""A runtime's heap leaves too little of the memory limit for the rest of the process."""
+
+from collections.abc import Iterator
+
+from nodeward.kube.quantity import MEMORY
+from nodeward.sizing.heaps import heap_of
+from nodeward.sizing.rules.rule import Case, Problem, Severity, size
+
+NAME, NEEDS = "heap-too-large", ()
+_HOPELESS = 0.95
+
+
+def check(case: Case) -> Iterator[Problem]:
+    for subject, container in case.containers():
+        whole = subject.sample.spec.resources
+        limits = {**(whole.limits.units() if whole else {}), **container.resources.limits.units()}
+        if not (limit := limits.get(MEMORY)) or not (heap := heap_of(container)):
+            continue
+        taken = heap.within(limit)
+        # Whatever else is small about a small container, half of it is no oversized heap.
+        if (needed := heap.with_overhead(taken)) <= limit or taken <= limit / 2:
+            continue
+        left = f"leaves {size(limit - taken)} of" if taken < limit else "is not below"
+        # GOMEMLIMIT is soft and covers nearly all of the process, so only going over is fatal.
+        fatal = taken > limit if heap.runtime == "Go" else taken >= _HOPELESS * limit
+        smaller = f"Set the heap to about {size(limit * (0.9 if heap.runtime == 'Go' else 0.7))}"
+        yield Problem(
+            Severity.ERROR if fatal and heap.certain else Severity.WARNING,
+            subject.reference,
+            container.name,
+            f"{heap.setting} lets the heap grow to {size(taken)}, which {left} the limit of {size(limit)}. The "
+            f"process needs about {size(needed - taken)} more, so it is OOM-killed before the heap is full."
+            + " That holds if the image's start script passes the option on."
+            * (not heap.certain),
+            f"{smaller}, or raise the limit to {size(needed)}."
+            if heap.size
+            else "Lower the percentage to 70.",
+        )

@@ -1,0 +1,76 @@
+"""No node could take the pod, even when empty."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from nodeward.kube.pods import Toleration
+from nodeward.scheduler import cycle
+from nodeward.scheduler.arrays import union
+from nodeward.scheduler.obstacles import amount
+from nodeward.scheduler.rules import node_affinity, taint_toleration
+from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+
+NAME, NEEDS = "never-fits", (Input.CLUSTER,)
+_PASSING = tuple(
+    Toleration(f"node.kubernetes.io/{name}", "Exists")
+    for name in (
+        "unschedulable",
+        "not-ready",
+        "unreachable",
+        "memory-pressure",
+        "disk-pressure",
+        "pid-pressure",
+    )
+)
+
+
+def check(case: Case) -> Iterator[Problem]:
+    state = case.state
+    for subject in case.subjects:
+        pod = subject.sample
+        if (
+            not subject.replicas
+            or pod.belongs_to_node
+            or (subject.kind == "Pod" and pod.spec.node_name)
+        ):
+            continue
+        incoming = cycle.prepare(
+            replace(pod, spec=replace(pod.spec, tolerations=pod.spec.tolerations + _PASSING)), state
+        )
+        mismatched, tainted = (
+            node_affinity.mismatched(incoming),
+            taint_toleration.untolerated(incoming).blocked,
+        )
+        usable = ~tainted if mismatched is None else ~tainted & ~mismatched
+        needs = incoming.demand.units
+        small = {name: state.allocatable[name] < units for name, units in needs.items()}
+        if (usable & ~union([~usable, *small.values()])).any():
+            continue
+        if mismatched is not None and mismatched.all():
+            why, fix = "no node matches its node selector and affinity", "Correct the labels"
+        elif not usable.any():
+            why, fix = (
+                "every node that it selects has a taint that it does not tolerate",
+                "Add the toleration",
+            )
+        elif over := [name for name in needs if small[name][usable].all()]:
+            most = (amount(name, state.allocatable[name][usable].max()) for name in over)
+            wanted = " and ".join(amount(name, needs[name]) for name in over)
+            why = (
+                f"it needs {wanted}, and the most on a node that it may use is {' and '.join(most)}"
+            )
+            fix = "Lower the request, or add a larger node"
+        else:
+            why, fix = (
+                f"no one node has {' and '.join(amount(*need) for need in needs.items())}",
+                "Lower a request",
+            )
+        message = f"A new pod stays Pending however empty the cluster is: {why}."
+        yield Problem(
+            Severity.ERROR,
+            subject.reference,
+            None,
+            message,
+            f"{fix}; `nodeward fit` lists proved fixes.",
+        )

@@ -1,0 +1,103 @@
+"""A rolling update stalls, because its next pod fits nowhere or exceeds a quota."""
+
+from collections.abc import Iterator
+
+from nodeward.kube.objects import scaled
+from nodeward.kube.pods import Pod
+from nodeward.kube.requests import demand_of
+from nodeward.kube.workloads import Deployment
+from nodeward.scheduler import cycle, replicas
+from nodeward.scheduler.admission import Door, RejectedError
+from nodeward.scheduler.state import Resident, State
+from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.subjects import Subject
+
+NAME, NEEDS = "rollout-blocked", (Input.CLUSTER_OR_QUOTA,)
+
+
+def check(case: Case) -> Iterator[Problem]:
+    door = Door(case.cluster)
+    for subject in case.subjects:
+        deployment, count = subject.maker, subject.replicas
+        if (
+            not isinstance(deployment, Deployment)
+            or deployment.spec.strategy.type == "Recreate"
+            or not count
+        ):
+            continue
+        update = deployment.spec.strategy.rolling_update
+        surge = scaled(update.max_surge, count, round_up=True)
+        unavailable = scaled(update.max_unavailable, count, round_up=False) or int(not surge)
+        with case.state.trial():
+            cause = _Rollout(subject, deployment, case.state, door).stall(unavailable)
+        if cause:
+            yield Problem(
+                Severity.ERROR,
+                subject.reference,
+                None,
+                f"A rolling update stalls: of {count} replicas {unavailable} may be down, and the next new pod {cause}",
+                "Make room for the new pods."
+                if unavailable
+                else "Set maxUnavailable: 1 and maxSurge: 0, or keep room for one more pod.",
+            )
+
+
+class _Rollout:
+    def __init__(self, subject: Subject, deployment: Deployment, state: State, door: Door) -> None:
+        self._subject, self._deployment, self._state, self._door = subject, deployment, state, door
+        self._counted: list[tuple[Pod, int]] = []
+
+    def stall(self, unavailable: int) -> str | None:
+        """Why it stops short. A larger surge is faster, but gets no further than a surge of one."""
+        running, wanted = self._subject.running, demand_of(self._subject.sample)
+        alike = all(demand_of(pod).units == wanted.units for pod in running)
+        if unavailable and alike:
+            return None  # each new pod can take the very place of an old one
+        try:
+            return self._run(self._old_pods(), unavailable, alike)
+        finally:
+            for pod, sign in self._counted:
+                self._door.quotas.count(pod, -sign)
+
+    def _run(
+        self, old: list[tuple[Pod, Resident | None]], unavailable: int, alike: bool
+    ) -> str | None:
+        count, new = self._subject.replicas, 0
+        if len(old) < count:
+            return None  # it does not run in full as it is, which is not the rollout's doing
+        while new < (min(count, 2) if alike else count):  # with like pods, the steps repeat
+            while old and len(old) + new > count - unavailable:
+                pod, resident = old.pop()
+                self._door.quotas.count(pod, -1)
+                self._counted.append((pod, -1))
+                if resident:
+                    self._state.remove(resident)
+            started = self._start(f"new-{new}", "next")
+            if isinstance(started, str):
+                return started
+            new += 1
+        return None
+
+    def _old_pods(self) -> list[tuple[Pod, Resident | None]]:
+        """Those that run, or for a new Deployment, those that its first rollout would start."""
+        state, running = self._state, self._subject.running
+        if running:
+            return [(pod, state.resident_of(pod)) for pod in running]
+        started = (self._start(str(number), "new") for number in range(self._subject.replicas))
+        return [entry for entry in started if not isinstance(entry, str)]
+
+    def _start(self, suffix: str, revision: str) -> tuple[Pod, Resident | None] | str:
+        try:
+            pod = self._door.admit(replicas.replica_of(self._deployment, suffix, revision))
+        except RejectedError as error:
+            return (
+                f"is rejected: {error}." if "quota" in str(error) else (self._subject.sample, None)
+            )
+        self._counted.append((pod, 1))
+        if not self._state.nodes:
+            return pod, None
+        decision = cycle.decide(cycle.prepare(pod, self._state))
+        # A claim that the dump lacks says nothing about the rollout.
+        if decision.outcome is cycle.Outcome.PENDING and decision.filtering:
+            return f"stays Pending: {cycle.brief(decision.message or '')}"
+        return pod, cycle.carry_out(decision)

@@ -1,0 +1,174 @@
+"""Workloads, each with what its pods are like and the pods that it has."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from nodeward.kube.cluster import KINDS, Cluster
+from nodeward.kube.meta import IGNORE, Object
+from nodeward.kube.pods import Container, Pod
+from nodeward.kube.workloads import HorizontalPodAutoscaler, Workload
+from nodeward.scheduler import replicas
+from nodeward.scheduler.admission import Door
+
+Place = tuple[str, int | None]
+
+_SUFFIXES = {
+    "Deployment": r"(?:[a-z0-9]{5,10}|[a-z]*\d[a-z0-9]*)-[a-z0-9]{5}",
+    "StatefulSet": r"\d+",
+    "CronJob": r"\d+-(?:\d+-)?[a-z0-9]{5}",
+    "Job": r"(?:\d+-)?[a-z0-9]{5}",
+}
+"""What each kind adds to its own name in the names of its pods. The others add five letters."""
+
+
+class Subject(Struct, frozen=True, eq=False):
+    __hash__ = object.__hash__
+
+    reference: str
+    sample: Pod
+    """A pod as it would be created now, with its defaults."""
+    maker: Workload | None
+    pods: list[Pod]
+    """Those in the cluster, finished ones too."""
+    replicas: int
+    autoscaler: HorizontalPodAutoscaler | None
+    place: Place | None
+
+    @property
+    def kind(self) -> str:
+        return self.reference.partition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.reference.rpartition("/")[2]
+
+    @property
+    def running(self) -> list[Pod]:
+        return [p for p in self.pods if p.spec.node_name and not p.finished and not p.terminating]
+
+    @property
+    def containers(self) -> list[Container]:
+        """Those that run for as long as the pod does."""
+        spec = self.sample.spec
+        return [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]
+
+    @property
+    def ignored_rules(self) -> list[str]:
+        holders = [self.sample, *([self.maker, self.maker.template] if self.maker else [])]
+        return [rule for holder in holders for rule in ignored_by(holder.metadata.annotations)]
+
+
+def ignored_by(annotations: Mapping[str, str]) -> list[str]:
+    return annotations.get(IGNORE, "").replace(",", " ").split()
+
+
+def _top_owner(item: Object, cluster: Cluster) -> str:
+    """The reference of the Deployment or CronJob, and not that of its ReplicaSet or Job."""
+    for _ in range(3):
+        owner = item.controller
+        if (
+            owner is None
+            or owner.kind == "Node"
+            or (not isinstance(item, Pod) and owner.kind not in KINDS)
+        ):
+            break
+        if (found := cluster.owner_of(item)) is None:
+            suffix = f"-{item.labels.get('pod-template-hash')}"
+            if owner.kind == "ReplicaSet" and owner.name.endswith(suffix):
+                return f"Deployment/{item.namespace}/{owner.name.removesuffix(suffix)}"
+            return f"{owner.kind}/{item.namespace}/{owner.name}"
+        item = found
+    return item.reference
+
+
+def subjects_of(
+    cluster: Cluster, manifests: Sequence[Object] | None, places: Mapping[str, Place]
+) -> list[Subject]:
+    """Those of the manifests, or without any, all of the cluster's. It holds the manifests too."""
+    pods: dict[str, list[Pod]] = defaultdict(list)
+    tops: dict[object, str] = {}
+    for pod in cluster.all(Pod).values():
+        owners = pod.metadata.owner_references
+        family = (
+            (pod.metadata.namespace, owners)
+            if owners and owners[0].kind != "Node" and owners[0].controller
+            else pod.key
+        )
+        if family not in tops:
+            tops[family] = _top_owner(pod, cluster)
+        pods[tops[family]].append(pod)
+    items = (
+        (item for item in cluster if not isinstance(item, Pod)) if manifests is None else manifests
+    )
+    given = {
+        item.reference: item
+        for item in items
+        if isinstance(item, Pod | Workload)
+        and (manifests is not None or _top_owner(item, cluster) == item.reference)
+    }
+    scalers = {scaler.target: scaler for scaler in cluster.all(HorizontalPodAutoscaler).values()}
+    door, subjects = Door(cluster), []
+    for reference in sorted({*given, *(pods if manifests is None else ())}):
+        item, own, scaler = given.get(reference), pods.get(reference, []), scalers.get(reference)
+        alive = [pod for pod in own if not pod.finished]
+        maker = item if isinstance(item, Workload) else None
+        if maker and maker.template.spec.containers:
+            sample = door.defaulted(replicas.replica_of(maker, "0"))
+        elif isinstance(item, Pod):
+            sample = door.defaulted(item)
+        elif own:  # they have been through admission already
+            sample = max(alive or own, key=lambda pod: pod.metadata.creation_timestamp or "")
+        else:
+            continue
+        count = (
+            maker.replicas
+            if maker and maker.kind != "DaemonSet"
+            else len(alive) or int(item is not None)
+        )
+        if scaler and manifests is not None:  # a manifest with an autoscaler leaves replicas out
+            count = max(count, scaler.spec.min_replicas)
+        subjects.append(
+            Subject(reference, sample, maker, own, count, scaler, places.get(reference))
+        )
+    return subjects
+
+
+class Owners:
+    """Finds the subject of a pod that may be long gone."""
+
+    def __init__(self, subjects: Iterable[Subject]) -> None:
+        self.by_name: dict[tuple[str, str], list[Subject]] = defaultdict(list)
+        self._by_pod: dict[str, Subject] = {}
+        for subject in subjects:
+            self.by_name[subject.sample.namespace, subject.name].append(subject)
+            self._by_pod |= dict.fromkeys((pod.key for pod in subject.pods), subject)
+
+    def of_pod(
+        self, namespace: str, pod: str, recorded: tuple[str, str] | None = None
+    ) -> Subject | None:
+        """`recorded` is its owner's kind and name, where something has kept that."""
+        if known := self._by_pod.get(f"{namespace}/{pod}"):
+            return known
+        if recorded:
+            return next(
+                (
+                    s
+                    for s in self.by_name.get((namespace, recorded[1]), ())
+                    if s.kind == recorded[0]
+                ),
+                None,
+            )
+        return next(self._by_pattern(namespace, pod), None)
+
+    def _by_pattern(self, namespace: str, pod: str) -> Iterator[Subject]:
+        words = pod.split("-")
+        for cut in range(len(words), 0, -1):
+            for subject in self.by_name.get((namespace, "-".join(words[:cut])), ()):
+                pattern = (
+                    "" if subject.kind == "Pod" else _SUFFIXES.get(subject.kind, "[a-z0-9]{5}")
+                )
+                if re.fullmatch(pattern, "-".join(words[cut:])):
+                    yield subject

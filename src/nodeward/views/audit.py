@@ -1,0 +1,68 @@
+"""`nodeward audit`"""
+
+from collections import Counter, defaultdict
+
+from nodeward.scheduler.obstacles import amount
+from nodeward.sizing.audit import Audit, Finding
+from nodeward.sizing.rules.rule import Severity
+from nodeward.views import data
+from nodeward.views.page import Page, Span, Style
+from nodeward.words import counted, some_of
+
+_STYLES = {Severity.ERROR: Style.BAD, Severity.WARNING: Style.WAIT, Severity.INFO: Style.DIM}
+
+
+def show(page: Page, audit: Audit) -> None:
+    tally = Counter(finding.severity for finding in audit.findings)
+    found = some_of(
+        [
+            counted(count, "note" if level is Severity.INFO else level)
+            for level, count in tally.items()
+        ]
+    )
+    ignored = f" {audit.ignored:,} more ignored by annotation." * bool(audit.ignored)
+    page.say(
+        f"{found or 'No findings'} in {counted(len(audit.workloads), 'workload')}.{ignored}",
+        Style.BOLD,
+    )
+    for name, total in audit.totals.items():
+        page.say(
+            f"Of {amount(name, total.requested)} requested, {amount(name, total.used)} is used on average."
+        )
+    # Findings that say the same are said once.
+    groups: dict[tuple[Severity, str], dict[tuple[str, str], list[Finding]]] = defaultdict(dict)
+    for finding in audit.findings:
+        groups[finding.severity, finding.rule].setdefault(
+            (finding.message, finding.fix), []
+        ).append(finding)
+    for (severity, rule), sayings in groups.items():
+        page.heading(rule, Span(severity, _STYLES[severity]))
+        for number, ((message, fix), findings) in enumerate(list(sayings.items())[: page.limit(8)]):
+            if number:
+                page.gap()
+            page.table(
+                [[_subject(f), Span(_place(f), Style.DIM)] for f in findings[: page.limit(10)]],
+                indent=2,
+            )
+            page.rest(len(findings), page.limit(10), indent=2)
+            page.say(message, indent=4)
+            page.say(fix, indent=4, label="Fix: ")
+        page.rest(len(sayings), page.limit(8), indent=2)
+    page.gap()
+    waiting = defaultdict(list)
+    for entry in audit.not_run:
+        waiting[entry.needs].append(entry.rule)
+    for needs, rules in waiting.items():
+        page.say(f"Not run, for lack of {needs}: {', '.join(rules)}.", Style.DIM)
+
+
+def _subject(finding: Finding) -> str:
+    return finding.object + f", container {finding.container}" * bool(finding.container)
+
+
+def _place(finding: Finding) -> str:
+    return ":".join(str(part) for part in (finding.file, finding.line) if part)
+
+
+def as_csv(audit: Audit) -> str:
+    return data.fields_as_csv(Finding.__struct_fields__, audit.findings)

@@ -1,0 +1,135 @@
+"""`nodeward rightsize`"""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from nodeward import times
+from nodeward.kube.quantity import CPU, MEMORY, approximately
+from nodeward.scheduler.obstacles import amount
+from nodeward.sizing.rightsize import Advice, Rightsizing
+from nodeward.sizing.usage import Usage
+from nodeward.views import data
+from nodeward.views.page import Cell, Page, Span, Style
+from nodeward.words import counted
+
+_LEVELS = "▁▂▃▄▅▆▇█"
+_SIDES = ("requests", "limits")
+_BYTES_PER_MILLICORE = 4 << 20
+"""To rank changes of CPU and memory together: a usual node has 4 GiB to a core."""
+
+
+def show(page: Page, result: Rightsizing) -> None:
+    sized = [advice for advice in result.containers if advice.recommended]
+    _show_answer(page, result, sized)
+    sized.sort(key=lambda a: -abs(_change(a, CPU)) - abs(_change(a, MEMORY)) / _BYTES_PER_MILLICORE)
+    for advice in sized[: page.limit(25)]:
+        _show_advice(page, advice)
+    page.gap()
+    page.rest(len(sized), page.limit(25))
+    if others := [advice for advice in result.containers if not advice.recommended]:
+        page.gap()
+        page.say("No recommendation:")
+        page.table(
+            [[a.object, a.container, a.evidence.notes[0]] for a in others[: page.limit(10)]],
+            indent=2,
+        )
+        page.rest(len(others), page.limit(10), indent=2)
+    if sized:
+        page.gap()
+        page.say("-o patch writes these as patches.", Style.DIM)
+
+
+def _change(advice: Advice, name: str) -> int:
+    new = advice.recommended or advice.current
+    return (new.requests.get(name, 0) - advice.current.requests.get(name, 0)) * advice.replicas
+
+
+def _show_answer(page: Page, result: Rightsizing, sized: list[Advice]) -> None:
+    answer = f"New numbers for {len(sized):,} of {counted(len(result.containers), 'container')}."
+    changes = {name: sum(_change(advice, name) for advice in sized) for name in (CPU, MEMORY)}
+    moves = [
+        f"{'rise' if n > 0 else 'fall'} by {amount(name, abs(n))}"
+        for name, n in changes.items()
+        if n
+    ]
+    page.say(answer + f" In all, requests {' and '.join(moves)}." * bool(moves), Style.BOLD)
+    if (proof := result.proof) and sized:
+        failing = len({advice.object for advice in sized if advice.problem})
+        fit = (
+            "They all fit."
+            if proof.fits
+            else f"Those of {counted(failing, 'workload')} would not fit."
+        )
+        gains = [(proof.nodes_freed, "node"), (proof.stranded_gpus_freed, "stranded GPU")]
+        freed = " and ".join(counted(count, noun) for count, noun in gains if count > 0)
+        page.say(fit + f" They free {freed}." * bool(freed))
+
+
+def sparkline(values: Sequence[float | None]) -> str:
+    """From zero to the highest value, with a gap where there is none."""
+    top = max((value or 0 for value in values), default=0) or 1
+    return "".join(
+        " " if v is None else _LEVELS[round(v / top * (len(_LEVELS) - 1))] for v in values
+    )
+
+
+def _show_advice(page: Page, advice: Advice) -> None:
+    evidence, usage = advice.evidence, advice.evidence.usage or Usage(hours=0)
+    history = times.describe_duration(timedelta(hours=usage.hours))
+    low = evidence.confidence == "low"
+    page.heading(
+        advice.object,
+        Span(advice.container),
+        Span(f"{history}, low confidence" if low else history, Style.WAIT if low else Style.DIM),
+    )
+    usual, peak = (_figure(CPU, value) for value in (usage.cpu_percentile, usage.cpu_peak))
+    cpu = f"p{evidence.percentile:g} {usual} + {evidence.cpu_headroom:.0%}, peak {peak}"
+    memory = f"peak {_figure(MEMORY, usage.memory_peak)} + {evidence.memory_headroom:.0%}"
+    rows: list[list[Cell]] = [
+        [
+            name,
+            *(_arrow(advice, side, name) for side in _SIDES),
+            sparkline(trend),
+            Span(why, Style.DIM),
+        ]
+        for name, trend, why in [(CPU, usage.cpu_trend, cpu), (MEMORY, usage.memory_trend, memory)]
+    ]
+    page.table(rows, indent=2)
+    for note in evidence.notes:
+        page.say(note, indent=2)
+    if advice.problem:
+        page.say(advice.problem, Style.BAD, indent=2)
+
+
+def _figure(name: str, units: float | None, absent: str = "unknown") -> str:
+    return absent if units is None else approximately(name, units)
+
+
+def _arrow(advice: Advice, side: str, name: str) -> str:
+    old, new = (
+        _figure(name, getattr(n, side).get(name), "none")
+        for n in (advice.current, advice.recommended)
+    )
+    return f"{side[:-1]} {old}" + f" → {new}" * (new != old)
+
+
+def as_csv(result: Rightsizing) -> str:
+    columns = [
+        (when, side, name)
+        for when in ("current", "recommended")
+        for side in _SIDES
+        for name in (CPU, MEMORY)
+    ]
+    rows = (
+        [
+            a.object,
+            a.container,
+            *(getattr(getattr(a, when), side, {}).get(name) for when, side, name in columns),
+            a.evidence.confidence,
+            a.evidence.notes,
+        ]
+        for a in result.containers
+    )
+    return data.as_csv(
+        ["object", "container", *map("_".join, columns), "confidence", "notes"], rows
+    )
