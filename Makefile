@@ -7,7 +7,7 @@ READY := $(VENV)/.ready
 KUBERNETES := 1.34.3
 export K8S_BIN ?= $(CURDIR)/.tools/kubernetes-$(KUBERNETES)/bin
 
-.PHONY: demo test lint format e2e-kubernetes pins
+.PHONY: demo test lint format e2e-kubernetes e2e-prometheus pins
 
 demo: $(READY)
 	@$(BIN)/nodeward demo
@@ -27,6 +27,10 @@ format: $(READY)
 
 e2e-kubernetes: $(READY) $(K8S_BIN)/kube-scheduler
 	$(BIN)/pytest -q tests/e2e/test_*.py
+
+e2e-prometheus: $(READY)
+	@command -v promtool >/dev/null || { echo "Install prometheus and promtool." >&2; exit 1; }
+	$(BIN)/pytest -q tests/e2e/prometheus/test_*.py
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)

@@ -99,17 +99,25 @@ def _spec(r, app, gpus):
 
 
 def _workload(r, app, gpus, nodes):
-    """A ReplicaSet with its Service, so that its pods are spread by default too."""
+    """A Deployment with its Service, so that its pods are spread by default too."""
     namespace, labels, spec = (
         f"team-{r.randrange(40)}",
         {"app": app, "pod-template-hash": "5d4f"},
         _spec(r, app, gpus),
     )
     owned = {"replicas": len(nodes), "selector": {"matchLabels": labels}}
+    owned["template"] = {"metadata": {"labels": labels}, "spec": spec}
+    yield {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": _metadata(r, app, namespace=namespace),
+        "spec": owned,
+    }
+    parent = [{"apiVersion": "apps/v1", "kind": "Deployment", "name": app, "controller": True}]
     yield {
         "apiVersion": "apps/v1",
         "kind": "ReplicaSet",
-        "metadata": _metadata(r, app, namespace=namespace),
+        "metadata": _metadata(r, app, namespace=namespace, ownerReferences=parent),
         "spec": owned,
     }
     yield {

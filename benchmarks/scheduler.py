@@ -1,4 +1,4 @@
-"""The scheduler at Kubernetes' limit, beside `json.load`: python -m benchmarks.scheduler FOLDER"""
+"""A cluster at Kubernetes' limit, beside `json.load`: python -m benchmarks.scheduler FOLDER"""
 
 import json
 import sys
@@ -33,7 +33,9 @@ def main(folder):
         ]
         for gpus in (1, 4)
     )
-    peer, *ours = race(load, fits, pending)
+    peer, *ours, audit = race(
+        load, fits, pending, [NODEWARD, "audit", "--cluster", dump, "-o", "json"], rounds=2
+    )
     print(
         f"5,000 nodes and 150,000 pods in {dump.stat().st_size / 1e6:.0f} MB; json.load takes {peer.wall:.1f} s"
     )
@@ -44,6 +46,12 @@ def main(folder):
             at_most=0.5,
             detail=f"{timing.wall:.1f} s",
         )
+    report(
+        "audit, time / json.load's",
+        audit.wall / peer.wall,
+        at_most=1.5,
+        detail=f"{audit.wall:.1f} s",
+    )
     used, peers = peak_megabytes(pending), peak_megabytes(load)
     report("fit, peak memory / json.load's", used / peers, at_most=1, detail=f"{used:.0f} MB")
     (each,) = race(

@@ -1,6 +1,8 @@
 import json
 import os
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +27,8 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _no_ambient_cluster(monkeypatch):
     monkeypatch.setenv("KUBECONFIG", "/nonexistent/kubeconfig")
-    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    for name in ("KUBERNETES_SERVICE_HOST", "PROMETHEUS_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
@@ -100,3 +103,31 @@ def scan(nodeward, write):
         ).json
 
     return of
+
+
+class Scripted(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.seen.append((self.path, self.headers))
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        status, body, *wait = self.server.replies.pop(0)
+        self.send_response(status)
+        for seconds in wait:
+            self.send_header("Retry-After", str(seconds))
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    """An HTTP server on loopback that gives its `replies` in turn."""
+    with HTTPServer(("127.0.0.1", 0), Scripted) as started:
+        started.seen, started.waits = [], []
+        threading.Thread(target=started.serve_forever, args=(0.01,)).start()
+        yield started
+        started.shutdown()

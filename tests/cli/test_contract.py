@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from nodeward import parallel
 from nodeward.cli import app
 from tests.lines import at, xid
+from tests.objects import node, pod
 
 CLUSTER = "--cluster fleet/cluster.json"
 IMPACT = "moved pending lost preempted blocked"
@@ -66,6 +68,16 @@ def test_the_demo_overwrites_nothing(nodeward, fleet):
         (f"whatif --drain gpu-03 {CLUSTER}", 0, {"": IMPACT, "moved": "pod to"}),
         (f"whatif --each node {CLUSTER}", 1, {"cases": f"name {IMPACT}"}),
         (f"snapshot out.json {CLUSTER}", 0, {"": "file objects"}),
+        (
+            f"audit {CLUSTER} --usage fleet/usage.csv --fail-on info",
+            1,
+            {"findings": "rule severity object container message fix", "workloads": "object qos"},
+        ),
+        (
+            f"rightsize {CLUSTER} --usage fleet/usage.csv",
+            0,
+            {"containers": "object container current recommended evidence"},
+        ),
         ("demo", 0, {"": "repairs"}),
     ],
 )
@@ -136,3 +148,18 @@ def test_a_small_scan_imports_nothing_heavy(write, tmp_path):
     }
     assert "msgspec" in imported
     assert imported.isdisjoint(["numpy", "polars", "rich", "yaml", "httpx2", "multiprocessing"])
+
+
+def test_cases_run_on_all_cores_are_those_run_on_one(nodeward, write):
+    cluster = [
+        item
+        for n in range(210)
+        for item in (node(f"n{n}"), pod(f"web-{n}", f"n{n}", gpus=1 + n % 8))
+    ]
+    arguments = ["whatif", "--each", "node", "--cluster", write("c.json", cluster), "-o", "json"]
+    forked = subprocess.run(
+        [sys.executable, "-m", "nodeward", *arguments], capture_output=True, text=True
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parallel, "cores", lambda: 1)
+        assert nodeward(*arguments) == (forked.returncode, forked.stdout, "")

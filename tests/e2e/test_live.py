@@ -1,5 +1,6 @@
 """Against a real API server, scheduler and controller manager. Only the kubelet is a stand-in."""
 
+import itertools
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from nodeward.kubeapi.listing import list_all
 from tests.e2e.api import TESTBED, Api, control_plane, until
 from tests.lines import at, xid
 from tests.objects import GPU, budget, node, template, thing, workload
+from tests.sizing.samples import usage
 
 VERSIONS = {"Deployment": "apps/v1", "PodDisruptionBudget": "policy/v1"}
 SIDECAR = {
@@ -191,6 +193,68 @@ def test_the_documented_role_is_enough(nodeward, live, write):
         lambda: (result := nodeward("nodes", "--kubeconfig", config)).status == 0 and result, "RBAC"
     )
     assert result.err == ""
+
+
+@pytest.mark.parametrize("namespace", ["ml", "limited"])
+def test_every_workloads_qos_is_the_api_servers(nodeward, live, write, namespace):
+    defaults = {"limits": [{"type": "Container", "default": {"cpu": "4", "memory": "4Gi"}}]}
+    if namespace == "limited":
+        live.create(
+            thing("Namespace", namespace, None), thing("LimitRange", "d", namespace, spec=defaults)
+        )
+        until(
+            lambda: live.api.call(
+                "GET", f"/api/v1/namespaces/{namespace}/serviceaccounts/default", allow=[404]
+            ),
+            "account",
+        )
+    both, expected, manifests = {"cpu": "1", "memory": "1Gi"}, [], []
+    sizes = [
+        {},
+        {"limits": both},
+        {"requests": both},
+        {"limits": {"cpu": "1"}},
+        {"limits": {GPU: 1}},
+    ]
+    sizes += [{"requests": {"cpu": "0"}, "limits": both}, {"requests": {"cpu": "0", "memory": "0"}}]
+    wholes = [None, {"limits": {"cpu": "8", "memory": "8Gi"}}, {"requests": {"memory": "8Gi"}}]
+    for number, (app, init, whole) in enumerate(
+        itertools.product(sizes, [None, *sizes[:2]], wholes)
+    ):
+        spec = {"containers": [{"name": "app", "image": "a", "resources": app}], "resources": whole}
+        spec["initContainers"] = [{"name": "init", "image": "a", "resources": init}] * (
+            init is not None
+        )
+        name = f"w{number:03}"
+        created = live.api.create(
+            thing("Pod", name, namespace, spec=spec) | {"apiVersion": "v1"}, "&dryRun=All"
+        )
+        expected.append(created["status"]["qosClass"])
+        manifests.append(thing("Deployment", name, namespace, spec={"template": {"spec": spec}}))
+    result = nodeward(
+        "audit", "-f", write("all.json", manifests), "--kubeconfig", live.config, "-o", "json"
+    ).json
+    assert [entry["qos"] for entry in result["workloads"]] == expected
+    assert len(set(expected)) >= 2
+
+
+def test_the_api_server_accepts_the_patches(nodeward, live, write):
+    rows = usage() + usage(container="mesh")[1:]
+    patch = nodeward(
+        "rightsize", "--usage", write("u.csv", rows), "--kubeconfig", live.config, "-o", "patch"
+    ).out
+    ways = [
+        ("apply", "--server-side", "--force-conflicts", "--field-manager=nodeward", "-f"),
+        ("patch", "-n", "ml", "deployment/web", "--patch-file"),
+    ]
+    for way in ways:
+        patched = json.loads(
+            live.kubectl(*way, write("patch.yaml", patch), "--dry-run=server", "-o", "json")
+        )
+        spec = patched["spec"]["template"]["spec"]
+        for container in spec["containers"] + spec["initContainers"]:
+            assert container["resources"]["requests"] == {"cpu": "110m", "memory": "200Mi"}
+        assert spec["containers"][0]["resources"]["limits"] == {"memory": "260Mi", GPU: "4"}
 
 
 def test_a_real_drain_goes_as_planned(nodeward, live, write):

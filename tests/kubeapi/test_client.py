@@ -1,9 +1,6 @@
 """What the real API server does too seldom to test with. The rest is in tests/e2e."""
 
-import json
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -13,29 +10,6 @@ from nodeward.kubeapi import kubeconfig
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.kubeconfig import Target, find_target
 from nodeward.kubeapi.listing import list_all
-
-
-class Scripted(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.seen.append((self.path, self.headers["Authorization"]))
-        status, body, *wait = self.server.replies.pop(0)
-        self.send_response(status)
-        for seconds in wait:
-            self.send_header("Retry-After", str(seconds))
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server():
-    with HTTPServer(("127.0.0.1", 0), Scripted) as started:
-        started.seen, started.waits = [], []
-        threading.Thread(target=started.serve_forever, args=(0.01,)).start()
-        yield started
-        started.shutdown()
 
 
 def listed(server, *replies, user=None):
@@ -86,7 +60,7 @@ def plugin(script):
 def test_an_expired_token_is_fetched_again(server):
     script = "import json, os; print(json.dumps({'status': {'token': str(os.getpid())}}))"
     assert listed(server, (401, {}), page("a"), user=plugin(script)) == ["a"]
-    assert len({token for _, token in server.seen}) == 2
+    assert len({headers["Authorization"] for _, headers in server.seen}) == 2
 
 
 @pytest.mark.parametrize(

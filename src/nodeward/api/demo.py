@@ -1,12 +1,13 @@
 """A small synthetic fleet, with one case of each thing that makes planning hard."""
 
 import json
+import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-LOGS, CLUSTER = "logs", "cluster.json"
+LOGS, CLUSTER, USAGE = "logs", "cluster.json", "usage.csv"
 
 _NODES = [f"gpu-{number:02}" for number in range(1, 25)]
 _GPU = "nvidia.com/gpu"
@@ -43,6 +44,17 @@ def write_fleet(folder: Path, now: datetime) -> None:
         (folder / LOGS / f"{node}.log").write_text("".join(_log(node, now)))
     cluster = {"apiVersion": "v1", "kind": "List", "items": list(_objects())}
     (folder / CLUSTER).write_text(json.dumps(cluster, indent=1))
+    (folder / USAGE).write_text("".join(_usage(now)))
+
+
+def _usage(now: datetime) -> Iterator[str]:
+    """A week with a daily rhythm."""
+    yield "time,namespace,workload,container,cpu_cores,memory_bytes\n"
+    for step in range(7 * 48):
+        time = (now - timedelta(minutes=30 * step)).isoformat(timespec="seconds")
+        load = 0.7 + 0.3 * math.sin(step * math.tau / 48)
+        for name, cores, gib in [("embed", 1.5, 14), ("rerank", 14, 186), ("llm-serve", 20, 300)]:
+            yield f"{time},ml,{name},{name},{cores * load:.3f},{int(gib * (0.5 + load / 2) * 2**30)}\n"
 
 
 def _log(node: str, now: datetime) -> Iterator[str]:

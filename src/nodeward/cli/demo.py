@@ -32,10 +32,9 @@ def command(keep: Path | None, output: output.Output) -> int:
     Example:
       nodeward demo --keep fleet
     """
-    if keep and any((keep / name).exists() for name in (demo.LOGS, demo.CLUSTER)):
-        raise InputError(
-            str(keep), f"it holds {demo.LOGS} or {demo.CLUSTER} already; name a new folder"
-        )
+    for name in (demo.LOGS, demo.CLUSTER, demo.USAGE):
+        if keep and (keep / name).exists():
+            raise InputError(str(keep), f"it holds {name} already; name a new folder")
     arguments = _ARGUMENTS + ["-o", output.form] * (output.form != "table")
     # With JSON, standard output is for the result alone.
     say = write if output.form == "table" else sys.stderr.write

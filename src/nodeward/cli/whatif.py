@@ -1,12 +1,16 @@
 """`nodeward whatif`"""
 
+from collections.abc import Callable, Iterator
+
 import click
 
 from nodeward.api.cluster import ClusterSource
 from nodeward.cli import cluster_flags, output
 from nodeward.cli.output import progress_bar
 from nodeward.errors import InputError
+from nodeward.parallel import forked_map
 from nodeward.scheduler import whatif
+from nodeward.scheduler.impact import Impact
 from nodeward.views import impact as view
 
 
@@ -17,6 +21,13 @@ def _gpus(text: str) -> tuple[str, int]:
             "--lose-gpu", f"{text!r} is not NODES or NODES:COUNT, with a count of 1 or more"
         )
     return nodes, int(count or 1)
+
+
+def _on_all_cores(run: Callable[[list[int]], Impact], cases: list[list[int]]) -> Iterator[Impact]:
+    with progress_bar("Trying each loss") as progress:
+        for done, impact in enumerate(forked_map(run, cases), 1):
+            progress(done, len(cases))
+            yield impact
 
 
 @click.command("whatif")
@@ -50,8 +61,7 @@ def command(
         raise click.UsageError("say what happens: --drain, --lose, --lose-gpu or --each")
     state = source.state(needs_budgets=bool(drain))
     if each:
-        with progress_bar("Trying each loss") as progress:
-            cases = whatif.each_loss(state, scenario, each, progress)
+        cases = whatif.each_loss(state, scenario, each, _on_all_cores)
         output.emit(cases, view.show_cases, csv=view.cases_as_csv)
         return cases.harmful
     result = whatif.what_if(state, scenario)

@@ -87,5 +87,6 @@ class Cluster:
 
 def is_built_in(kind: type[Object], api_version: str) -> bool:
     """Longhorn has a `Node`, Knative a `Service` and Volcano a `Job`."""
-    group = api_version.rpartition("/")[0]
-    return not api_version or group in (kind.api.rpartition("/")[0], "extensions")
+    if api_version in (kind.api, ""):
+        return True
+    return api_version.rpartition("/")[0] in (kind.api.rpartition("/")[0], "extensions")

@@ -16,6 +16,7 @@ from nodeward.logs.events import Skipped
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.pieces import PieceScanner, calendar_for
 from nodeward.logs.rows import Source
+from nodeward.parallel import cores
 
 _COST_OF_A_FILE = 64 << 10
 """Opening a file takes about as long as searching this many bytes."""
@@ -102,10 +103,6 @@ def _tasks(path: str, options: ReadOptions) -> list[Task]:
         )
         for at in range(0, size, share)
     ]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _head(path: str) -> bytes:

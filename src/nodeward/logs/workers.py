@@ -1,8 +1,5 @@
 """Runs tasks in this process, on all of this machine's cores, or on a Dask cluster."""
 
-import signal
-import sys
-import threading
 from collections.abc import Iterator, Sequence
 
 from nodeward import __version__, files
@@ -10,7 +7,8 @@ from nodeward.errors import NodewardError
 from nodeward.logs import runs
 from nodeward.logs.archives import Haul
 from nodeward.logs.options import ReadOptions
-from nodeward.logs.tasks import Form, Task, cores, perform
+from nodeward.logs.tasks import Form, Task, perform
+from nodeward.parallel import cores, pool
 
 _Done = Iterator[tuple[Sequence[Task], Haul]]
 
@@ -43,27 +41,12 @@ def _bundle(tasks: list[Task], budget: int) -> list[list[Task]]:
 
 
 def _on_all_cores(bundles: list[list[Task]], options: ReadOptions, shelf: str) -> _Done:
-    import multiprocessing
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+    from concurrent.futures import as_completed
 
-    # Forking is much the fastest start, but not safe beside threads, and polars has its own.
-    alone = (
-        sys.platform == "linux" and threading.active_count() == 1 and "polars" not in sys.modules
-    )
-    pool = ProcessPoolExecutor(
-        min(cores(), len(bundles)),
-        multiprocessing.get_context("fork" if alone else "spawn"),
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_DFL),  # end at Ctrl-C, with no traceback
-    )
-    try:
-        pending = {pool.submit(perform, bundle, options, shelf): bundle for bundle in bundles}
+    with pool(min(cores(), len(bundles))) as executor:
+        pending = {executor.submit(perform, bundle, options, shelf): bundle for bundle in bundles}
         for future in as_completed(pending):
             yield pending.pop(future), future.result()
-    except BrokenExecutor:
-        raise NodewardError("a worker process was killed, perhaps for lack of memory") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _version() -> str:

@@ -7,6 +7,7 @@ fast as int64. The floor of such a quotient is Go's integer division.
 import functools
 import operator
 from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,12 @@ Counts = NDArray[np.int32]
 Indices = NDArray[np.intp]
 
 MAX_SCORE = 100
+_Element = TypeVar("_Element", bound=np.generic)
+
+
+def at(array: NDArray[_Element], nodes: Indices) -> NDArray[_Element]:
+    """For nodes in order. It may be the array itself."""
+    return array if len(nodes) == len(array) else array.take(nodes, mode="clip")
 
 
 def union(masks: Iterable[Mask]) -> Mask:

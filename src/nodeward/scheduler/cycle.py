@@ -1,5 +1,6 @@
 """One scheduling cycle: filter, then score or preempt."""
 
+from collections.abc import Collection
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -86,9 +87,7 @@ def by_default_rules(incoming: Incoming, *, may_preempt: bool = True) -> Decisio
             Outcome.FITS, incoming, None, int(feasible[0]), feasible, filtering=filtering
         )
     if len(feasible):
-        totals = np.zeros(len(feasible))
-        for scores in plugin_scores(incoming, feasible).values():
-            totals += scores
+        totals = _total(plugin_scores(incoming, feasible).values(), len(feasible))
         # The scheduler draws lots among the best. Here the first by name wins.
         best = int(feasible[totals.argmax()])
         return Decision(Outcome.FITS, incoming, None, best, feasible, totals, filtering=filtering)
@@ -120,7 +119,16 @@ def _early_message(incoming: Incoming, reason: str) -> str:
     return f"0/{len(incoming.state.nodes)} nodes are available: {reason}. not found"
 
 
-def plugin_scores(incoming: Incoming, nodes: Indices) -> dict[str, Numbers]:
+def _total(scores: Collection[Numbers | int], size: int) -> Numbers:
+    totals = np.empty(size)
+    totals.fill(sum([alike for alike in scores if isinstance(alike, int)]))
+    for each in scores:
+        if not isinstance(each, int):
+            totals += each
+    return totals
+
+
+def plugin_scores(incoming: Incoming, nodes: Indices) -> dict[str, Numbers | int]:
     """Weighted. A plugin with nothing to say is absent."""
     return {
         name: scores if weight == 1 else scores * weight

@@ -1,7 +1,6 @@
 """Which pods a selector matches and which selectors match a pod, without trying them all."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,11 +55,13 @@ class SelectorIndex(Generic[T]):
         for value in set(anchor.values):
             self._by_label.setdefault((anchor.key, value), []).append(item)
 
-    def candidates(self, labels: Labels) -> Iterator[T]:
+    def candidates(self, labels: Labels) -> list[T]:
         """Every item whose selector matches, and a few more."""
-        yield from self._others
-        for label in labels.items():
-            yield from self._by_label.get(label, ())
+        found = self._others.copy()
+        for items in map(self._by_label.get, labels.items()):
+            if items:
+                found += items
+        return found
 
 
 def _insisted_on(selector: Selector) -> list[Expression]:
@@ -106,7 +107,9 @@ class Census:
 
     def _in_all(self, sets: tuple[PodSet, ...], pod: Pod) -> bool:
         cluster = self._state.cluster
-        return sets[0].has(pod, cluster) and all(pods.has(pod, cluster) for pods in sets[1:])
+        return (
+            sets[0].has(pod, cluster) if len(sets) == 1 else all(s.has(pod, cluster) for s in sets)
+        )
 
     def update(self, resident: Resident, sign: int) -> None:
         labels = resident.pod.metadata.labels

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import itertools
+import random
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from typing import Any, Protocol, TypeVar
@@ -16,7 +16,7 @@ from nodeward.kube.objects import Node, PriorityClass
 from nodeward.kube.pods import Pod
 from nodeward.kube.quantity import CPU, MEMORY, PODS
 from nodeward.kube.requests import Demand, demand_of
-from nodeward.scheduler.arrays import Counts, Mask, Numbers
+from nodeward.scheduler.arrays import Mask, Numbers
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 from nodeward.scheduler.topology import Topology
 
@@ -73,13 +73,16 @@ class State:
         self.scored: dict[str, Numbers] = {CPU: self.zeros(), MEMORY: self.zeros()}
         """As `requested`, with a stand-in for each container that asks for nothing."""
         self.residents: list[dict[Resident, None]] = [{} for _ in self.nodes]
-        self.versions: Counts = np.zeros(len(self.nodes), np.int32)
-        """A node with the same number as before has the same pods and size as before."""
-        self._changes = itertools.count(1)
+        self._tokens: dict[object, int] = defaultdict(
+            functools.partial(random.Random(0).getrandbits, 52)
+        )
+        self.loads = np.array([self._tokens[node.allocatable] for node in self.nodes], np.int64)
+        """Equal for nodes of one size with like pods: the sum of a random number for each."""
         self.nominated: dict[str, Resident] = {}
         """By pod: those that wait for the victims of their preemption to leave."""
         self.waiting: list[Pod] = []
 
+        self._free: dict[str, Numbers] = {}
         self._indexes: dict[type, Any] = {}
         self._remembered: dict[Hashable, Any] = {}
         self._journal: list[Callable[[], object]] | None = None
@@ -105,6 +108,7 @@ class State:
                     self.nominated[key] = Resident(pod, number, demand_of(pod))
         for demand, numbers in alike.items():
             where = np.array(numbers)
+            np.add.at(self.loads, where, self._tokens[demand])
             for totals, amounts in [
                 (self.requested, demand.units),
                 (self.scored, demand.scored_resident),
@@ -127,7 +131,10 @@ class State:
         return next((r for r in residents if r.pod.metadata is pod.metadata), None)
 
     def free(self, resource: str) -> Numbers:
-        return self.allocatable[resource] - self.requested[resource]
+        """The array stays up to date."""
+        if (free := self._free.get(resource)) is None:
+            free = self._free[resource] = self.allocatable[resource] - self.requested[resource]
+        return free
 
     def index(self, kind: type[IndexType]) -> IndexType:
         """Built when a rule first asks, and kept up to date from then on."""
@@ -152,30 +159,37 @@ class State:
         self._move(resident, -1)
 
     def resize(self, node: int, resource: str, allocatable: float) -> None:
-        self.set(self.allocatable[resource], node, allocatable)
-        self.set(self.versions, node, next(self._changes))
+        growth, token = allocatable - self.allocatable[resource][node], self._tokens[object()]
+
+        def grow(sign: int) -> None:
+            self.free(resource)[node] += sign * growth
+            self.allocatable[resource][node] += sign * growth
+            self.loads[node] += sign * token
+
+        grow(1)
+        self.on_undo(lambda: grow(-1))
 
     def _move(self, resident: Resident, sign: int) -> None:
-        self.on_undo(functools.partial(self._change, resident, -sign, self.versions[resident.node]))
-        self._change(resident, sign, next(self._changes))
+        self._change(resident, sign)
+        self.on_undo(functools.partial(self._change, resident, -sign))
 
-    def _change(self, resident: Resident, sign: int, version: int) -> None:
+    def _change(self, resident: Resident, sign: int) -> None:
         node = resident.node
-        self.versions[node] = version
+        self.loads[node] += sign * self._tokens[resident.demand]
         if sign > 0:
             self.residents[node][resident] = None
         else:
             del self.residents[node][resident]
-        self.requested[PODS][node] += sign
-        for resource, units in resident.demand.units.items():
+        for resource, units in ((PODS, 1), *resident.demand.units.items()):
+            self.free(resource)[node] -= sign * units
             self.requested[resource][node] += sign * units
         for resource, units in resident.demand.scored_resident.items():
             self.scored[resource][node] += sign * units
         for index in self._indexes.values():
             index.update(resident, sign)
 
-    def set(self, array: Mask | Numbers | Counts, node: int, value: float) -> None:
-        """Change one node's entry in one of this state's arrays."""
+    def set(self, array: Mask, node: int, value: bool) -> None:
+        """Change one node's entry in one of this state's masks."""
         self.on_undo(functools.partial(array.put, node, array[node]))
         array[node] = value
 

@@ -1,6 +1,6 @@
 """What draining or losing nodes or GPUs would do."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -76,16 +76,16 @@ def what_if(state: State, scenario: Scenario) -> WhatIf:
     return WhatIf(**asdict(impact), warnings=_warnings(state, [impact]))
 
 
-def each_loss(
-    state: State, scenario: Scenario, each: str, progress: Callable[[int, int], None] | None = None
-) -> Cases:
+_Mapper = Callable[[Callable[[list[int]], Impact], list[list[int]]], Iterable[Impact]]
+
+
+def each_loss(state: State, scenario: Scenario, each: str, mapper: _Mapper = map) -> Cases:
     """Lose each node, or each value's worth of a label, on top of the scenario."""
-    runner, groups = _Runner(state, scenario), list(_groups(state, each))
-    cases = []
-    for name, nodes in groups:
-        cases.append(Case(**asdict(runner.run(nodes)), name=name))
-        if progress:
-            progress(len(cases), len(groups))
+    groups = dict(_groups(state, each))
+    impacts = mapper(_Runner(state, scenario).run, list(groups.values()))
+    cases = [
+        Case(**asdict(impact), name=name) for name, impact in zip(groups, impacts, strict=True)
+    ]
     cases.sort(key=lambda case: case.harm, reverse=True)
     return Cases(each, cases, gaps.missing_kinds(state.cluster), _warnings(state, cases))
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nodeward.kube.cluster import KINDS, Cluster
 from nodeward.kube.meta import IGNORE, Object
@@ -12,6 +13,7 @@ from nodeward.kube.pods import Container, Pod
 from nodeward.kube.workloads import HorizontalPodAutoscaler, Workload
 from nodeward.scheduler import replicas
 from nodeward.scheduler.admission import Door
+from nodeward.scheduler.admission.defaults import with_default_requests
 
 Place = tuple[str, int | None]
 
@@ -119,8 +121,9 @@ def subjects_of(
             sample = door.defaulted(replicas.replica_of(maker, "0"))
         elif isinstance(item, Pod):
             sample = door.defaulted(item)
-        elif own:  # they have been through admission already
-            sample = max(alive or own, key=lambda pod: pod.metadata.creation_timestamp or "")
+        elif own:  # it is too late for a LimitRange
+            newest = max(alive or own, key=lambda pod: pod.metadata.creation_timestamp or "")
+            sample = replace(newest, spec=with_default_requests(newest.spec))
         else:
             continue
         count = (

@@ -117,7 +117,10 @@ def _plugin_scores(cluster, pod):
     decision = cycle.decide(cycle.prepare(Door(cluster).admit(pod), state))
     scores = cycle.plugin_scores(decision.incoming, decision.feasible)
     return {
-        state.nodes[node].name: {plugin: int(values[place]) for plugin, values in scores.items()}
+        state.nodes[node].name: {
+            plugin: int(values if isinstance(values, int) else values[place])
+            for plugin, values in scores.items()
+        }
         for place, node in enumerate(decision.feasible)
     }
 

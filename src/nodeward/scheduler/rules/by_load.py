@@ -1,24 +1,35 @@
 """Keeps the scores that depend on nothing but the pod's demand and each node's own load.
 
-Between two pods of one size only a few nodes change, so only those are scored again.
+Between two pods of one size only a few nodes change, often to a load that was scored before.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from nodeward.scheduler.arrays import Indices, Numbers
+from nodeward.scheduler.arrays import Indices, Numbers, at
 from nodeward.scheduler.rules.ruling import Incoming
 
 _LoadScorer = Callable[[Incoming, Indices], Numbers]
 
 
+class _Kept:
+    def __init__(self, size: int) -> None:
+        self.loads, self.scores = np.full(size, -1, np.int64), np.zeros(size, np.uint8)
+        self.by_load: dict[int, int] = {}
+
+
 def kept(scorer: _LoadScorer, incoming: Incoming, nodes: Indices) -> Numbers:
-    state = incoming.state
-    versions, scores = state.remember(
-        (scorer, id(incoming.profile), incoming.demand),
-        lambda: (np.full_like(state.versions, -1), np.zeros(len(state.nodes), np.uint8)),
+    loads = incoming.state.loads
+    known = incoming.state.remember(
+        (scorer, id(incoming.profile), incoming.demand), lambda: _Kept(len(loads))
     )
-    if len(stale := (versions != state.versions).nonzero()[0]):
-        scores[stale], versions[:] = scorer(incoming, stale), state.versions
-    return scores.take(nodes).astype(np.float64)
+    stale = (known.loads != loads).nonzero()[0]
+    if len(stale) == 1:
+        node = stale.item()
+        if (load := loads.item(node)) not in known.by_load:
+            known.by_load[load] = int(scorer(incoming, stale)[0])
+        known.loads[node], known.scores[node] = load, known.by_load[load]
+    elif len(stale):
+        known.loads[:], known.scores[stale] = loads, scorer(incoming, stale)
+    return at(known.scores, nodes).astype(np.float64)

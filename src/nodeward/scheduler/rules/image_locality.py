@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Numbers
+from nodeward.scheduler.arrays import MAX_SCORE, Indices, Numbers, at
 from nodeward.scheduler.rules.ruling import Incoming
 from nodeward.scheduler.state import State
 
@@ -21,11 +22,11 @@ def _holders(state: State) -> dict[str, dict[int, int]]:
     return holders
 
 
-def score(incoming: Incoming, nodes: Indices) -> Numbers:
+def score(incoming: Incoming, nodes: Indices) -> Numbers | int:
     state = incoming.state
     images = tuple([container.image for container in incoming.spec.all_containers])
 
-    def of_all_nodes() -> np.ndarray:
+    def of_all_nodes() -> NDArray[np.uint8] | None:
         holders, total = state.remember(__name__, lambda: _holders(state)), state.zeros()
         for image in images:
             tagged = image.rfind(":") > image.rfind("/")
@@ -33,6 +34,8 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers:
                 total[list(sizes)] += int(next(iter(sizes.values())) * (len(sizes) / len(total)))
         largest = _LARGEST_PER_CONTAINER * max(len(images), 1)
         above = np.clip(total, _SMALLEST, largest) - _SMALLEST
-        return (MAX_SCORE * above / (largest - _SMALLEST)).astype(np.uint8)
+        scores = (MAX_SCORE * above / (largest - _SMALLEST)).astype(np.uint8)
+        return scores if scores.any() else None
 
-    return state.remember((__name__, images), of_all_nodes).take(nodes).astype(np.float64)
+    scores = state.remember((__name__, images), of_all_nodes)
+    return 0 if scores is None else at(scores, nodes).astype(np.float64)

@@ -79,6 +79,8 @@ class _Holders:
                 del nodes[resident.node]
 
     def about(self, pod: Pod) -> list[tuple[_Term, Counter[int]]]:
+        if not self._nodes:
+            return []
         return [
             (term, nodes)
             for term, nodes in self._index.candidates(pod.labels)
@@ -168,7 +170,7 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
         for term, holders in state.index(_Holders).about(incoming.pod)
         if not term.forbids and (term.weight or hard)
     ]
-    if not any(near.any() for _, _, near in pulls):
+    if not pulls or not any(near.any() for _, _, near in pulls):
         return None
     raw = sum(
         (near.take(nodes) * (-w if term.repels else w) for term, w, near in pulls),

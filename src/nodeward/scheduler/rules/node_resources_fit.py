@@ -26,10 +26,7 @@ def needs_of(incoming: Incoming) -> dict[str, int]:
 
 class _Room:
     def __init__(self, state: State, needs: Mapping[str, int], node: int) -> None:
-        self._spare = {
-            name: float(state.allocatable[name][node] - state.requested[name][node]) - units
-            for name, units in needs.items()
-        }
+        self._spare = {name: state.free(name).item(node) - units for name, units in needs.items()}
 
     def change(self, resident: Resident, sign: int) -> None:
         held = resident.demand.units

@@ -10,7 +10,7 @@ from nodeward.kube.meta import HOSTNAME, ZONE, Selector, equalities, selector_of
 from nodeward.kube.objects import Service
 from nodeward.kube.pods import SpreadConstraint
 from nodeward.kube.workloads import ReplicaSet, ReplicationController, StatefulSet
-from nodeward.scheduler.arrays import MAX_SCORE, Counts, Indices, Mask, Numbers
+from nodeward.scheduler.arrays import MAX_SCORE, Counts, Indices, Mask, Numbers, at
 from nodeward.scheduler.matching import Census, PodSet, SelectorIndex
 from nodeward.scheduler.rules import node_affinity, node_unschedulable, taint_toleration
 from nodeward.scheduler.rules.ruling import Incoming, Probe, Ruling, Tally
@@ -40,6 +40,8 @@ def _services(state: State) -> SelectorIndex[Service]:
 def _default_selector(incoming: Incoming) -> Selector:
     """The pods that share all of this one's Services, and its controller."""
     state, pod = incoming.state, incoming.pod
+    if not pod.metadata.owner_references and not state.cluster.all(Service):
+        return Selector()
     labels: dict[str, str] = {}
     for service in state.remember(__name__, lambda: _services(state)).candidates(pod.labels):
         if (
@@ -47,10 +49,16 @@ def _default_selector(incoming: Incoming) -> Selector:
             and service.spec.selector.items() <= pod.labels.items()
         ):
             labels |= service.spec.selector
-    selector, owner = Selector(equalities(labels)), state.cluster.owner_of(pod)
-    if isinstance(owner, ReplicaSet | StatefulSet | ReplicationController):
-        return selector.narrowed(owner.selector.expressions)
-    return selector
+    owner = state.cluster.owner_of(pod)
+    controller = (
+        owner if isinstance(owner, ReplicaSet | StatefulSet | ReplicationController) else None
+    )
+    return state.remember(
+        (__name__, id(controller), *labels.items()),
+        lambda: Selector(equalities(labels)).narrowed(
+            controller.selector.expressions if controller else ()
+        ),
+    )
 
 
 def _spreads(incoming: Incoming, when: str) -> list[_Spread]:
@@ -151,8 +159,8 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
     first, *others = (_crowding(incoming, spread, rated, labelled) for spread in spreads)
     raw = np.floor(sum(others, first) + 0.5)
     highest = raw.max()
-    scores = (
-        np.floor(MAX_SCORE * (highest + raw.min() - raw) / highest) if highest else raw + MAX_SCORE
+    scores: Numbers = (
+        np.floor((highest + raw.min() - raw) * MAX_SCORE / highest) if highest else raw + MAX_SCORE
     )
     if len(rated) == len(nodes):
         return scores
@@ -165,12 +173,12 @@ def _crowding(incoming: Incoming, spread: _Spread, nodes: Indices, labelled: Mas
     constraint, counts = spread.constraint, _counts(incoming, spread.selector)
     domains = incoming.state.topology.domains(constraint.topology_key)
     if constraint.topology_key == HOSTNAME:
-        crowding: Numbers = np.multiply(counts.take(nodes), math.log(len(nodes) + 2))
+        crowding: Numbers = np.multiply(at(counts, nodes), math.log(len(nodes) + 2))
         crowding += constraint.max_skew - 1
         return crowding if domains.complete else crowding * domains.labelled.take(nodes)
-    of_node = domains.of_node.take(nodes)
+    of_node = at(domains.of_node, nodes)
     weight = math.log(np.count_nonzero(np.bincount(of_node)) + 2)
     totals = domains.totals(counts, _counted_nodes(incoming, constraint, labelled))
     by_domain = totals * weight + (constraint.max_skew - 1)
     by_domain[-1] = 0
-    return by_domain.take(of_node)
+    return by_domain.take(of_node, mode="clip")

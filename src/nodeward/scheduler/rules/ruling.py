@@ -80,5 +80,5 @@ def conflicts(reason: str, counts: Numbers, weight: Callable[[Resident], float])
 
 
 Filter = Callable[[Incoming], Iterable[Ruling]]
-Scorer = Callable[[Incoming, Indices], Numbers | None]
-"""From 0 to 100 for each of the given nodes, or None if the rule has nothing to say."""
+Scorer = Callable[[Incoming, Indices], Numbers | int | None]
+"""From 0 to 100 for each of the given nodes or for all alike, or None if the rule has nothing to say."""

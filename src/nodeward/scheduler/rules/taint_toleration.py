@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from nodeward.kube.pods import Taint
 from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers, normalized
 from nodeward.scheduler.rules.ruling import Incoming, Ruling
@@ -51,8 +49,8 @@ def check(incoming: Incoming) -> Iterator[Ruling]:
     yield Ruling({REASON: untolerated(incoming).blocked | incoming.state.dead})
 
 
-def score(incoming: Incoming, nodes: Indices) -> Numbers:
+def score(incoming: Incoming, nodes: Indices) -> Numbers | int:
     found = untolerated(incoming)
     if not found.deterred:
-        return np.full(len(nodes), float(MAX_SCORE))
+        return MAX_SCORE
     return MAX_SCORE - normalized(found.deterrents.take(nodes))

@@ -1,0 +1,68 @@
+"""Work on all of this machine's cores."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from nodeward.errors import NodewardError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+T = TypeVar("T")
+R = TypeVar("R")
+_CHUNK, _MOST_FORKS = 100, 8
+_inherited: list[Callable[[Any], Any]] = []
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _can_fork() -> bool:
+    """It is much the fastest start, but not safe beside threads, and polars has its own."""
+    return sys.platform == "linux" and threading.active_count() == 1 and "polars" not in sys.modules
+
+
+@contextlib.contextmanager
+def pool(size: int) -> Iterator["Executor"]:
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+
+    executor = ProcessPoolExecutor(
+        size,
+        multiprocessing.get_context("fork" if _can_fork() else "spawn"),
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_DFL),  # end at Ctrl-C, with no traceback
+    )
+    try:
+        yield executor
+    except BrokenExecutor:
+        raise NodewardError("a worker process was killed, perhaps for lack of memory") from None
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+def forked_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Like `map`, for a function that closes over more than could be sent to a worker.
+
+    Each fork copies the pages that it touches, hence the limit on their number.
+    """
+    size = min(cores(), _MOST_FORKS, len(items) // _CHUNK)
+    if size < 2 or not _can_fork():
+        yield from map(function, items)
+        return
+    _inherited.append(function)
+    try:
+        with pool(size) as executor:
+            yield from executor.map(_call_inherited, items, chunksize=_CHUNK)
+    finally:
+        _inherited.pop()
+
+
+def _call_inherited(item: Any) -> Any:
+    return _inherited[-1](item)

@@ -1,0 +1,351 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from nodeward.sizing.audit import RULES
+from tests.lines import at
+from tests.objects import GPU, HOST, apart, budget, claim, node, pod, thing, workload
+from tests.sizing.samples import ended, env, sized, usage
+
+SOUND = {"cpu": "100m", "memory": "256Mi"}
+ONE_GIB = {"memory": "1Gi"}
+
+
+@pytest.fixture
+def audit(nodeward, write):
+    """The severity of each finding of one rule, with the findings themselves in `.found`."""
+
+    def of(rule, manifests=(), cluster=(), *flags):
+        flags += ("-f", write("app.yaml", yaml.dump_all(manifests))) if manifests else ()
+        flags += ("--cluster", write("c.json", list(cluster))) if cluster else ()
+        result = nodeward("audit", *flags, "-o", "json")
+        assert (
+            result.status
+            == nodeward("audit", *flags).status
+            == any(f["severity"] == "error" for f in result.json["findings"])
+        )
+        assert rule not in [entry["rule"] for entry in result.json["not_run"]]
+        of.found = [finding for finding in result.json["findings"] if finding["rule"] == rule]
+        return [finding["severity"] for finding in of.found]
+
+    return of
+
+
+DEFAULTS = thing("LimitRange", "d", spec={"limits": [{"type": "Container", "default": SOUND}]})
+
+
+@pytest.mark.parametrize(
+    ("manifests", "expected"),
+    [
+        ([sized(replicas=3)], ["warning"]),
+        ([sized(requests={"cpu": "1"})], ["warning"]),
+        ([sized(limits={GPU: 1})], ["error"]),
+        ([sized(spec={"priorityClassName": "system-node-critical"})], ["info"]),
+        ([sized(limits=SOUND)], []),
+        ([sized(), DEFAULTS], []),
+        ([sized(spec={"resources": {"limits": SOUND}})], []),
+        ([sized(replicas=0)], []),
+    ],
+)
+def test_no_requests(audit, manifests, expected):
+    assert audit("no-requests", manifests) == expected
+
+
+@pytest.mark.parametrize(
+    ("manifest", "found"),
+    [
+        (sized("StatefulSet"), True),
+        (sized(spec={"volumes": claim("x")}), True),
+        (sized(image="docker.example.com/library/postgres:16"), True),
+        (sized(image="postgres-exporter:1"), False),
+        (sized("Job", image="postgres:16"), False),
+        (sized("StatefulSet", requests=SOUND), False),
+    ],
+)
+def test_best_effort_stateful(audit, manifest, found):
+    assert audit("best-effort-stateful", [manifest]) == ["error"] * found
+
+
+@pytest.mark.parametrize(
+    ("container", "expected"),
+    [
+        ({"env": env(JAVA_TOOL_OPTIONS="-Xmx1g")}, ["error"]),
+        ({"env": env(JAVA_TOOL_OPTIONS="-Xmx900m")}, ["warning"]),
+        ({"env": env(JAVA_TOOL_OPTIONS="-Xmx768m")}, []),
+        (
+            {"env": env(JAVA_TOOL_OPTIONS="-Xmx2g"), "command": ["java", "-Xmx512m", "-jar", "a"]},
+            [],
+        ),
+        (
+            {"env": env(_JAVA_OPTIONS="-Xmx2g"), "command": ["java", "-Xmx512m", "-jar", "a"]},
+            ["error"],
+        ),
+        (
+            {"env": env(JAVA_TOOL_OPTIONS="-Xmx512m", JDK_JAVA_OPTIONS="-XX:MaxRAMPercentage=100")},
+            [],
+        ),
+        ({"args": ["-XX:MaxRAMPercentage=90.0"]}, ["warning"]),
+        ({"args": ["-XX:MaxRAMPercentage=75"]}, []),
+        ({"args": ["-Xms2G"]}, ["error"]),
+        ({"env": env(JAVA_OPTS="-Xmx2g")}, ["warning"]),
+        ({"env": env(JAVA_OPTS="-Xmx2g"), "command": ["java", "-jar", "a"]}, []),
+        (
+            {
+                "env": env(JAVA_OPTS="-Xmx2g"),
+                "command": ["sh", "-c", "exec java $JAVA_OPTS -jar a"],
+            },
+            ["error"],
+        ),
+        ({"env": env(NODE_OPTIONS="--max-old-space-size=4096")}, ["error"]),
+        (
+            {
+                "env": env(NODE_OPTIONS="--max-old-space-size=4096"),
+                "args": ["--max-old-space-size=700"],
+            },
+            [],
+        ),
+        ({"env": env(GOMEMLIMIT="2GiB")}, ["error"]),
+        ({"env": env(GOMEMLIMIT="900MiB")}, []),
+    ],
+)
+def test_heap_too_large(audit, container, expected):
+    assert audit("heap-too-large", [sized(limits=ONE_GIB, **container)]) == expected
+
+
+def test_a_percentage_has_no_effect_in_a_small_container(audit):
+    assert (
+        audit(
+            "heap-too-large", [sized(limits={"memory": "200Mi"}, args=["-XX:MaxRAMPercentage=95"])]
+        )
+        == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("replicas", "budgets", "found"),
+    [
+        (3, [budget("web", maxUnavailable=0)], True),
+        (1, [budget("web", minAvailable=1)], True),
+        (3, [budget("web", minAvailable="70%")], True),
+        (3, [budget("web", minAvailable=2)], False),
+        (1, [budget("web", maxUnavailable="1%")], False),
+        (3, [budget("web", maxUnavailable=1), budget("web", "again", maxUnavailable=1)], True),
+        (1, [budget("other", minAvailable=1)], False),
+    ],
+)
+def test_budget_blocks_drain(audit, replicas, budgets, found):
+    assert audit("budget-blocks-drain", [sized(replicas=replicas), *budgets]) == ["error"] * found
+
+
+def deployed(nodes, strategy=None, **spec):
+    replica_set = workload("ReplicaSet", "web", len(nodes), **spec)
+    replica_set["metadata"]["ownerReferences"] = [
+        {"kind": "Deployment", "name": "web", "controller": True}
+    ]
+    pods = [pod(f"web-{n}", on, **spec) for n, on in enumerate(nodes)]
+    return [
+        workload("Deployment", "web", len(nodes), {"strategy": strategy or {}}, **spec),
+        replica_set,
+        *pods,
+    ]
+
+
+QUOTA = thing("ResourceQuota", "q", spec={"hard": {"requests.cpu": "2"}})
+
+
+@pytest.mark.parametrize(
+    ("objects", "cause"),
+    [
+        (deployed("ab", gpus=8), "Insufficient nvidia.com/gpu"),
+        (deployed("ab", affinity=apart("web")), "anti-affinity"),
+        ([*deployed("ab"), QUOTA], "exceeded quota"),
+        ([*deployed("ab", gpus=8), node("c")], None),
+        (deployed("aabb", gpus=4), None),
+        (deployed("ab", {"type": "Recreate"}, gpus=8), None),
+        (deployed("ab", {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "1%"}}, gpus=8), None),
+        (deployed("ab", volumes=claim("absent")), None),
+    ],
+)
+def test_rollout_blocked(audit, objects, cause):
+    assert audit("rollout-blocked", (), [node("a"), node("b"), *objects]) == ["error"] * bool(cause)
+    assert all(cause in finding["message"] for finding in audit.found)
+
+
+def test_a_rollout_to_larger_pods_stalls_midway(audit):
+    cluster = [node("a"), node("b"), node("c"), *deployed("aabb", gpus=4)]
+    assert audit("rollout-blocked", [workload("Deployment", "web", 4, gpus=8)], cluster) == [
+        "error"
+    ]
+    assert audit("rollout-blocked", [workload("Deployment", "web", 4, gpus=2)], cluster) == []
+
+
+def test_a_quota_among_the_manifests_is_enough_to_see_a_stall(audit):
+    assert audit("rollout-blocked", [workload("Deployment", "web", 2), QUOTA]) == ["error"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "why"),
+    [
+        ({"gpus": 9}, "the most on a node that it may use is 8 GPUs"),
+        ({"gpus": 1, "cpu": "100"}, "no one node has"),
+        ({"nodeSelector": {"a": "b"}}, "no node matches"),
+        ({"nodeSelector": {HOST: "c"}}, "taint"),
+        ({"gpus": 8}, None),
+    ],
+)
+def test_never_fits(audit, spec, why):
+    cluster = [
+        node("a", unschedulable=True),
+        pod("x-1", "a", 8),
+        node("b", 0, 128),
+        node("c", taints=[{"key": "k", "effect": "NoSchedule"}]),
+    ]
+    assert audit("never-fits", [workload("Job", "j", **spec)], cluster) == ["error"] * bool(why)
+    assert all(why in finding["message"] for finding in audit.found)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"), [("aa", ["warning"]), ("aab", ["info"]), ("aabb", []), ("a", [])]
+)
+def test_replicas_share_node(audit, nodes, expected):
+    assert audit("replicas-share-node", (), [node("a"), node("b"), *deployed(nodes)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        ([node("a"), pod("x-1", "a", cpu="60")], ["warning"]),
+        ([node("a"), pod("x-1", "a", cpu="20")], ["info"]),
+        ([node("a"), pod("x-1", "a", cpu="2")], []),
+        ([node("a"), pod("x-1", "a", cpu="60", owner="DaemonSet")], []),
+        ([node("a", taints=[{"key": GPU, "effect": "NoSchedule"}]), pod("x-1", "a", cpu="60")], []),
+    ],
+)
+def test_gpu_node_untainted(audit, objects, expected):
+    assert audit("gpu-node-untainted", (), objects) == expected
+
+
+def test_memory_overcommitted_names_who_goes_first(audit):
+    pods = [pod("high-1", "a", priority=9), pod("low-1", "a")]
+    for made in pods:
+        made["spec"]["containers"][0]["resources"]["limits"] = {"memory": "400Gi"}
+    assert audit("memory-overcommitted", (), [node("a"), *pods]) == ["warning"]
+    assert "evicts ml/low-1 and ml/high-1 first" in audit.found[0]["message"]
+
+
+@pytest.mark.parametrize("state", ["state", "lastState"])
+@pytest.mark.parametrize(
+    ("reason", "severity", "words"),
+    [("OOMKilled", "error", "limit of 1Gi"), ("Error", "warning", "cause unknown")],
+)
+def test_oom_killed_is_one_finding_for_all_replicas(audit, state, reason, severity, words):
+    pods = [ended(pod(f"web-{n}", "a"), reason, state) for n in range(3)]
+    assert audit("oom-killed", (), [node("a"), *pods]) == [severity]
+    assert words in audit.found[0]["message"]
+
+
+@pytest.mark.parametrize("restarted", [True, False])
+def test_a_kernel_log_settles_a_kill(audit, write, restarted):
+    uid, victim = "acfa3d53-2068-4b61-a754-fa21968b4201", pod("web-1", "a")
+    victim["metadata"]["uid"] = uid
+    messages = [
+        f"oom-kill:constraint=CONSTRAINT_NONE,global_oom,task_memcg=/kubepods/pod{uid}/c,task=a,pid=4,uid=0",
+        "Out of memory: Killed process 4 (a) total-vm:1kB",
+    ]
+    log = write("a.log", [at(0, message) for message in messages])
+    assert audit(
+        "oom-killed",
+        (),
+        [node("a"), ended(victim, "Error") if restarted else victim],
+        "--logs",
+        log,
+    ) == ["error"]
+    assert "node ran out" in audit.found[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [(usage(peak=1100), ["error"]), (usage(mib=900), ["warning"]), (usage(peak=700), [])],
+)
+def test_memory_limit_too_tight(audit, write, rows, expected):
+    assert (
+        audit(
+            "memory-limit-too-tight", [sized(limits=ONE_GIB)], (), "--usage", write("u.csv", rows)
+        )
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"), [(usage(cores=0.5), True), (usage(cores=3), False), (usage(hours=2), False)]
+)
+def test_over_requested(audit, write, rows, found):
+    manifest = sized(requests={"cpu": "4", "memory": "256Mi"})
+    assert (
+        audit("over-requested", [manifest], (), "--usage", write("u.csv", rows))
+        == ["warning"] * found
+    )
+
+
+def test_a_node_that_is_full_on_paper(audit, write):
+    audit(
+        "over-requested",
+        (),
+        [node("a"), *deployed("a", cpu="60")],
+        "--usage",
+        write("u.csv", usage(mib=1000)),
+    )
+    assert [finding["object"] for finding in audit.found] == ["Deployment/ml/web", "Node/a"]
+
+
+def test_rules_that_lack_an_input_are_listed_and_no_cluster_is_sought(nodeward, write):
+    result = nodeward("audit", write("app.json", sized(limits=SOUND)), "-o", "json").json
+    ran = RULES.keys() - {entry["rule"] for entry in result["not_run"]}
+    assert ran == {"no-requests", "best-effort-stateful", "heap-too-large", "budget-blocks-drain"}
+    assert result["workloads"] == [
+        {"object": "Deployment/ml/web", "qos": "Guaranteed", "replicas": 1}
+    ]
+
+
+def test_flags_and_annotations_for_ci(nodeward, write):
+    exempt = sized(name="exempt")
+    exempt["metadata"]["annotations"] = {"nodeward.io/ignore": "no-requests, no-request"}
+    command = (
+        "audit",
+        "-f",
+        write("my app.yaml", yaml.dump(exempt) + "---\n" + yaml.dump(sized())),
+    )
+    statuses = [
+        nodeward(*command, *flags).status
+        for flags in [
+            (),
+            ("--fail-on", "warning"),
+            ("--fail-on", "warning", "--ignore", "no-requests"),
+        ]
+    ]
+    assert statuses == [0, 1, 0]
+    assert "did you mean no-requests?" in nodeward(*command, "--ignore", "no-request").error
+    result = nodeward(*command, "-o", "sarif")
+    (finding,) = json.loads(result.out)["runs"][0]["results"]
+    line = yaml.dump(exempt).count("\n") + 2
+    assert finding["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20app.yaml"},
+        "region": {"startLine": line},
+    }
+    assert "ignores no-request, which is no rule" in result.err
+
+
+def test_the_manual_has_every_rule():
+    manual = (Path(__file__).parents[2] / "docs/sizing.md").read_text()
+    assert set(re.findall(r"^\| `([a-z]+(?:-[a-z]+)+)` \|", manual, re.M)) == RULES.keys()
+
+
+def test_sound_real_manifests_give_no_finding(nodeward, shared):
+    folder = shared / "datasets/k8s-manifests"
+    result = nodeward(
+        "audit", folder / "microservices-demo", folder / "kube-prometheus", "-o", "json"
+    ).json
+    assert (result["findings"], len(result["workloads"])) == ([], 18)

@@ -1,0 +1,201 @@
+import pytest
+import yaml
+
+from tests.objects import GPU, node, pod, thing
+from tests.sizing.samples import MIB, ended, env, sized, usage
+
+BIG = {"cpu": "2", "memory": "4Gi"}
+
+
+@pytest.fixture
+def rightsize(nodeward, write):
+    def of(rows, manifests=(), cluster=(), *flags):
+        flags += ("-f", write("app.yaml", yaml.dump_all(manifests))) if manifests else ()
+        flags += ("--cluster", write("c.json", list(cluster))) if cluster else ()
+        command = ("rightsize", "--usage", write("usage.csv", rows), *flags)
+        assert [nodeward(*command, "-o", form).status for form in ("table", "csv")] == [0, 0]
+        return nodeward(*command, "-o", "json").json | {
+            "patch": nodeward(*command, "-o", "patch").out
+        }
+
+    return of
+
+
+def numbers(result):
+    """CPU request and limit in millicores, then memory request and limit in MiB."""
+    new = result["containers"][0]["recommended"]
+    cpu, memory = (
+        [new[side].get(name) for side in ("requests", "limits")] for name in ("cpu", "memory")
+    )
+    return (*cpu, *(size and size // MIB for size in memory))
+
+
+@pytest.mark.parametrize(
+    ("manifest", "expected"),
+    [
+        (sized(requests=BIG), (110, None, 500, 650)),
+        (sized(requests=BIG, limits={"cpu": "3"}), (110, 3000, 500, 650)),
+        (sized(limits=BIG), (110, 110, 650, 650)),
+        (sized(requests=BIG, env=env(JAVA_TOOL_OPTIONS="-Xmx2000m")), (110, None, 2000, 2400)),
+        (
+            sized(requests=BIG, limits={"memory": "8Gi"}, args=["-XX:MaxRAMPercentage=50"]),
+            (110, None, 500, 1000),
+        ),
+    ],
+)
+def test_numbers(rightsize, manifest, expected):
+    assert numbers(rightsize(usage(peak=500), [manifest])) == expected
+
+
+def test_percentile_and_headroom_are_flags(rightsize):
+    rows = usage(hours=23) + usage(hours=1, cores=2)[1:]
+    assert numbers(rightsize(rows, [sized()], (), "--percentile", "p99", "--headroom", "0%")) == (
+        2000,
+        None,
+        200,
+        200,
+    )
+
+
+def test_a_rise_on_the_last_day_is_not_averaged_away(rightsize):
+    rows = usage(hours=24 * 14)
+    rows[-40:] = [row.replace(",0.1,", ",1,") for row in rows[-40:]]
+    assert numbers(rightsize(rows, [sized()]))[0] == 1100
+
+
+@pytest.mark.parametrize(("reason", "limit"), [("OOMKilled", 1280), ("Error", 1024)])
+def test_a_killed_container_never_gets_less(rightsize, reason, limit):
+    assert numbers(rightsize(usage(), (), [node("a"), ended(pod("web-1", "a"), reason)]))[2:] == (
+        1024,
+        limit,
+    )
+
+
+def test_what_an_autoscaler_watches_is_left_alone(rightsize):
+    scaler = thing(
+        "HorizontalPodAutoscaler",
+        "h",
+        spec={"scaleTargetRef": {"kind": "Deployment", "name": "web"}},
+    )
+    result = rightsize(usage(), [sized(requests=BIG), scaler])
+    assert numbers(result) == (2000, None, 200, 260)
+    assert (
+        "HorizontalPodAutoscaler/ml/h scales on it"
+        in result["containers"][0]["evidence"]["notes"][0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("hours", "confidence"), [(11.5, "none"), (12, "low"), (160, "low"), (168, "high")]
+)
+def test_history_earns_confidence(rightsize, hours, confidence):
+    (entry,) = rightsize(usage(hours), [sized()])["containers"]
+    assert (entry["evidence"]["confidence"], entry["recommended"] is None) == (
+        confidence,
+        confidence == "none",
+    )
+
+
+def test_two_samples_a_week_apart_are_no_week_of_history(rightsize):
+    rows = usage(24 * 8)
+    assert rightsize([*rows[:2], rows[-1]], [sized()])["containers"][0]["recommended"] is None
+
+
+def test_a_missing_value_is_unknown_and_not_zero(rightsize):
+    assert numbers(rightsize(usage(cores=""), [sized(requests=BIG)]))[0] == 2000
+
+
+def test_sidecars_and_replaced_pods_count(rightsize):
+    manifest = sized(
+        spec={"initContainers": [{"name": "mesh", "restartPolicy": "Always"}, {"name": "migrate"}]}
+    )
+    rows = usage(name="web-5d4f8c7b9-x7k2p") + usage(container="mesh")[1:]
+    rows += (
+        usage(2, peak=900, name="web-6b7c8d9f2-abcde")[1:]
+        + usage(2, peak=5000, name="web-api-6b7c8d9f2-abcde")[1:]
+    )
+    result = rightsize(rows, [manifest])
+    assert (numbers(result)[2], "web-api" in result["warnings"][0]) == (900, True)
+    spec = yaml.safe_load(result["patch"])["spec"]["template"]["spec"]
+    assert spec["initContainers"] == [
+        {
+            "name": "mesh",
+            "resources": {
+                "requests": {"cpu": "110m", "memory": "200Mi"},
+                "limits": {"memory": "260Mi"},
+            },
+        }
+    ]
+
+
+def test_the_scheduler_says_what_is_freed(rightsize):
+    cluster = [
+        *map(node, "abc"),
+        *(pod(f"web-{n}", on, gpus=1, cpu="63500m") for n, on in enumerate("abc")),
+    ]
+    assert rightsize(usage(), (), cluster)["proof"] == {
+        "fits": True,
+        "nodes_freed": 2,
+        "stranded_gpus_freed": 21,
+    }
+
+
+@pytest.mark.parametrize(
+    ("other", "problem"),
+    [
+        (pod("x-1", "a", cpu="60"), "Insufficient cpu"),
+        (
+            thing(
+                "LimitRange",
+                "r",
+                spec={"limits": [{"type": "Container", "min": {"memory": "1Gi"}}]},
+            ),
+            "minimum memory usage",
+        ),
+        (thing("ResourceQuota", "q", spec={"hard": {"requests.cpu": "5"}}), "exceeded quota"),
+    ],
+)
+def test_numbers_that_would_not_run_get_no_patch(rightsize, other, problem):
+    result = rightsize(usage(cores=8), (), [node("a"), pod("web-1", "a"), other])
+    assert (result["proof"]["fits"], problem in result["containers"][0]["problem"]) == (False, True)
+    assert result["patch"].startswith("# No patch for ReplicaSet/ml/web.")
+    assert yaml.safe_load(result["patch"]) is None
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("yesterday,ml,web,main,1,1", "line 2, time: 'yesterday' is not a time"),
+        ("2026-03-01,ml,web,main,fast,1", "line 2, cpu_cores: 'fast' is not a quantity"),
+        ("2026-03-01,ml,web,main,1,-5", "line 2, memory_bytes: '-5' is not an amount"),
+        ('2026-03-01,ml,web,main,"1,250",5', "could mark thousands or decimals"),
+    ],
+)
+def test_a_bad_table(nodeward, write, row, message):
+    assert (
+        message
+        in nodeward(
+            "rightsize",
+            "-f",
+            write("a.json", sized()),
+            "--usage",
+            write("u.csv", [usage(0)[0], row]),
+        ).error
+    )
+
+
+def test_with_usage_the_kubelet_ranks_by_excess_and_not_by_qos(nodeward, write):
+    idle = pod("idle-1", "a", priority=5)
+    idle["spec"]["containers"][0]["resources"] = {"limits": {GPU: 1}}
+    cluster = [node("a"), idle, pod("within-1", "a"), pod("over-1", "a")]
+    rows = (
+        usage(1, name="idle")
+        + usage(1, mib=900, name="within")[1:]
+        + usage(1, mib=2000, name="over")[1:]
+    )
+    command = ("nodes", "a", "--cluster", write("c.json", cluster), "--usage", write("u.csv", rows))
+    (entry,) = nodeward(*command, "-o", "json").json["nodes"]
+    order = [(p["pod"], p["oom_score_adj"]["main"]) for p in entry["eviction_order"]]
+    assert order == [("ml/over-1", 999), ("ml/idle-1", 1000), ("ml/within-1", 999)]
+    assert "as the kubelet ranks them" in nodeward(*command).out
+    assert "approximation" in nodeward(*command[:4]).out
