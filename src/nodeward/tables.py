@@ -25,6 +25,7 @@ class Row(NamedTuple):
     file: str
     line: int
     cells: Mapping[str, str]
+    delimiter: str
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -49,7 +50,7 @@ def parse_table(name: str, text: str, columns: Sequence[Column]) -> Iterator[Row
         rows = _split(name, text, delimiter)
         for _, header in itertools.islice(rows, _TITLE_ROWS):
             if places := _locate(header, columns):
-                return _body(name, header, places, rows)
+                return _body(name, delimiter, header, places, rows)
     wanted = ", ".join(column.name for column in [c for c in columns if c.required] or columns)
     raise InputError(name, f"no header row with the columns {wanted}")
 
@@ -59,7 +60,7 @@ def _split(name: str, text: str, delimiter: str) -> Iterator[tuple[int, list[str
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].startswith("# "):
+            if any(cells) and not cells[0].startswith(("# ", "```")):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(name, str(error), f"line {reader.line_num}") from None
@@ -81,7 +82,11 @@ def _locate(header: list[str], columns: Sequence[Column]) -> dict[str, int] | No
 
 
 def _body(
-    name: str, header: list[str], places: dict[str, int], rows: Iterator[tuple[int, list[str]]]
+    name: str,
+    delimiter: str,
+    header: list[str],
+    places: dict[str, int],
+    rows: Iterator[tuple[int, list[str]]],
 ) -> Iterator[Row]:
     for line, cells in rows:
         if any(cells[len(header) :]):
@@ -90,4 +95,9 @@ def _body(
             )
             raise InputError(name, cause, f"line {line}")
         if cells != header:  # files that were joined repeat it
-            yield Row(name, line, {key: cells[i] for key, i in places.items() if i < len(cells)})
+            yield Row(
+                name,
+                line,
+                {key: cells[i] for key, i in places.items() if i < len(cells)},
+                delimiter,
+            )

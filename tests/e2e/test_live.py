@@ -15,7 +15,7 @@ from nodeward.kube.quantity import in_units, parse_quantity
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.kubeconfig import find_target
 from nodeward.kubeapi.listing import list_all
-from tests.e2e.api import TESTBED, Api, control_plane, until
+from tests.e2e.api import TESTBED, Api, RefusedError, control_plane, until
 from tests.lines import at, xid
 from tests.objects import GPU, budget, node, template, thing, workload
 from tests.sizing.samples import usage
@@ -84,8 +84,7 @@ def live():
         )
         cluster.await_pods(2)
         cluster.create(node("b", gpus=6), node("c"))
-        whole = {"requests": {"cpu": "3"}, "limits": {"cpu": "5"}}
-        cluster.create(thing("Pod", "hog", spec=template(8, nodeName="c", resources=whole)))
+        cluster.create(thing("Pod", "hog", spec=template(8, nodeName="c")))
         cluster.await_pods(3)
         until(
             lambda: cluster.api.list("PodDisruptionBudget")[0]["status"]["disruptionsAllowed"],
@@ -226,16 +225,19 @@ def test_every_workloads_qos_is_the_api_servers(nodeward, live, write, namespace
             init is not None
         )
         name = f"w{number:03}"
-        created = live.api.create(
-            thing("Pod", name, namespace, spec=spec) | {"apiVersion": "v1"}, "&dryRun=All"
-        )
+        try:
+            created = live.api.create(
+                thing("Pod", name, namespace, spec=spec) | {"apiVersion": "v1"}, "&dryRun=All"
+            )
+        except RefusedError:  # the range's defaults can exceed what the pod as a whole asks for
+            continue
         expected.append(created["status"]["qosClass"])
         manifests.append(thing("Deployment", name, namespace, spec={"template": {"spec": spec}}))
     result = nodeward(
         "audit", "-f", write("all.json", manifests), "--kubeconfig", live.config, "-o", "json"
     ).json
     assert [entry["qos"] for entry in result["workloads"]] == expected
-    assert len(set(expected)) >= 2
+    assert len(expected) > 40
 
 
 def test_the_api_server_accepts_the_patches(nodeward, live, write):

@@ -76,6 +76,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
             "line 3: this is a template that has not been rendered",
         ),
         ("NAME   STATUS\ngpu-1  Ready\n", "not a Kubernetes object or list"),
+        ("kind: node\n", "did you mean Node?"),
         ("name: a\n", "it has no `kind`"),
         (BOMB, "aliases expand to more than 1,000,000 values"),
         ("a: &a [*a]\n", "no finished anchor"),
@@ -88,7 +89,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("", "there is no Node in it"),
         (ITEMS[1:], "there is no Node in it"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_bad_input_gets_one_message_with_file_place_and_cause(nodeward, write, content, message):
     error = nodeward("nodes", "--cluster", write("dump", content)).error

@@ -43,6 +43,7 @@ FORMS = {
     "gz in tar.gz": tar({"var/log/kern.log.2.gz": gzip.compress(DATA)}, "w:gz"),
     "crlf": DATA.replace(b"\n", b"\r\n"),
     "cr": DATA.replace(b"\n", b"\r"),
+    "no-break spaces": TEXT.replace(" ", "\xa0").encode(),
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 without a mark": TEXT.encode("utf-16-be"),

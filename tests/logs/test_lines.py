@@ -91,6 +91,7 @@ def test_envelopes(scan, envelope, host, time, uptime):
         at(0, f'audit: type=1400 name="/tmp/{FAULT}"'),
         up(5, f"traps: {FAULT}[77] trap invalid opcode"),
         up(5, f"process 'x' launched '/tmp/a\n               {FAULT}' with NULL argv"),
+        "NVRM: Xid (PCI:0008701:00): 79, an address that is none",
         f"12,5,100,-;{FAULT}",
         f"4,5,100,-;overlayfs: a\\x0a{FAULT}",
         f"user  :warn  : [    5.000000] {FAULT}",

@@ -199,3 +199,11 @@ def test_with_usage_the_kubelet_ranks_by_excess_and_not_by_qos(nodeward, write):
     assert order == [("ml/over-1", 999), ("ml/idle-1", 1000), ("ml/within-1", 999)]
     assert "as the kubelet ranks them" in nodeward(*command).out
     assert "approximation" in nodeward(*command[:4]).out
+
+
+def test_a_table_from_a_german_spreadsheet(rightsize):
+    rows = [
+        row.replace(",", ";").replace("0.1", "1,000").replace("209715200", "209.715.200")
+        for row in usage()
+    ]
+    assert numbers(rightsize(rows, [sized()])) == (1100, None, 200, 260)

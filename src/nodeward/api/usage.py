@@ -68,17 +68,15 @@ class UsageSource(NamedTuple):
         return prometheus.read_working_sets(self.server, namespaces, self.until or self.now)
 
 
-def _number(text: str) -> float:
-    """A plain number, with a decimal comma too, or a quantity such as 250m or 1.5Gi."""
+def _number(text: str, delimiter: str) -> float:
+    """A number as spreadsheets write it, or a quantity such as 250m or 1.5Gi."""
     if text.lower() in ("nan", "n/a", "na", "null", "-"):
         return math.nan
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(
-            f"in {text!r} the comma could mark thousands or decimals; write it with neither or a point"
-        )
-    if re.fullmatch(r"\d{1,3}(?:([,. '\u00a0\u202f])\d{3})(?:\1\d{3})+(?:[.,]\d+)?", text):
-        whole = re.match(r"\d{1,3}(?:([^\d])\d{3})(?:\1\d{3})+", text)
-        text = re.sub(r"\D", "", whole[0]) + text[whole.end() :] if whole else text
+    # Spreadsheets separate with semicolons where the comma marks decimals.
+    if delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(f"in {text!r} the comma could mark thousands or decimals; use a point")
+    if grouped := re.fullmatch(r"(\d{1,3}(\D)\d{3}(?:\2\d{3})+)([.,]\d+)?", text):
+        text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
     try:
         value = float(text.replace(",", "."))
     except ValueError:
@@ -105,8 +103,9 @@ def _from_table(
         return next(named, None) or owners.of_pod(namespace, short)
 
     def sample(row: Row) -> tuple[float, float, float]:
+        number = functools.partial(_number, delimiter=row.delimiter)
         cpu, memory = (
-            row.value(c.name, _number) if row.text(c.name) else math.nan for c in _COLUMNS[-2:]
+            row.value(c.name, number) if row.text(c.name) else math.nan for c in _COLUMNS[-2:]
         )
         return row.value("time", seconds), cpu * 1000, memory
 

@@ -32,7 +32,7 @@ def is_device_state(head: bytes) -> bool:
 def read_device_state(attachment: Attachment, zone: tzinfo | None) -> list[DeviceReading]:
     from nodeward.devices import dcgm, smi
 
-    text = files.as_text(attachment.content.removeprefix(b"\xef\xbb\xbf"))
+    text = files.as_text(attachment.content.removeprefix(b"\xef\xbb\xbf")).replace("\xa0", " ")
     written = datetime.fromtimestamp(attachment.date, UTC).astimezone(zone)
     blank = DeviceReading(file=attachment.file, host=attachment.host, time=written)
     try:

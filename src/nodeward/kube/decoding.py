@@ -39,6 +39,7 @@ _ANY_KIND = msgspec.json.Decoder(
 _ONE_KIND = {
     name: msgspec.json.Decoder(kind, dec_hook=decode_resources) for name, kind in KINDS.items()
 }
+_FOLDED_KINDS = {name.lower(): name for name in KINDS}
 
 
 def decode_file(file: str, data: bytes) -> Iterator[Found]:
@@ -105,6 +106,8 @@ class _Reader:
 
     def _typed(self, data: bytes | memoryview, head: _Head) -> Found:
         """The careful way: Go reads null as if the field were absent, and so must this."""
+        if head.kind not in KINDS and (meant := _FOLDED_KINDS.get(head.kind.strip(" .").lower())):
+            raise self._error(f"there is no kind {head.kind!r}; did you mean {meant}?")
         if (kind := KINDS.get(head.kind)) is None or not is_built_in(kind, head.api_version):
             return Found(None, head.kind, self._line)
         value = _without_nulls(msgspec.json.decode(files.as_text(bytes(data))))

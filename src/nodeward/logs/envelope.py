@@ -73,6 +73,7 @@ _JOURNAL = msgspec.json.Decoder(_JournalEntry, strict=False)
 
 def clean(raw: bytes) -> str:
     line = raw.decode(errors="replace").removesuffix("\r").removeprefix("\ufeff")
+    line = line.replace("\xa0", " ")  # from a paste out of a web page
     return _COLOUR.sub("", line) if "\x1b" in line else line
 
 

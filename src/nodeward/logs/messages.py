@@ -25,7 +25,7 @@ BOOT, UUID, SERIAL = "boot", "uuid", "serial"
 MARK = "mark"
 """The detail of a boot that a journal marked, as against one that the kernel announced."""
 
-_ADDRESS = r"([0-9a-fA-F]{4,8}(?::[0-9a-fA-F]{2}){1,2})(?:\.[0-7])?"
+_ADDRESS = r"((?:[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}|[0-9a-fA-F]{4}):[0-9a-fA-F]{2})(?:\.[0-7])?"
 _XID = re.compile(
     rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}(?: GPU-[^)]*)?\): *(\d{{1,6}})(?=[, ]|$)", re.A
 )
