@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, tzinfo
 
-from nodeward import files
+from nodeward import files, streams
 from nodeward.errors import InputError
 from nodeward.health import DeviceReading
 from nodeward.logs import Attachment
@@ -36,7 +36,7 @@ def read_device_state(attachment: Attachment, zone: tzinfo | None) -> list[Devic
     written = datetime.fromtimestamp(attachment.date, UTC).astimezone(zone)
     blank = DeviceReading(file=attachment.file, host=attachment.host, time=written)
     try:
-        match _form(attachment.content[: files.HEAD_BYTES]):
+        match _form(attachment.content[: streams.HEAD_BYTES]):
             case "xml":
                 readings = smi.from_xml(text, blank, zone)
             case "dcgm":

@@ -7,12 +7,12 @@ from typing import cast
 
 from msgspec import Struct
 
-from nodeward import files
-from nodeward.files import DamagedError, Reader
+from nodeward import files, streams
 from nodeward.logs.events import Attachment, Skipped
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.pieces import Piece, PieceScanner, calendar_for
 from nodeward.logs.rows import Source
+from nodeward.streams import DamagedError, Reader
 
 MAX_NESTING = 4
 """Layers of compression and archive around one log: a `.gz` in a `.tar.gz` has three."""
@@ -42,7 +42,7 @@ def _has_bare_returns(head: bytes) -> bool:
 def is_plain_text(head: bytes, options: ReadOptions) -> bool:
     """Whether a file's bytes are its lines, so that workers can each read a part."""
     return not (
-        files.compression(head)
+        streams.compression(head)
         or is_tar(head)
         or files.wide_encoding(head)
         or files.looks_binary(head)
@@ -56,12 +56,12 @@ class Unpacker:
         self._options, self._shelf, self._haul = options, shelf, haul
 
     def read(self, source: Source, stream: Reader, depth: int = 0) -> None:
-        head, stream = files.peek(stream)
-        method = files.compression(head)
+        head, stream = streams.peek(stream)
+        method = streams.compression(head)
         if (method or is_tar(head)) and depth == MAX_NESTING:
             self._skip(source, f"archives are nested more than {MAX_NESTING} deep")
         elif method:
-            self.read(source, self._salvaged(source, files.decompress(stream, method)), depth + 1)
+            self.read(source, self._salvaged(source, streams.decompress(stream, method)), depth + 1)
         elif is_tar(head):
             self._read_tar(source, stream, depth + 1)
         elif head.startswith(JOURNAL_MAGIC):
@@ -74,7 +74,7 @@ class Unpacker:
         elif files.looks_binary(head):
             self._skip(source, "this is a binary file, not a log")
         else:
-            self._read_text(source, *files.peek(_as_utf8(head, stream)))
+            self._read_text(source, *streams.peek(_as_utf8(head, stream)))
 
     def _read_text(self, source: Source, head: bytes, stream: Reader) -> None:
         options = self._options
@@ -119,7 +119,7 @@ class Unpacker:
                     if member.isfile() and not re.search(r"(^|/)\._", name):  # macOS's metadata
                         date = member.mtime if 0 < member.mtime < 1 << 34 else source.date
                         inner = Source(f"{source.name}{MEMBER}{name}", date)
-                        content = files.stream_of(
+                        content = streams.stream_of(
                             contents(cast(Reader, archive.extractfile(member)))
                         )
                         self.read(inner, self._salvaged(inner, content), depth)
@@ -131,11 +131,11 @@ class Unpacker:
 
         def chunks() -> Iterator[bytes]:
             try:
-                yield from files.chunks_of(stream)
+                yield from streams.chunks_of(stream)
             except DamagedError as error:
                 self._skip(source, f"{error}; the rest is missing")
 
-        return files.stream_of(chunks())
+        return streams.stream_of(chunks())
 
     def _skip(self, source: Source, reason: str) -> None:
         self._haul.skipped.append(Skipped(source.name, reason))
@@ -143,8 +143,8 @@ class Unpacker:
 
 def _as_utf8(head: bytes, stream: Reader) -> Reader:
     if encoding := files.wide_encoding(head):
-        decoded = codecs.iterdecode(files.chunks_of(stream), encoding, "replace")
-        return files.stream_of(text.encode(errors="replace") for text in decoded)
+        decoded = codecs.iterdecode(streams.chunks_of(stream), encoding, "replace")
+        return streams.stream_of(text.encode(errors="replace") for text in decoded)
     if _has_bare_returns(head):
-        return files.stream_of(chunk.replace(b"\r", b"\n") for chunk in files.chunks_of(stream))
+        return streams.stream_of(chunk.replace(b"\r", b"\n") for chunk in streams.chunks_of(stream))
     return stream

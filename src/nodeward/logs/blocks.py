@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import ahocorasick_rs
 
-from nodeward.files import Reader
 from nodeward.logs.lines import MAX_LINE_BYTES, Line
 from nodeward.logs.messages import NEEDLES
+from nodeward.streams import Reader
 
 # Only the "leftmost" kinds search with SIMD.
 _FINDER = ahocorasick_rs.BytesAhoCorasick(NEEDLES, ahocorasick_rs.MatchKind.LeftmostFirst)

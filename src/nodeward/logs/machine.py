@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Iterator
 from typing import cast
 
-from nodeward import files
+from nodeward import streams
 from nodeward.errors import InputError, NodewardError
-from nodeward.files import Reader
+from nodeward.streams import Reader
 
 THIS_MACHINE = "this machine's kernel log"
 
@@ -48,7 +48,7 @@ def kernel_log() -> Iterator[Reader]:
         head = b""
         try:
             with _output_of(command, THIS_MACHINE) as output:
-                head, stream = files.peek(output)
+                head, stream = streams.peek(output)
                 if head:
                     yield stream
                     return

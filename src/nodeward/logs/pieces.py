@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from nodeward.files import Reader
 from nodeward.logs import runs
 from nodeward.logs.blocks import Block, BlockReader, LineFinder, has_mark
 from nodeward.logs.clock import Calendar, Stamp, time_of
@@ -16,6 +15,7 @@ from nodeward.logs.messages import XID_START
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.rows import Batch, Source, Topics
 from nodeward.logs.runs import RunBuilder, Stretch
+from nodeward.streams import Reader
 
 if TYPE_CHECKING:
     from nodeward.logs.storm import StormReader

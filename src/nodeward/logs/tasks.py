@@ -8,7 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from nodeward import files
+from nodeward import files, streams
 from nodeward.errors import InputError
 from nodeward.logs import archives, machine
 from nodeward.logs.archives import Haul, Unpacker
@@ -108,7 +108,7 @@ def _tasks(path: str, options: ReadOptions) -> list[Task]:
 def _head(path: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            return file.read(files.HEAD_BYTES)
+            return file.read(streams.HEAD_BYTES)
     except OSError:
         return b"\x01" * 8  # not plain text; the one task for it reports the cause
 
@@ -129,7 +129,7 @@ def perform(tasks: Sequence[Task], options: ReadOptions, shelf: str | None) -> H
 def _perform(task: Task, options: ReadOptions, shelf: str | None, haul: Haul) -> None:
     unpacker = Unpacker(options, shelf, haul)
     with files.opened(task.path) as stream:
-        head = b"" if task.form is Form.PIPE else os.pread(stream.fileno(), files.HEAD_BYTES, 0)
+        head = b"" if task.form is Form.PIPE else os.pread(stream.fileno(), streams.HEAD_BYTES, 0)
         if head.startswith(archives.JOURNAL_MAGIC):
             with machine.journal_file(task.path) as text:
                 unpacker.read(task.source, text)
