@@ -90,6 +90,12 @@ def test_best_effort_stateful(audit, manifest, found):
         ({"args": ["-XX:MaxRAMPercentage=90.0"]}, ["warning"]),
         ({"args": ["-XX:MaxRAMPercentage=75"]}, []),
         ({"args": ["-Xms2G"]}, ["error"]),
+        ({"args": ["-Xms2G", "-XX:MaxRAMPercentage=50"]}, ["error"]),
+        ({"env": env(HEAP="2g", JAVA_TOOL_OPTIONS="-Xmx$(HEAP)")}, ["error"]),
+        ({"env": env(OPENSEARCH_JAVA_OPTS="-Xmx2g")}, ["warning"]),
+        ({"command": ["java", "-Xmx512m", "-jar", "launcher.jar", "--child", "-Xmx4g"]}, []),
+        ({"command": ["java", "-jar", "-Xmx4g", "a.jar"]}, ["error"]),
+        ({"command": ["sh", "-c", "# was: -Xmx4g\nexec java -jar a.jar"]}, []),
         ({"env": env(JAVA_OPTS="-Xmx2g")}, ["warning"]),
         ({"env": env(JAVA_OPTS="-Xmx2g"), "command": ["java", "-jar", "a"]}, []),
         (
@@ -113,6 +119,21 @@ def test_best_effort_stateful(audit, manifest, found):
 )
 def test_heap_too_large(audit, container, expected):
     assert audit("heap-too-large", [sized(limits=ONE_GIB, **container)]) == expected
+
+
+@pytest.mark.parametrize("limit", ["256Mi", "400Mi", "3Gi"])
+@pytest.mark.parametrize(("flag", "too_much"), [("-Xmx{}m", 4000), ("-XX:MaxRAMPercentage={}", 90)])
+def test_the_advised_heap_clears_the_finding(audit, limit, flag, too_much):
+    def found(number):
+        init = {
+            "name": "init",
+            "args": [flag.format(number)],
+            "resources": {"limits": {"memory": limit}},
+        }
+        return audit("heap-too-large", [sized(spec={"initContainers": [init]})])
+
+    assert found(too_much)
+    assert not found(re.search(r"\d+", audit.found[0]["fix"])[0])
 
 
 def test_a_percentage_has_no_effect_in_a_small_container(audit):
@@ -180,6 +201,48 @@ def test_a_rollout_to_larger_pods_stalls_midway(audit):
         "error"
     ]
     assert audit("rollout-blocked", [workload("Deployment", "web", 4, gpus=2)], cluster) == []
+
+
+@pytest.mark.parametrize(("cores", "stalled"), [("4", 2), ("5", 0)])
+def test_new_workloads_share_a_quota(audit, cores, stalled):
+    manifests = [sized(name=name, replicas=2, requests={"cpu": "1"}) for name in "ab"]
+    quota = thing("ResourceQuota", "q", spec={"hard": {"requests.cpu": cores}})
+    assert audit("rollout-blocked", [*manifests, quota]) == ["error"] * stalled
+
+
+@pytest.mark.parametrize(("selector", "expected"), [({}, ["error"]), ({"pool": "none"}, [])])
+def test_a_daemon_that_is_larger_than_its_nodes(audit, selector, expected):
+    daemon = sized("DaemonSet", requests={"cpu": "640"}, spec={"nodeSelector": selector})
+    assert audit("never-fits", [daemon], [node("a")]) == expected
+
+
+def test_a_bare_pod_has_no_count_for_a_budget(audit):
+    selector = {"matchLabels": {"app": "bare"}}
+    bare = thing("Pod", "bare", spec={"containers": [{"name": "main"}]})
+    bare["metadata"]["labels"] = selector["matchLabels"]
+    guard = thing("PodDisruptionBudget", "b", spec={"selector": selector, "maxUnavailable": 1})
+    assert audit("budget-blocks-drain", [bare, guard]) == ["error"]
+
+
+def test_pods_that_would_be_rejected_get_a_warning(nodeward, write):
+    manifest = sized(requests={"memory": "2Gi"}, limits=ONE_GIB)
+    assert (
+        "would reject the pods of Deployment/ml/web"
+        in nodeward("audit", write("a.json", manifest)).err
+    )
+
+
+def test_an_eviction_is_no_unexplained_kill(audit):
+    evicted = ended(pod("web-1", "a"), "ContainerStatusUnknown", "state")
+    evicted["status"] |= {"phase": "Failed", "reason": "Evicted"}
+    assert audit("oom-killed", (), [node("a"), evicted]) == []
+
+
+@pytest.mark.parametrize(("limit", "severity"), [("1100Mi", "error"), ("4Gi", "info")])
+def test_the_manifest_that_fixes_a_kill_passes(audit, limit, severity):
+    cluster = [node("a"), *deployed("a")]
+    ended(cluster[-1], "OOMKilled")
+    assert audit("oom-killed", [sized(limits={"memory": limit})], cluster) == [severity]
 
 
 def test_a_quota_among_the_manifests_is_enough_to_see_a_stall(audit):

@@ -41,6 +41,18 @@ def numbers(result):
             sized(requests=BIG, limits={"memory": "8Gi"}, args=["-XX:MaxRAMPercentage=50"]),
             (110, None, 500, 1000),
         ),
+        (sized(args=["-Xms2000m", "-XX:MaxRAMPercentage=75"]), (110, None, 2000, 2400)),
+        (sized(limits={"memory": "6Gi"}, command=["java", "-jar", "a"]), (110, None, 500, 2000)),
+        (
+            sized(
+                limits={"memory": "6Gi"}, command=["java"], envFrom=[{"secretRef": {"name": "a"}}]
+            ),
+            (110, None, 6144, 6144),
+        ),
+        (
+            sized(requests=BIG, env=[{"name": "JAVA_OPTS", "valueFrom": {}}]),
+            (110, None, 4096, None),
+        ),
     ],
 )
 def test_numbers(rightsize, manifest, expected):
@@ -69,6 +81,61 @@ def test_a_killed_container_never_gets_less(rightsize, reason, limit):
         1024,
         limit,
     )
+
+
+def test_a_kill_by_the_node_earns_neither_a_lower_request_nor_a_limit(rightsize):
+    killed = ended(pod("web-1", "a"), "OOMKilled")
+    killed["spec"]["containers"][0]["resources"] = {"requests": {"memory": "1Gi"}}
+    assert numbers(rightsize(usage(), (), [node("a"), killed]))[2:] == (1024, None)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        usage()[:2] + [row.removesuffix(str(200 * MIB)) for row in usage()[2:]],
+        [row.replace(str(200 * MIB), "200") for row in usage()],
+    ],
+    ids=["one sample", "MiB"],
+)
+def test_doubtful_memory_is_left_alone(rightsize, rows):
+    assert numbers(rightsize(rows, [sized(requests=BIG)])) == (110, None, 4096, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "pod_name", "own"),
+    [
+        ("api", "api-5d4f8c7b9-x7k2p", True),
+        ("api", "api-gateway-proxy", False),
+        ("redis", "redis-backup-x7k2p", False),
+        ("a" * 54, "a" * 54 + "-5d4x7k2p", True),
+    ],
+)
+def test_past_pods_are_known_by_name(rightsize, name, pod_name, own):
+    result = rightsize(usage(name=pod_name), [sized(name=name)])
+    assert (bool(result["containers"][0]["recommended"]), not result["warnings"]) == (own, own)
+
+
+@pytest.mark.parametrize(
+    ("container", "words"), [("", "without a container"), ("x", "container x")]
+)
+def test_rows_of_no_container_are_named(rightsize, container, words):
+    result = rightsize(usage() + usage(mib=9000, container=container)[1:], [sized()])
+    assert (numbers(result)[2], words in result["warnings"][0]) == (200, True)
+
+
+def test_replicas_are_evicted_by_their_own_use(nodeward, write):
+    cluster = write("c.json", [node("a"), *(pod(f"web-{n}", "a") for n in range(3))])
+    rows = usage(name="web-0", mib=100) + usage(name="web-1", mib=9000)[1:]
+    result = nodeward(
+        "nodes", "a", "--cluster", cluster, "--usage", write("u.csv", rows), "-o", "json"
+    )
+    assert {
+        entry["pod"]: entry["working_set"] for entry in result.json["nodes"][0]["eviction_order"]
+    } == {
+        "ml/web-0": 100 * MIB,
+        "ml/web-1": 9000 * MIB,
+        "ml/web-2": None,
+    }
 
 
 def test_what_an_autoscaler_watches_is_left_alone(rightsize):

@@ -40,9 +40,7 @@ def command(keep: Path | None, output: output.Output) -> int:
     say = write if output.form == "table" else sys.stderr.write
     with tempfile.TemporaryDirectory() as scratch:
         demo.write_fleet(folder := keep or Path(scratch), datetime.now().astimezone())
-        say(
-            "A synthetic fleet: 24 nodes of 8 GPUs, nearly full. Its logs and pods are made up.\n\n"
-        )
+        say("A synthetic fleet: 24 nodes of 8 GPUs, nearly full, with made-up logs.\n\n")
         say(
             f"$ cd {shlex.quote(str(keep))}\n" * bool(keep)
             + f"$ nodeward plan {shlex.join(arguments)}\n\n"

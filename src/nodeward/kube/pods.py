@@ -45,6 +45,8 @@ class Container(Part, frozen=True):
     env: Raw = NO_LIST
     command: Raw = NO_LIST
     args: Raw = NO_LIST
+    env_from: tuple[Part, ...] = ()
+    """Only whether there is any."""
 
     @property
     def is_sidecar(self) -> bool:
@@ -213,6 +215,7 @@ class PodStatus(Part, frozen=True):
     qos_class: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    reason: str = ""
 
 
 class Pod(Object, frozen=True):

@@ -15,24 +15,51 @@ _FLAG = re.compile(
     rf"|Max(?:Metaspace|DirectMemory)Size|ReservedCodeCacheSize)={_SIZE}"
     r"|-XX:[+-]UseContainerSupport|--max[-_]old[-_]space[-_]size=\d+)(?![^\s'\";])"
 )
-_OPTION_VARIABLES = re.compile(
+OPTION_VARIABLES = re.compile(
     r"_?(?:\w+_)?(?:JAVA|JVM|NODE|HEAP|CATALINA)\w*_(?:OPTS|OPTIONS|ARGS)"
 )
+_LONGEST_VALUE = 128 << 10
+"""Linux starts no program with a longer variable, and references can double one at each step."""
 
 
-def strings(raw: Raw) -> list[str]:
+def _entries(raw: Raw) -> list[Any]:
     value = msgspec.json.decode(raw)
-    return [str(word) for word in value] if isinstance(value, list) else []
+    return value if isinstance(value, list) else []
+
+
+def _expanded(text: str, reference: str, variables: dict[str, str]) -> str:
+    return re.sub(reference, lambda m: variables.get(m[1], m[0]), text, count=100)[:_LONGEST_VALUE]
 
 
 def environment(container: Container) -> dict[str, str]:
-    """The variables that have a literal value."""
-    entries: Any = msgspec.json.decode(container.env)
-    return {
-        str(entry.get("name")): str(entry["value"])
-        for entry in (entries if isinstance(entries, list) else [])
-        if isinstance(entry, dict) and entry.get("value") is not None
-    }
+    """The variables that have a literal value, with $(NAME) expanded as the kubelet does."""
+    variables: dict[str, str] = {}
+    for entry in _entries(container.env):
+        if isinstance(entry, dict) and (value := entry.get("value")) is not None:
+            variables[str(entry.get("name"))] = _expanded(str(value), r"\$\((\w+)\)", variables)
+    return variables
+
+
+def stored_elsewhere(container: Container) -> list[str]:
+    """The variables with a runtime's options whose value is in a ConfigMap or a Secret."""
+    return [
+        name
+        for entry in _entries(container.env)
+        if isinstance(entry, dict) and entry.get("valueFrom") is not None
+        if OPTION_VARIABLES.fullmatch(name := str(entry.get("name"))) or name == "GOMEMLIMIT"
+    ]
+
+
+def command_line(container: Container, variables: dict[str, str]) -> str:
+    """Expanded, and without a shell's comments or the arguments that follow a jar."""
+    words = _entries(container.command) + _entries(container.args)
+    line = " ".join(re.sub(r"(?<!\S)#.*", "", str(word)) for word in words)
+    line = _expanded(line.replace("\\\n", " "), r"\$[({]?(\w+)[)}]?", variables)
+    return re.sub(r"(\s-jar\s[^;&|\n]{0,500}?\.[jw]ar\b)[^;&|\n]*", r"\1", line)
+
+
+def runs_java(line: str) -> bool:
+    return bool(re.search(r"(?<![^\s/])java(?!\S)", line))
 
 
 def memory_flags(text: str) -> list[str]:
@@ -41,12 +68,13 @@ def memory_flags(text: str) -> list[str]:
 
 def only_memory_settings(container: Container) -> Container:
     """Without anything else from its environment or command line, where secrets often stand."""
-    kept = []
-    for name, value in environment(container).items():
+    kept: list[object] = [{"name": name, "valueFrom": {}} for name in stored_elsewhere(container)]
+    for name, value in (variables := environment(container)).items():
         if name == "GOMEMLIMIT" and re.fullmatch(_SIZE, value):
             kept.append({"name": name, "value": value})
-        elif _OPTION_VARIABLES.fullmatch(name) and (flags := memory_flags(value)):
+        elif OPTION_VARIABLES.fullmatch(name) and (flags := memory_flags(value)):
             kept.append({"name": name, "value": " ".join(flags)})
-    arguments = memory_flags(" ".join(strings(container.command) + strings(container.args)))
+    line = command_line(container, variables)
+    arguments = ["java"] * runs_java(line) + memory_flags(line)
     env, args = (Raw(msgspec.json.encode(part)) if part else NO_LIST for part in (kept, arguments))
     return msgspec.structs.replace(container, env=env, args=args, command=NO_LIST)

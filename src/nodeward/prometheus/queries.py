@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
+from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.prometheus.client import Client, TooMuchError
 
 Key = tuple[str, ...]
@@ -35,8 +36,12 @@ class Queries:
             f"container_memory_working_set_bytes{scope}",
             f"container_cpu_usage_seconds_total{scope}",
         )
-        rate = f"max {by} (rate({self.cpu}[{STEP}s]))[RANGE:{STEP}s]"
-        seen = f"max {by} (timestamp({self.memory}) or timestamp({self.cpu}))[RANGE:{STEP}s]"
+
+        def cores(function: str, span: str = f"{STEP}s") -> str:
+            """cAdvisor can give a series for each core, and two jobs can scrape one cAdvisor."""
+            return f"max {by} (sum without (cpu) ({function}({self.cpu}[{span}])))"
+
+        rate = f"{cores('rate')}[RANGE:{STEP}s]"
         # On the raw series: a subquery would see one sample in many, and lose the peaks between.
         self.memory_peak = Query(f"max {by} (max_over_time({self.memory}[RANGE]))")
         self.memory_mean = Query(f"max {by} (avg_over_time({self.memory}[RANGE]))", _mean)
@@ -45,11 +50,12 @@ class Queries:
         )
         self.cpu_percentile = Query(f"quantile_over_time({percentile / 100}, {rate})")
         self.cpu_mean = Query(f"avg_over_time({rate})", _mean)
-        self.cpu_peak = Query(f"max_over_time(max {by} (irate({self.cpu}[{STEP}s]))[RANGE:1m])")
-        self.first_seen, self.last_seen = (
-            Query(f"min_over_time({seen})", min),
-            Query(f"max_over_time({seen})"),
-        )
+        self.cpu_peak = Query(f"max_over_time({cores('irate')}[RANGE:1m])")
+        self.first_and_last = {
+            resource: (Query(f"min_over_time({seen})", min), Query(f"max_over_time({seen})"))
+            for resource, series in [(CPU, self.cpu), (MEMORY, self.memory)]
+            for seen in [f"max {by} (timestamp({series}))[RANGE:{STEP}s]"]
+        }
         self.throttled, self.periods = (
             Query(
                 f"sum {by} (increase(container_cpu_cfs_{name}_total{scope}[RANGE]))", operator.add
@@ -57,7 +63,7 @@ class Queries:
             for name in ("throttled_periods", "periods")
         )
         self.memory_trend = f"max {by} (max_over_time({self.memory}[RANGE]))"
-        self.cpu_trend = f"max {by} (rate({self.cpu}[RANGE]))"
+        self.cpu_trend = cores("rate", "RANGE")
 
         within = f"namespace=~{pattern}"
         self.killed_at = Query(
@@ -78,7 +84,7 @@ class Queries:
             for labels in [("namespace", label, "owner_kind", "owner_name")]
         }
         # Unless its labels are honoured, `pod` is the exporter's own and the workload's is renamed.
-        gpu_labels = ("namespace", "pod", "exported_namespace", "exported_pod")
+        gpu_labels = ("namespace", "pod", "exported_namespace", "exported_pod", "gpu")
         gpus = f"avg by ({','.join(gpu_labels)}) (DCGM_FI_DEV_GPU_UTIL)[RANGE:{STEP}s]"
         self.gpu_sum = Query(f"sum_over_time({gpus})", operator.add, gpu_labels)
         self.gpu_count = Query(f"count_over_time({gpus})", operator.add, gpu_labels)

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
+from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.prometheus import queries
 from nodeward.prometheus.client import Client, Server
 from nodeward.prometheus.queries import STEP, Key, Queries, Query
@@ -16,6 +17,7 @@ _SETTLED_SECONDS = 3600
 """A pod that lived less is mostly start-up, so its percentile counts only if no pod lived longer."""
 
 _Values = Mapping[Key, float]
+_Span = tuple[float, float]
 
 
 def read_working_sets(
@@ -53,10 +55,10 @@ def read_usage(
         subject_of = _finder(subjects, {kind: run(query) for kind, query in asked.owners.items()})
         reader = _Containers(asked, run)
         families: dict[tuple[str, str], list[Key]] = defaultdict(list)
-        for key in reader.first:
+        for key in reader.keys:
             if subject := subject_of(*key[:2]):
                 families[subject.reference, key[2]].append(key)
-        start = min(reader.first.values(), default=end)
+        start = min((first for first, _ in reader.lives.values()), default=end)
         for text, trends in [
             (asked.cpu_trend, reader.cpu_trends),
             (asked.memory_trend, reader.memory_trends),
@@ -99,7 +101,10 @@ def _finder(
 
 class _Containers:
     def __init__(self, asked: Queries, run: Callable[..., _Values]) -> None:
-        self.first, self.last = run(asked.first_seen), run(asked.last_seen)
+        self.spans: dict[str, dict[Key, _Span]] = {}
+        for resource, pair in asked.first_and_last.items():
+            first, last = map(run, pair)
+            self.spans[resource] = {k: (first[k], last[k] + STEP) for k in first if k in last}
         self.percentiles = run(asked.cpu_percentile), run(asked.cpu_percentile, RECENT)
         self.cpu_peak, self.cpu_mean = run(asked.cpu_peak), run(asked.cpu_mean)
         self.memory_peak, self.memory_mean = run(asked.memory_peak), run(asked.memory_mean)
@@ -108,11 +113,12 @@ class _Containers:
         )
         self.cpu_trends: dict[Key, dict[int, float]] = defaultdict(dict)
         self.memory_trends: dict[Key, dict[int, float]] = defaultdict(dict)
+        self.lives = self.spans[MEMORY] | self.spans[CPU]
         # A pod that lived between two points of a subquery still had its peak.
-        self.first = dict.fromkeys(self.memory_peak, float("inf")) | dict(self.first)
+        self.keys = [*dict.fromkeys([*self.memory_peak, *self.lives])]
 
     def usage(self, keys: list[Key]) -> Usage:
-        spans = {key: (self.first[key], self.last[key] + STEP) for key in keys if key in self.last}
+        spans = {key: self.lives[key] for key in keys if key in self.lives}
         lives = {key: stop - start for key, (start, stop) in spans.items()}
         settled = [key for key in lives if lives[key] >= _SETTLED_SECONDS] or keys
 
@@ -134,18 +140,24 @@ class _Containers:
             )
             return [max(values, default=None) for values in places]
 
-        periods = sum(self.periods.get(key, 0) for key in keys)
+        # Earlier pods may have had another limit.
+        end = max((stop for _, stop in spans.values()), default=0)
+        latest = [key for key in spans if spans[key][1] >= end - STEP and self.periods.get(key)]
+        shares = {key: self.throttled.get(key, 0) / self.periods[key] for key in latest}
+        hours = {
+            resource: _union_seconds(own[key] for key in keys if key in own) / 3600
+            for resource, own in self.spans.items()
+        }
         percentiles = [most(values, settled, 1000) for values in self.percentiles]
         return Usage(
-            hours=_union_seconds(spans.values()) / 3600,
+            hours=max(hours.values()),
+            hours_by_resource=hours,
             cpu_percentile=max((value for value in percentiles if value is not None), default=None),
             cpu_peak=most(self.cpu_peak, unit=1000),
             cpu_mean=mean(self.cpu_mean, 1000),
             memory_peak=most(self.memory_peak),
             memory_mean=mean(self.memory_mean),
-            throttled=sum(self.throttled.get(key, 0) for key in keys) / periods
-            if periods
-            else None,
+            throttled=most(shares, shares.keys() & settled or shares),
             oom_killed_at=most(self.killed_at),
             cpu_trend=trend(self.cpu_trends, 1000),
             memory_trend=trend(self.memory_trends),
@@ -161,15 +173,10 @@ def _union_seconds(spans: Iterable[tuple[float, float]]) -> float:
 
 def _gpus(
     sums: _Values, counts: _Values, subject_of: Callable[[str, str], Subject | None]
-) -> dict[str, GpuUse]:
-    pods: dict[str, list[Key]] = defaultdict(list)
-    for key in counts.keys() & sums.keys():
-        if subject := subject_of(*(key[2:] if key[3] else key[:2])):
-            pods[subject.reference].append(key)
-    return {
-        reference: GpuUse(
-            sum(sums[key] for key in keys) / sum(counts[key] for key in keys) / 100,
-            max(counts[key] for key in keys) * STEP / 3600,
-        )
-        for reference, keys in pods.items()
-    }
+) -> dict[str, list[GpuUse]]:
+    uses = defaultdict(list)
+    for key in sorted(counts.keys() & sums.keys()):
+        if subject := subject_of(*(key[2:4] if key[3] else key[:2])):
+            use = GpuUse(sums[key] / counts[key] / 100, counts[key] * STEP / 3600)
+            uses[subject.reference].append(use)
+    return uses

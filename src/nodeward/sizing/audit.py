@@ -9,6 +9,7 @@ from nodeward.errors import did_you_mean
 from nodeward.kube.objects import Node, ResourceQuota
 from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.kube.requests import qos_of
+from nodeward.scheduler.admission import Door, RejectedError
 from nodeward.sizing.rules import (
     best_effort_stateful,
     budget_blocks_drain,
@@ -172,6 +173,12 @@ def _doubts(case: Case, exempt: dict[str, list[str]]) -> Iterator[str]:
     for reference, names in exempt.items():
         for name in sorted({*names} - {*RULES, _EVERY_RULE}):
             yield f"{reference} ignores {name}, which is no rule{did_you_mean(name, RULES)}"
+    door = Door(case.cluster)
+    for subject in (subject for subject in case.subjects if subject.place):
+        try:
+            door.validate(subject.sample)
+        except RejectedError as error:
+            yield f"the API server would reject the pods of {subject.reference}: {error}"
     if case.oom_kills:
         known = {pod.metadata.uid for subject in case.subjects for pod in subject.pods}
         if strays := sum(kill.count for kill in case.oom_kills if kill.pod_uid not in known):

@@ -35,6 +35,8 @@ class Situation(NamedTuple):
     heap: Heap | None = None
     killed_at: float | None = None
     maybe_killed: bool = False
+    """Perhaps for memory, or by its node and so at no known size."""
+    hidden_heap: str | None = None
 
 
 class Sizing(NamedTuple):
@@ -71,15 +73,27 @@ def size_memory(usage: Usage, situation: Situation, formula: Formula) -> Sizing 
     for floor, why in _floors(peak, situation):
         if floor > limit:
             limit, notes = _whole_mib(floor), [why]
-    heap, present = situation.heap, situation.limits.get(MEMORY, 0)
+    heap, present, doubt = situation.heap, situation.limits.get(MEMORY, 0), _doubt(situation)
     # It was cut short or will grow, so what was seen is less than what it needs.
     unseen = [
         situation.killed_at or 0,
-        (heap and heap.size) or 0,
-        min(present, situation.requests.get(MEMORY, 0)) * situation.maybe_killed,
+        (heap.size or heap.initial) if heap else 0,
+        situation.requests.get(MEMORY, 0) * bool(doubt),
     ]
-    request = min(limit, max(request, *map(_whole_mib, unseen)))
+    request = max(request, *map(_whole_mib, unseen))
+    if doubt:
+        notes.append(f"{doubt}, so its memory is not lowered, and no limit is added.")
+        if not present:
+            return Sizing(request, None, notes)
+        limit = max(limit, present)
+    request = min(limit, request)
     return Sizing(limit if situation.guaranteed else request, limit, notes)
+
+
+def _doubt(situation: Situation) -> str | None:
+    if situation.maybe_killed:
+        return "It was killed, perhaps for memory"
+    return situation.hidden_heap and f"{situation.hidden_heap} may set a heap that is not seen"
 
 
 def _floors(peak: float, situation: Situation) -> list[tuple[float, str]]:
@@ -89,15 +103,11 @@ def _floors(peak: float, situation: Situation) -> list[tuple[float, str]]:
         floors.append(
             (killed * AFTER_A_KILL, f"It was OOM-killed at {approximately(MEMORY, killed)}.")
         )
-    if situation.maybe_killed:
+    if (heap := situation.heap) and (fixed := heap.size or heap.initial):
         floors.append(
-            (present, "It was killed, cause unknown, so its memory limit is not lowered.")
+            (heap.with_overhead(fixed), f"The limit covers {heap.setting} and its overhead.")
         )
-    if (heap := situation.heap) and heap.size:
-        floors.append(
-            (heap.with_overhead(heap.size), f"The limit covers {heap.setting} and its overhead.")
-        )
-    elif heap and heap.share:
+    if heap and heap.share:
         why = f"With {heap.setting} a lower limit shrinks the heap, which must still hold the peak."
         floors.append((min(present or math.inf, peak / heap.share), why))
     return floors

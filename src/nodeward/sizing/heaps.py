@@ -11,8 +11,8 @@ MIB = 1 << 20
 _UNITS = {"": 1, "k": 1 << 10, "m": MIB, "g": 1 << 30, "t": 1 << 40}
 _OVERHEADS = {"JVM": (0.2, 128 * MIB), "Node.js": (0.1, 64 * MIB), "Go": (0.05, 0)}
 """What the rest of the process needs, as a share of the heap and at the least."""
-_BY_CONVENTION = ("JAVA_OPTS", "JVM_OPTS", "CATALINA_OPTS", "ES_JAVA_OPTS", "KAFKA_HEAP_OPTS")
-"""The JVM ignores these, but the start scripts of most images put them on its command line."""
+_READ_FIRST, _READ_LAST = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"), "_JAVA_OPTIONS"
+"""The JVM ignores others such as JAVA_OPTS, but most start scripts put them on its command line."""
 _SMALL_MACHINE = 250 * MIB
 """Below this the JVM goes by MinRAMPercentage, and ignores MaxRAMPercentage."""
 
@@ -26,11 +26,17 @@ class Heap(NamedTuple):
     certain: bool = True
     """False if it counts only where the image's start script passes it on."""
     small_share: float = 0.5
+    initial: int = 0
+    """A share that comes to less is raised to this."""
 
     def within(self, limit: int) -> int:
-        return self.size or int(
-            limit * (self.small_share if limit < _SMALL_MACHINE else self.share)
-        )
+        share = self.small_share if limit < _SMALL_MACHINE else self.share
+        return self.size or max(self.initial, int(limit * share))
+
+    def advised(self, limit: int) -> int:
+        """A size that leaves enough of the limit."""
+        roomy = limit * (0.9 if self.runtime == "Go" else 0.7)
+        return int(max(limit / 2, min(roomy, limit - _OVERHEADS[self.runtime][1])))
 
     def with_overhead(self, heap: int) -> int:
         share, least = _OVERHEADS[self.runtime]
@@ -41,26 +47,29 @@ def heap_of(container: Container) -> Heap | None:
     if not any(map(_may_set_one, (container.env, container.command, container.args))):
         return None
     environment = runtime_settings.environment(container)
-    line = " ".join(
-        runtime_settings.strings(container.command) + runtime_settings.strings(container.args)
-    )
-    # The kubelet expands $(NAME), and a shell $NAME.
-    line = re.sub(r"\$[({]?(\w+)[)}]?", lambda match: environment.get(match[1], match[0]), line)
+    line = runtime_settings.command_line(container, environment)
     return _jvm(environment, line) or _node(environment, line) or _go(environment)
 
 
+def hidden_setting(container: Container) -> str | None:
+    """Where a heap is likely to be set, out of sight."""
+    if names := runtime_settings.stored_elsewhere(container):
+        return names[0]
+    heap = heap_of(container) if container.env_from else None
+    return "envFrom" if heap and not heap.size else None
+
+
 def _may_set_one(raw: memoryview | bytes) -> bool:
-    return bool(re.search(rb"-X|max.old|GOMEMLIMIT", raw))
+    return bool(re.search(rb"-X|java|max.old|GOMEMLIMIT", raw))
 
 
 def _java_options(environment: dict[str, str], line: str) -> Iterator[tuple[str, bool]]:
     """In the order in which the JVM reads them, each with whether it certainly does."""
-    runs_java = re.search(r"(?:^|[\s/])java\s", line)
-    sources = [
-        (environment.get(name, ""), True) for name in ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")
-    ]
-    sources += [(environment.get(name, ""), False) for name in _BY_CONVENTION if not runs_java]
-    sources += [(line, True), (environment.get("_JAVA_OPTIONS", ""), True)]
+    sources = [(environment.get(name, ""), True) for name in _READ_FIRST]
+    if not runtime_settings.runs_java(line):
+        names = filter(runtime_settings.OPTION_VARIABLES.fullmatch, environment)
+        sources += [(environment[n], False) for n in names if n not in (*_READ_FIRST, _READ_LAST)]
+    sources += [(line, True), (environment.get(_READ_LAST, ""), True)]
     return (
         (flag, certain) for text, certain in sources for flag in runtime_settings.memory_flags(text)
     )
@@ -79,7 +88,17 @@ def _jvm(environment: dict[str, str], line: str) -> Heap | None:
             else:
                 share = Heap("JVM", flag, share=float(match[2]) / 100, certain=certain)
     # -Xmx beats a percentage wherever either stands, and a large -Xms raises the default.
-    return fixed or (share and share._replace(small_share=small)) or initial
+    if share and initial:
+        share = share._replace(
+            setting=f"{initial.setting} {share.setting}", initial=initial.size or 0
+        )
+    default = Heap("JVM", "the JVM's default of 25%", share=0.25)
+    return (
+        fixed
+        or (share and share._replace(small_share=small))
+        or initial
+        or (default if runtime_settings.runs_java(line) else None)
+    )
 
 
 def _node(environment: dict[str, str], line: str) -> Heap | None:

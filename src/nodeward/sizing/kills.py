@@ -25,7 +25,8 @@ def kills_of(subject: Subject) -> Iterator[Kill]:
                 continue
             ends = [end for end in (status.state.terminated, status.last_state.terminated) if end]
             certain = any(end.reason == "OOMKilled" for end in ends)
-            if certain or (any(end.exit_code == _SIGKILL for end in ends) and not pod.terminating):
+            explained = pod.terminating or pod.status.reason  # such as Evicted
+            if certain or (any(end.exit_code == _SIGKILL for end in ends) and not explained):
                 limits = (
                     c.resources.limits.units()
                     for c in pod.spec.all_containers

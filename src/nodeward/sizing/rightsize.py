@@ -1,5 +1,6 @@
 """Recommends requests and limits for each container."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from nodeward.kube.requests import qos_of
 from nodeward.scheduler.state import State
 from nodeward.sizing import proof
 from nodeward.sizing.formula import Formula, Situation, size_cpu, size_memory
-from nodeward.sizing.heaps import heap_of
+from nodeward.sizing.heaps import heap_of, hidden_setting
 from nodeward.sizing.kills import kills_of
 from nodeward.sizing.proof import Numbers, Proof
 from nodeward.sizing.subjects import Subject
@@ -119,7 +120,8 @@ def _numbers(
             [usage.oom_killed_at or 0, *(kill.limit or 0 for kill in kills if kill.certain)]
         )
         or None,
-        maybe_killed=any(not kill.certain for kill in kills),
+        maybe_killed=any(not (kill.certain and kill.limit) for kill in kills),
+        hidden_heap=hidden_setting(container),
     )
     numbers, notes = Numbers(dict(current.requests), dict(current.limits)), []
     for name, size in [(CPU, size_cpu), (MEMORY, size_memory)]:
@@ -127,10 +129,15 @@ def _numbers(
             notes.append(
                 f"Its {_WORDS[name]} is left alone, because {scaler.reference} scales on it."
             )
-        elif sizing := size(usage, situation, formula):
+        elif usage.is_enough_of(name) and (sizing := size(usage, situation, formula)):
             numbers.requests[name] = sizing.request
             numbers.limits.update({name: sizing.limit} if sizing.limit else {})
             notes += sizing.notes
         else:
-            notes.append(f"Its {_WORDS[name]} use is unknown, so that is left alone.")
+            notes.append(
+                f"Its {_WORDS[name]} use is unknown, or known too briefly, so that is left alone."
+            )
+    lowered = numbers.limits.get(MEMORY, math.inf) < current.limits.get(MEMORY, math.inf)
+    if lowered and container.env_from and not situation.heap:
+        notes.append("Its envFrom is not read: check that it sets no heap above the new limit.")
     return numbers, notes

@@ -17,11 +17,16 @@ from nodeward.scheduler.admission.defaults import with_default_requests
 
 Place = tuple[str, int | None]
 
+_NO_WORD = r"(?![a-z]*[aeiouy][a-z]*\b)"
+"""Hashes and random suffixes have no vowels, which tells `api-x7k2p` from `api-proxy`."""
+_RANDOM = _NO_WORD + "[a-z0-9]{5}"
+_LONGEST_NAME, _LONGEST_STEM = 63, 58
+"""A generated name is cut to make room for its random suffix."""
 _SUFFIXES = {
-    "Deployment": r"(?:[a-z0-9]{5,10}|[a-z]*\d[a-z0-9]*)-[a-z0-9]{5}",
+    "Deployment": _NO_WORD + "[a-z0-9]{5,10}-[a-z0-9]{5}",
     "StatefulSet": r"\d+",
     "CronJob": r"\d+-(?:\d+-)?[a-z0-9]{5}",
-    "Job": r"(?:\d+-)?[a-z0-9]{5}",
+    "Job": r"(?:\d+-)?" + _RANDOM,
 }
 """What each kind adds to its own name in the names of its pods. The others add five letters."""
 
@@ -145,7 +150,10 @@ class Owners:
     def __init__(self, subjects: Iterable[Subject]) -> None:
         self.by_name: dict[tuple[str, str], list[Subject]] = defaultdict(list)
         self._by_pod: dict[str, Subject] = {}
+        self._long: list[Subject] = []
         for subject in subjects:
+            if len(subject.name) + len("-0123456789-") > _LONGEST_STEM and subject.kind != "Pod":
+                self._long.append(subject)
             self.by_name[subject.sample.namespace, subject.name].append(subject)
             self._by_pod |= dict.fromkeys((pod.key for pod in subject.pods), subject)
 
@@ -170,8 +178,13 @@ class Owners:
         words = pod.split("-")
         for cut in range(len(words), 0, -1):
             for subject in self.by_name.get((namespace, "-".join(words[:cut])), ()):
-                pattern = (
-                    "" if subject.kind == "Pod" else _SUFFIXES.get(subject.kind, "[a-z0-9]{5}")
-                )
+                pattern = "" if subject.kind == "Pod" else _SUFFIXES.get(subject.kind, _RANDOM)
                 if re.fullmatch(pattern, "-".join(words[cut:])):
                     yield subject
+        if len(pod) == _LONGEST_NAME:
+            cut_short = [
+                s
+                for s in self._long
+                if s.sample.namespace == namespace and pod.startswith(f"{s.name}-"[:_LONGEST_STEM])
+            ]
+            yield from cut_short if len(cut_short) == 1 else ()

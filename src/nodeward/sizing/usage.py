@@ -7,19 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.scheduler.arrays import Numbers
 
 TREND_POINTS = 24
 RECENT = timedelta(days=1)
 ENOUGH_HOURS, CONFIDENT_HOURS = 12, 7 * 24
-_LONGEST_GAP = 3600
-"""Samples further apart than this many seconds do not cover the time between them."""
+_LONGEST_GAP = 3900
+"""Samples further apart than an hour, and some jitter, do not cover the time between them."""
 
 
 class Usage(Struct, frozen=True, kw_only=True):
     """Of one container, over all of a workload's pods, past ones too."""
 
     hours: float
+    hours_by_resource: Mapping[str, float]
     cpu_percentile: float | None = None
     """Millicores: of all the history or of its last day, whichever is higher."""
     cpu_peak: float | None = None
@@ -27,7 +29,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     memory_peak: float | None = None
     memory_mean: float | None = None
     throttled: float | None = None
-    """The share of scheduling periods."""
+    """The share of scheduling periods, in the worst of the latest pods."""
     oom_killed_at: float | None = None
     """The highest memory limit at which it was killed."""
     cpu_trend: Sequence[float | None] = ()
@@ -37,8 +39,13 @@ class Usage(Struct, frozen=True, kw_only=True):
     def is_enough(self) -> bool:
         return round(self.hours, 1) >= ENOUGH_HOURS
 
+    def is_enough_of(self, resource: str) -> bool:
+        return round(self.hours_by_resource[resource], 1) >= ENOUGH_HOURS
+
 
 class GpuUse(NamedTuple):
+    """Of one GPU in one pod."""
+
     busy: float
     """The mean share of time."""
     hours: float
@@ -47,7 +54,7 @@ class GpuUse(NamedTuple):
 class FleetUsage(NamedTuple):
     containers: Mapping[tuple[str, str], Usage]
     """By the subject's reference and the container's name."""
-    gpus: Mapping[str, GpuUse]
+    gpus: Mapping[str, Sequence[GpuUse]]
     working_sets: Mapping[str, int]
     """The latest, by pod."""
     warnings: Sequence[str] = ()
@@ -55,14 +62,12 @@ class FleetUsage(NamedTuple):
 
 def from_samples(times: Numbers, cpu: Numbers, memory: Numbers, percentile: float) -> Usage:
     """Seconds, millicores and bytes, with NaN for a missing value."""
-    gaps = np.diff(np.unique(times))
-    covered = gaps[gaps <= _LONGEST_GAP]
-    hours = float(covered.sum() + np.median(covered)) / 3600 if len(covered) else 0.0
     has_cpu, has_memory = ~np.isnan(cpu), ~np.isnan(memory)
     busy, held = cpu[has_cpu], memory[has_memory]
     recent = busy[times[has_cpu] > times[has_cpu].max(initial=0) - RECENT.total_seconds()]
     return Usage(
-        hours=hours,
+        hours=_hours(times),
+        hours_by_resource={CPU: _hours(times[has_cpu]), MEMORY: _hours(times[has_memory])},
         cpu_percentile=max(float(np.percentile(part, percentile)) for part in (busy, recent))
         if len(busy)
         else None,
@@ -73,6 +78,12 @@ def from_samples(times: Numbers, cpu: Numbers, memory: Numbers, percentile: floa
         cpu_trend=_trend(times, cpu),
         memory_trend=_trend(times, memory),
     )
+
+
+def _hours(times: Numbers) -> float:
+    gaps = np.diff(np.unique(times))
+    covered = gaps[gaps <= _LONGEST_GAP]
+    return float(covered.sum() + np.median(covered)) / 3600 if len(covered) else 0.0
 
 
 def _trend(times: Numbers, values: Numbers) -> list[float | None]:

@@ -74,7 +74,8 @@ def sparkline(values: Sequence[float | None]) -> str:
 
 
 def _show_advice(page: Page, advice: Advice) -> None:
-    evidence, usage = advice.evidence, advice.evidence.usage or Usage(hours=0)
+    evidence = advice.evidence
+    usage = evidence.usage or Usage(hours=0, hours_by_resource={})
     history = times.describe_duration(timedelta(hours=usage.hours))
     low = evidence.confidence == "low"
     page.heading(

@@ -22,6 +22,8 @@ MANIFESTS = [
     sized(name="api", limits={"cpu": "500m", "memory": "1Gi"}),
     sized("StatefulSet", "notebook", limits={GPU: 2}),
     sized("StatefulSet", "trainer", limits={GPU: 2}),
+    sized("StatefulSet", "shards", 2, limits={"cpu": "2"}),
+    sized("StatefulSet", "lopsided", limits={GPU: 2}),
     sized(name="young"),
     sized(name="absent"),
 ]
@@ -83,6 +85,20 @@ def openmetrics():
         reason="OOMKilled",
         **api,
     )
+    # A series for each core and hardly any memory; one of two pods is throttled.
+    for number in range(2):
+        shard = {"pod": f"shards-{number}", "container": "main"}
+        for core in ("cpu00", "cpu01"):
+            series("container_cpu_usage_seconds_total", lambda t: t / 2, cpu=core, **shard)
+        series("container_memory_working_set_bytes", lambda _: MIB, start=DAY - 60, **shard)
+        series("container_cpu_cfs_periods_total", lambda t: 10 * t, **shard)
+        series("container_cpu_cfs_throttled_periods_total", lambda t, n=number: 4 * n * t, **shard)
+        series("DCGM_FI_DEV_GPU_UTIL", lambda _, n=number: 90 * n, pod="lopsided-0", gpu=number)
+    # Only the pod that is gone was throttled.
+    for name, share, span in [(OLD, 9, {"stop": DAY // 2}), (NEW, 0, {"start": DAY // 2})]:
+        web = {"pod": name, "container": "main"} | span
+        series("container_cpu_cfs_periods_total", lambda t: 10 * t, **web)
+        series("container_cpu_cfs_throttled_periods_total", lambda t, n=share: n * t, **web)
     container("young-6b7c8d9f2-m4n5q", 0.1, lambda _: 50, start=DAY - 7200)
     exporter = {
         "namespace": "gpu-operator",
@@ -166,6 +182,8 @@ def test_recommendations_rest_on_true_peaks_of_past_pods_too(data, ask):
     assert found["web"]["evidence"]["usage"]["hours"] == pytest.approx(24, abs=0.2)
     assert max(filter(None, found["web"]["evidence"]["usage"]["memory_trend"])) == 900 * MIB
     assert found["api"]["recommended"]["limits"] == {"cpu": 1000, "memory": 1280 * MIB}
+    assert found["shards"]["evidence"]["usage"]["cpu_peak"] == pytest.approx(1000)
+    assert "memory" not in found["shards"]["recommended"]["requests"]
     assert (found["young"]["recommended"], found["absent"]["evidence"]["usage"]) == (None, None)
 
 
@@ -179,7 +197,9 @@ def test_the_rules_that_need_usage(data, ask):
         ("over-requested", "web"),
         ("over-requested", "api"),
         ("cpu-throttled", "api"),
+        ("cpu-throttled", "shards"),
         ("gpu-idle", "notebook"),
+        ("gpu-idle", "lopsided"),
     }
 
 

@@ -25,9 +25,13 @@ class Door:
         pod = self.defaulted(pod)
         spec = classes.with_priority(pod.spec, self._cluster)
         spec = classes.with_runtime_class(defaults.with_default_tolerations(spec), self._cluster)
-        validation.validate(spec)
-        limit_ranger.check_ranges(spec, self._ranges(pod))
-        return replace(pod, spec=spec)
+        self.validate(pod := replace(pod, spec=spec))
+        return pod
+
+    def validate(self, pod: Pod) -> None:
+        """Of a pod that has its defaults. Raises `RejectedError`."""
+        validation.validate(pod.spec)
+        limit_ranger.check_ranges(pod.spec, self._ranges(pod))
 
     def admit(self, pod: Pod) -> Pod:
         self.quotas.charge(pod := self.checked(pod))

@@ -46,11 +46,11 @@ def _never_allows(spec: BudgetSpec, subjects: list[Subject]) -> tuple[str, str] 
         spec.min_available,
         spec.max_unavailable,
     )
-    if not isinstance(least, int) and any(
-        subject.kind in ("Job", "CronJob") for subject in subjects
-    ):
+    kinds = {subject.kind for subject in subjects}
+    uncounted = "a Job" if kinds & {"Job", "CronJob"} else "a bare pod" * (kinds == {"Pod"})
+    if uncounted and not isinstance(least, int):
         return (
-            "needs a replica count, which a Job does not have; it allows nothing",
+            f"needs a replica count, which {uncounted} does not have; it allows nothing",
             "Use a whole number in minAvailable.",
         )
     if most is not None and scaled(most, count, round_up=True) == 0:

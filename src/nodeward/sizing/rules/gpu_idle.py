@@ -12,15 +12,19 @@ _IDLE, _LEAST_HOURS = 0.05, 1
 
 def check(case: Case) -> Iterator[Problem]:
     for subject in case.subjects:
-        use = case.usage.gpus.get(subject.reference)
-        if use is None or use.busy >= _IDLE or use.hours < _LEAST_HOURS:
+        every = case.usage.gpus.get(subject.reference, ())
+        idle = [use for use in every if use.busy < _IDLE and use.hours >= _LEAST_HOURS]
+        if not idle:
             continue
-        if gpus := demand_of(subject.sample).gpus * subject.replicas:
+        # By the share of time, since replaced pods count too.
+        held, hours = demand_of(subject.sample).gpus * subject.replicas, sum(u.hours for u in idle)
+        if gpus := round(held * hours / sum(use.hours for use in every)):
+            busy, span = sum(u.busy * u.hours for u in idle) / hours, max(u.hours for u in idle)
             yield Problem(
                 Severity.WARNING,
                 subject.reference,
                 None,
-                f"It holds {counted(gpus, 'GPU')}, busy {use.busy:.1%} of the last {use.hours:,.0f} h. "
-                f"That wastes about {gpus * 24 * (1 - use.busy):,.0f} GPU-hours a day.",
-                "Scale it down when idle, or give it a MIG slice or a shared GPU.",
+                f"It holds {counted(held, 'GPU')}{f', {gpus} of them' if gpus < held else ','} busy {busy:.1%} "
+                f"of the last {span:,.0f} h. That wastes about {gpus * 24 * (1 - busy):,.0f} GPU-hours a day.",
+                "Ask for fewer, scale it down when idle, or give it a MIG slice or a shared GPU.",
             )

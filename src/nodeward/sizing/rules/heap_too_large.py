@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodeward.kube.quantity import MEMORY
-from nodeward.sizing.heaps import heap_of
+from nodeward.sizing.heaps import MIB, heap_of
 from nodeward.sizing.rules.rule import Case, Problem, Severity, size
 
 NAME, NEEDS = "heap-too-large", ()
@@ -11,7 +11,8 @@ _HOPELESS = 0.95
 
 
 def check(case: Case) -> Iterator[Problem]:
-    for subject, container in case.containers():
+    every = ((s, c) for s in case.subjects if s.replicas for c in s.sample.spec.all_containers)
+    for subject, container in every:
         whole = subject.sample.spec.resources
         limits = {**(whole.limits.units() if whole else {}), **container.resources.limits.units()}
         if not (limit := limits.get(MEMORY)) or not (heap := heap_of(container)):
@@ -23,7 +24,7 @@ def check(case: Case) -> Iterator[Problem]:
         left = f"leaves {size(limit - taken)} of" if taken < limit else "is not below"
         # GOMEMLIMIT is soft and covers nearly all of the process, so only going over is fatal.
         fatal = taken > limit if heap.runtime == "Go" else taken >= _HOPELESS * limit
-        smaller = f"Set the heap to about {size(limit * (0.9 if heap.runtime == 'Go' else 0.7))}"
+        advised = heap.advised(limit)
         yield Problem(
             Severity.ERROR if fatal and heap.certain else Severity.WARNING,
             subject.reference,
@@ -32,7 +33,7 @@ def check(case: Case) -> Iterator[Problem]:
             f"process needs about {size(needed - taken)} more, so it is OOM-killed before the heap is full."
             + " That holds if the image's start script passes the option on."
             * (not heap.certain),
-            f"{smaller}, or raise the limit to {size(needed)}."
-            if heap.size
-            else "Lower the percentage to 70.",
+            f"Set the heap to {advised // MIB} MiB, or raise the limit to {size(needed)}."
+            if taken in (heap.size, heap.initial)
+            else f"Lower the percentage to {round(100 * advised / limit)}.",
         )

@@ -29,11 +29,8 @@ def check(case: Case) -> Iterator[Problem]:
     state = case.state
     for subject in case.subjects:
         pod = subject.sample
-        if (
-            not subject.replicas
-            or pod.belongs_to_node
-            or (subject.kind == "Pod" and pod.spec.node_name)
-        ):
+        pinned = pod.belongs_to_node or (subject.kind == "Pod" and pod.spec.node_name)
+        if not subject.replicas or (pinned and not subject.maker):
             continue
         incoming = cycle.prepare(
             replace(pod, spec=replace(pod.spec, tolerations=pod.spec.tolerations + _PASSING)), state
@@ -47,6 +44,8 @@ def check(case: Case) -> Iterator[Problem]:
         small = {name: state.allocatable[name] < units for name, units in needs.items()}
         if (usable & ~union([~usable, *small.values()])).any():
             continue
+        if pinned and not usable.any():
+            continue  # a DaemonSet then makes no pod
         if mismatched is not None and mismatched.all():
             why, fix = "no node matches its node selector and affinity", "Correct the labels"
         elif not usable.any():

@@ -67,6 +67,11 @@ def _from_status(subject: Subject, kills: list[Kill], logged: list[OomKill]) -> 
     limit = max(kill.limit or 0 for kill in certain)
     by_node = not limit or (bool(logged) and all(kill.scope == "node" for kill in logged))
     cause = "when its node ran out of memory" if by_node else f"with a limit of {size(limit)}"
+    own = (c for c in subject.sample.spec.all_containers if c.name == container)
+    present = max((c.resources.limits.units().get("memory", 0) for c in own), default=0)
+    if not by_node and present >= limit * AFTER_A_KILL:
+        message = f"OOM-killed {cause}, in {pods}. New pods get {size(present)}."
+        return Problem(Severity.INFO, subject.reference, container, message, "Finish the rollout.")
     message = f"OOM-killed {cause}, in {pods}. It will be again under the same load."
     return Problem(
         Severity.ERROR,

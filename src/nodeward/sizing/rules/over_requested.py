@@ -27,7 +27,7 @@ def check(case: Case) -> Iterator[Problem]:
         requests, parts, unused = container.resources.requests.units(), [], []
         for name, (needed, verb) in _needed(usage).items():
             requested = requests.get(name, 0)
-            if needed is None or not usage.is_enough or requested <= _FAR * needed:
+            if needed is None or not usage.is_enough_of(name) or requested <= _FAR * needed:
                 continue
             if (spare := (requested - needed) * subject.replicas) >= _WORTH_SAYING[name]:
                 parts.append(
@@ -56,7 +56,7 @@ def _idle_nodes(case: Case) -> Iterator[Problem]:
             if p.spec.node_name in state.number
         ]
         for name, mean in [(CPU, usage.cpu_mean), (MEMORY, usage.memory_mean)]:
-            for node in nodes if mean is not None and usage.is_enough else ():
+            for node in nodes if mean is not None and usage.is_enough_of(name) else ():
                 unused[node, name] += requests.get(name, 0) - (mean or 0)
     for (node, name), spare in sorted(unused.items()):
         whole, requested = state.allocatable[name][node], state.requested[name][node]

@@ -5,18 +5,34 @@ from collections.abc import Iterator
 from nodeward.kube.objects import scaled
 from nodeward.kube.pods import Pod
 from nodeward.kube.requests import demand_of
-from nodeward.kube.workloads import Deployment
+from nodeward.kube.workloads import Deployment, Workload
 from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.admission import Door, RejectedError
 from nodeward.scheduler.state import Resident, State
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
 from nodeward.sizing.subjects import Subject
+from nodeward.words import counted
 
 NAME, NEEDS = "rollout-blocked", (Input.CLUSTER_OR_QUOTA,)
+_MOST_NEW_PODS = 10_000
+
+_Started = tuple[Pod, Resident | None]
 
 
 def check(case: Case) -> Iterator[Problem]:
     door = Door(case.cluster)
+    with case.state.trial():
+        # Workloads that are not deployed yet will share the room too.
+        first = {
+            subject: _Rollout(subject, subject.maker, case.state, door).deploy()
+            for subject in case.subjects
+            if subject.maker and subject.kind in ("Deployment", "StatefulSet") and not subject.pods
+        }
+        problems = list(_stalls(case, door, first))
+    yield from problems
+
+
+def _stalls(case: Case, door: Door, first: dict[Subject, list[_Started]]) -> Iterator[Problem]:
     for subject in case.subjects:
         deployment, count = subject.maker, subject.replicas
         if (
@@ -29,13 +45,14 @@ def check(case: Case) -> Iterator[Problem]:
         surge = scaled(update.max_surge, count, round_up=True)
         unavailable = scaled(update.max_unavailable, count, round_up=False) or int(not surge)
         with case.state.trial():
-            cause = _Rollout(subject, deployment, case.state, door).stall(unavailable)
+            old = first.get(subject) or [(p, case.state.resident_of(p)) for p in subject.running]
+            cause = _Rollout(subject, deployment, case.state, door).stall(old, unavailable)
         if cause:
             yield Problem(
                 Severity.ERROR,
                 subject.reference,
                 None,
-                f"A rolling update stalls: of {count} replicas {unavailable} may be down, and the next new pod {cause}",
+                f"A rolling update stalls: of {counted(count, 'replica')} {unavailable} may be down, and the next new pod {cause}",
                 "Make room for the new pods."
                 if unavailable
                 else "Set maxUnavailable: 1 and maxSurge: 0, or keep room for one more pod.",
@@ -43,25 +60,29 @@ def check(case: Case) -> Iterator[Problem]:
 
 
 class _Rollout:
-    def __init__(self, subject: Subject, deployment: Deployment, state: State, door: Door) -> None:
-        self._subject, self._deployment, self._state, self._door = subject, deployment, state, door
+    def __init__(self, subject: Subject, maker: Workload, state: State, door: Door) -> None:
+        self._subject, self._maker, self._state, self._door = subject, maker, state, door
         self._counted: list[tuple[Pod, int]] = []
 
-    def stall(self, unavailable: int) -> str | None:
+    def deploy(self) -> list[_Started]:
+        """The pods that a new workload would start."""
+        numbers = range(min(self._subject.replicas, _MOST_NEW_PODS))
+        started = (self._start(str(number), "new") for number in numbers)
+        return [entry for entry in started if not isinstance(entry, str)]
+
+    def stall(self, old: list[_Started], unavailable: int) -> str | None:
         """Why it stops short. A larger surge is faster, but gets no further than a surge of one."""
         running, wanted = self._subject.running, demand_of(self._subject.sample)
         alike = all(demand_of(pod).units == wanted.units for pod in running)
         if unavailable and alike:
             return None  # each new pod can take the very place of an old one
         try:
-            return self._run(self._old_pods(), unavailable, alike)
+            return self._run(old, unavailable, alike)
         finally:
             for pod, sign in self._counted:
                 self._door.quotas.count(pod, -sign)
 
-    def _run(
-        self, old: list[tuple[Pod, Resident | None]], unavailable: int, alike: bool
-    ) -> str | None:
+    def _run(self, old: list[_Started], unavailable: int, alike: bool) -> str | None:
         count, new = self._subject.replicas, 0
         if len(old) < count:
             return None  # it does not run in full as it is, which is not the rollout's doing
@@ -78,17 +99,9 @@ class _Rollout:
             new += 1
         return None
 
-    def _old_pods(self) -> list[tuple[Pod, Resident | None]]:
-        """Those that run, or for a new Deployment, those that its first rollout would start."""
-        state, running = self._state, self._subject.running
-        if running:
-            return [(pod, state.resident_of(pod)) for pod in running]
-        started = (self._start(str(number), "new") for number in range(self._subject.replicas))
-        return [entry for entry in started if not isinstance(entry, str)]
-
-    def _start(self, suffix: str, revision: str) -> tuple[Pod, Resident | None] | str:
+    def _start(self, suffix: str, revision: str) -> _Started | str:
         try:
-            pod = self._door.admit(replicas.replica_of(self._deployment, suffix, revision))
+            pod = self._door.admit(replicas.replica_of(self._maker, suffix, revision))
         except RejectedError as error:
             return (
                 f"is rejected: {error}." if "quota" in str(error) else (self._subject.sample, None)
