@@ -136,6 +136,41 @@ def test_the_advised_heap_clears_the_finding(audit, limit, flag, too_much):
     assert not found(re.search(r"\d+", audit.found[0]["fix"])[0])
 
 
+@pytest.mark.parametrize(
+    ("container", "found"),
+    [
+        ({"envFrom": [{"configMapRef": {"name": "jvm"}, "prefix": "JAVA_"}]}, True),
+        ({"envFrom": [{"configMapRef": {"name": "other"}, "prefix": "JAVA_"}, None]}, False),
+        (
+            {
+                "envFrom": [{"configMapRef": {"name": "jvm"}, "prefix": "JAVA_"}],
+                "env": env(JAVA_TOOL_OPTIONS="-Xmx512m"),
+            },
+            False,
+        ),
+        (
+            {
+                "env": [
+                    {
+                        "name": "_JAVA_OPTIONS",
+                        "valueFrom": {"configMapKeyRef": {"name": "jvm", "key": "TOOL_OPTIONS"}},
+                    }
+                ]
+            },
+            True,
+        ),
+    ],
+)
+def test_a_heap_that_a_config_map_sets(audit, container, found):
+    options = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "jvm", "namespace": "ml"},
+    }
+    manifests = [sized(limits=ONE_GIB, **container), options | {"data": {"TOOL_OPTIONS": "-Xmx2g"}}]
+    assert audit("heap-too-large", manifests) == ["error"] * found
+
+
 def test_a_percentage_has_no_effect_in_a_small_container(audit):
     assert (
         audit(

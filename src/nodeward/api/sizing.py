@@ -3,10 +3,13 @@
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from nodeward import logs
 from nodeward.api.cluster import ClusterSource
 from nodeward.api.usage import UsageSource
 from nodeward.kube.cluster import Cluster
+from nodeward.kube.config_maps import with_variables
 from nodeward.kube.loading import load_manifests
 from nodeward.scheduler import replicas
 from nodeward.scheduler.allocation import Allocation, allocation
@@ -33,6 +36,10 @@ def _load(source: ClusterSource, paths: Sequence[str]) -> _Loaded:
     cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
     if not (subjects := subjects_of(cluster, manifests.objects, manifests.places)):
         cluster.warnings.append("the manifests hold no Pod or built-in workload")
+    subjects = [
+        replace(subject, sample=with_variables(subject.sample, manifests.config_maps))
+        for subject in subjects
+    ]
     return _Loaded(subjects, State(cluster, profiles))
 
 

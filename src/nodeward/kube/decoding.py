@@ -24,6 +24,8 @@ class Found(NamedTuple):
     item: Object | None
     kind: str
     line: int | None
+    document: bytes | memoryview = b""
+    """The JSON of such a kind."""
 
 
 class _Head(msgspec.Struct, rename="camel"):
@@ -109,7 +111,7 @@ class _Reader:
         if head.kind not in KINDS and (meant := _FOLDED_KINDS.get(head.kind.strip(" .").lower())):
             raise self._error(f"there is no kind {head.kind!r}; did you mean {meant}?")
         if (kind := KINDS.get(head.kind)) is None or not is_built_in(kind, head.api_version):
-            return Found(None, head.kind, self._line)
+            return Found(None, head.kind, self._line, data)
         value = _without_nulls(msgspec.json.decode(files.as_text(bytes(data))))
         try:
             item = _ONE_KIND[head.kind].decode(msgspec.json.encode(value))

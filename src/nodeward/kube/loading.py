@@ -1,13 +1,14 @@
 """Reads clusters and manifests from files, folders and standard input."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.kube.cluster import Cluster
+from nodeward.kube.config_maps import ConfigMaps, read_config_map
 from nodeward.kube.decoding import Found, decode_file
 from nodeward.kube.meta import Object
 from nodeward.kube.objects import Node
@@ -24,6 +25,7 @@ class Manifests(NamedTuple):
     """Those that were there too, and that nodeward does not read."""
     places: dict[str, tuple[str, int | None]]
     """For each object's reference, its file and, in YAML, the line on which it starts."""
+    config_maps: ConfigMaps
 
 
 def _found_in(paths: Sequence[str]) -> Iterator[tuple[str, Iterator[Found]]]:
@@ -34,18 +36,21 @@ def _found_in(paths: Sequence[str]) -> Iterator[tuple[str, Iterator[Found]]]:
 
 def load_manifests(paths: Sequence[str]) -> Manifests:
     objects, others, places = [], set(), {}
+    maps: dict[tuple[str, str], Mapping[str, Any]] = {}
     for name, found in _found_in(paths):
-        for item, kind, line in found:
+        for item, kind, line, document in found:
             if item:
                 objects.append(item)
                 places[item.reference] = name, line
             else:
                 others.add(kind)
-    return Manifests(objects, sorted(others), places)
+            if kind == "ConfigMap":
+                maps |= read_config_map(files.as_text(bytes(document)))
+    return Manifests(objects, sorted(others), places, maps)
 
 
 def load_cluster(paths: Sequence[str]) -> Cluster:
-    cluster = Cluster(item for _, found in _found_in(paths) for item, _, _ in found if item)
+    cluster = Cluster(item for _, found in _found_in(paths) for item, *_ in found if item)
     names = some_of([files.display_name(path) for path in paths])
     if not cluster.all(Node):
         advice = "save a cluster with `nodeward snapshot` or `kubectl get nodes,pods -A -o json`"

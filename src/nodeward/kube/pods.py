@@ -45,8 +45,7 @@ class Container(Part, frozen=True):
     env: Raw = NO_LIST
     command: Raw = NO_LIST
     args: Raw = NO_LIST
-    env_from: tuple[Part, ...] = ()
-    """Only whether there is any."""
+    env_from: Raw = NO_LIST
 
     @property
     def is_sidecar(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from nodeward.kube.pods import NO_LIST, Container
 
@@ -22,7 +23,7 @@ _LONGEST_VALUE = 128 << 10
 """Linux starts no program with a longer variable, and references can double one at each step."""
 
 
-def _entries(raw: Raw) -> list[Any]:
+def entries(raw: Raw) -> list[Any]:
     value = msgspec.json.decode(raw)
     return value if isinstance(value, list) else []
 
@@ -34,7 +35,7 @@ def _expanded(text: str, reference: str, variables: dict[str, str]) -> str:
 def environment(container: Container) -> dict[str, str]:
     """The variables that have a literal value, with $(NAME) expanded as the kubelet does."""
     variables: dict[str, str] = {}
-    for entry in _entries(container.env):
+    for entry in entries(container.env):
         if isinstance(entry, dict) and (value := entry.get("value")) is not None:
             variables[str(entry.get("name"))] = _expanded(str(value), r"\$\((\w+)\)", variables)
     return variables
@@ -44,7 +45,7 @@ def stored_elsewhere(container: Container) -> list[str]:
     """The variables with a runtime's options whose value is in a ConfigMap or a Secret."""
     return [
         name
-        for entry in _entries(container.env)
+        for entry in entries(container.env)
         if isinstance(entry, dict) and entry.get("valueFrom") is not None
         if OPTION_VARIABLES.fullmatch(name := str(entry.get("name"))) or name == "GOMEMLIMIT"
     ]
@@ -52,7 +53,7 @@ def stored_elsewhere(container: Container) -> list[str]:
 
 def command_line(container: Container, variables: dict[str, str]) -> str:
     """Expanded, and without a shell's comments or the arguments that follow a jar."""
-    words = _entries(container.command) + _entries(container.args)
+    words = entries(container.command) + entries(container.args)
     line = " ".join(re.sub(r"(?<!\S)#.*", "", str(word)) for word in words)
     line = _expanded(line.replace("\\\n", " "), r"\$[({]?(\w+)[)}]?", variables)
     return re.sub(r"(\s-jar\s[^;&|\n]{0,500}?\.[jw]ar\b)[^;&|\n]*", r"\1", line)
@@ -76,5 +77,8 @@ def only_memory_settings(container: Container) -> Container:
             kept.append({"name": name, "value": " ".join(flags)})
     line = command_line(container, variables)
     arguments = ["java"] * runs_java(line) + memory_flags(line)
-    env, args = (Raw(msgspec.json.encode(part)) if part else NO_LIST for part in (kept, arguments))
-    return msgspec.structs.replace(container, env=env, args=args, command=NO_LIST)
+    sources: list[object] = [{} for _ in entries(container.env_from)]
+    env, args, env_from = (
+        Raw(msgspec.json.encode(part)) if part else NO_LIST for part in (kept, arguments, sources)
+    )
+    return replace(container, env=env, env_from=env_from, args=args, command=NO_LIST)

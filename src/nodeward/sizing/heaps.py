@@ -55,7 +55,7 @@ def hidden_setting(container: Container) -> str | None:
     """Where a heap is likely to be set, out of sight."""
     if names := runtime_settings.stored_elsewhere(container):
         return names[0]
-    heap = heap_of(container) if container.env_from else None
+    heap = heap_of(container) if runtime_settings.entries(container.env_from) else None
     return "envFrom" if heap and not heap.size else None
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from nodeward.kube.pods import Container
 from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.kube.requests import qos_of
+from nodeward.kube.runtime_settings import entries
 from nodeward.scheduler.state import State
 from nodeward.sizing import proof
 from nodeward.sizing.formula import Formula, Situation, size_cpu, size_memory
@@ -138,6 +139,8 @@ def _numbers(
                 f"Its {_WORDS[name]} use is unknown, or known too briefly, so that is left alone."
             )
     lowered = numbers.limits.get(MEMORY, math.inf) < current.limits.get(MEMORY, math.inf)
-    if lowered and container.env_from and not situation.heap:
-        notes.append("Its envFrom is not read: check that it sets no heap above the new limit.")
+    if lowered and entries(container.env_from) and not situation.heap:
+        notes.append(
+            "Its envFrom is not among the manifests: check that it sets no heap above the new limit."
+        )
     return numbers, notes

@@ -52,7 +52,8 @@ def _stalls(case: Case, door: Door, first: dict[Subject, list[_Started]]) -> Ite
                 Severity.ERROR,
                 subject.reference,
                 None,
-                f"A rolling update stalls: of {counted(count, 'replica')} {unavailable} may be down, and the next new pod {cause}",
+                f"A rolling update stalls: of {counted(count, 'replica')} {unavailable} may be down, "
+                f"and the next new pod {cause}",
                 "Make room for the new pods."
                 if unavailable
                 else "Set maxUnavailable: 1 and maxSurge: 0, or keep room for one more pod.",
