@@ -138,6 +138,12 @@ def test_replicas_are_evicted_by_their_own_use(nodeward, write):
     }
 
 
+def test_a_patch_carries_the_doubts_about_it(rightsize):
+    manifest = sized(limits=BIG, envFrom=[{"secretRef": {"name": "settings"}}])
+    comment, *_ = rightsize(usage(), [manifest])["patch"].partition("apiVersion")
+    assert "# Deployment/ml/web, container main: Its envFrom" in comment
+
+
 def test_what_an_autoscaler_watches_is_left_alone(rightsize):
     scaler = thing(
         "HorizontalPodAutoscaler",

@@ -30,6 +30,11 @@ def as_patches(result: Rightsizing) -> str:
         ):
             comments.append(f"# No patch for {printable(f'{reference}. {why}')}\n")
             continue
+        comments += (
+            f"# {printable(f'{reference}, container {advice.container}: {note}')}\n"
+            for advice in containers
+            for note in advice.evidence.notes
+        )
         body: dict[str, Any] = {}
         for advice in containers:
             body.setdefault("initContainers" if advice.sidecar else "containers", []).append(
