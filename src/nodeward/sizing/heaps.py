@@ -51,12 +51,12 @@ def heap_of(container: Container) -> Heap | None:
     return _jvm(environment, line) or _node(environment, line) or _go(environment)
 
 
-def hidden_setting(container: Container) -> str | None:
-    """Where a heap is likely to be set, out of sight."""
+def hidden_setting(container: Container, heap: Heap | None) -> str | None:
+    """Where a heap is likely to be set, out of sight. `heap` is what is in sight."""
     if names := runtime_settings.stored_elsewhere(container):
         return names[0]
-    heap = heap_of(container) if runtime_settings.entries(container.env_from) else None
-    return "envFrom" if heap and not heap.size else None
+    unfixed = heap and not heap.size
+    return "envFrom" if unfixed and runtime_settings.entries(container.env_from) else None
 
 
 def _may_set_one(raw: memoryview | bytes) -> bool:
@@ -87,12 +87,12 @@ def _jvm(environment: dict[str, str], line: str) -> Heap | None:
                 small = float(match[2]) / 100
             else:
                 share = Heap("JVM", flag, share=float(match[2]) / 100, certain=certain)
-    # -Xmx beats a percentage wherever either stands, and a large -Xms raises the default.
     if share and initial:
         share = share._replace(
             setting=f"{initial.setting} {share.setting}", initial=initial.size or 0
         )
     default = Heap("JVM", "the JVM's default of 25%", share=0.25)
+    # -Xmx beats a percentage wherever either stands, and a large -Xms raises the default.
     return (
         fixed
         or (share and share._replace(small_share=small))

@@ -112,17 +112,18 @@ def _numbers(
     subject: Subject, container: Container, current: Numbers, usage: Usage, formula: Formula
 ) -> tuple[Numbers, list[str]]:
     kills = [kill for kill in kills_of(subject) if kill.container == container.name]
+    heap = heap_of(container)
     situation = Situation(
         current.requests,
         current.limits,
         guaranteed=qos_of(subject.sample) == "Guaranteed",
-        heap=heap_of(container),
+        heap=heap,
         killed_at=max(
             [usage.oom_killed_at or 0, *(kill.limit or 0 for kill in kills if kill.certain)]
         )
         or None,
         maybe_killed=any(not (kill.certain and kill.limit) for kill in kills),
-        hidden_heap=hidden_setting(container),
+        hidden_heap=hidden_setting(container, heap),
     )
     numbers, notes = Numbers(dict(current.requests), dict(current.limits)), []
     for name, size in [(CPU, size_cpu), (MEMORY, size_memory)]:
@@ -139,7 +140,7 @@ def _numbers(
                 f"Its {_WORDS[name]} use is unknown, or known too briefly, so that is left alone."
             )
     lowered = numbers.limits.get(MEMORY, math.inf) < current.limits.get(MEMORY, math.inf)
-    if lowered and entries(container.env_from) and not situation.heap:
+    if lowered and entries(container.env_from) and not heap:
         notes.append(
             "Its envFrom is not among the manifests: check that it sets no heap above the new limit."
         )

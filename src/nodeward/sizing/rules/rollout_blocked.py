@@ -44,9 +44,9 @@ def _stalls(case: Case, door: Door, first: dict[Subject, list[_Started]]) -> Ite
         update = deployment.spec.strategy.rolling_update
         surge = scaled(update.max_surge, count, round_up=True)
         unavailable = scaled(update.max_unavailable, count, round_up=False) or int(not surge)
+        rollout = _Rollout(subject, deployment, case.state, door)
         with case.state.trial():
-            old = first.get(subject) or [(p, case.state.resident_of(p)) for p in subject.running]
-            cause = _Rollout(subject, deployment, case.state, door).stall(old, unavailable)
+            cause = rollout.stall(first.get(subject), unavailable)
         if cause:
             yield Problem(
                 Severity.ERROR,
@@ -71,12 +71,13 @@ class _Rollout:
         started = (self._start(str(number), "new") for number in numbers)
         return [entry for entry in started if not isinstance(entry, str)]
 
-    def stall(self, old: list[_Started], unavailable: int) -> str | None:
+    def stall(self, deployed: list[_Started] | None, unavailable: int) -> str | None:
         """Why it stops short. A larger surge is faster, but gets no further than a surge of one."""
         running, wanted = self._subject.running, demand_of(self._subject.sample)
         alike = all(demand_of(pod).units == wanted.units for pod in running)
         if unavailable and alike:
             return None  # each new pod can take the very place of an old one
+        old = deployed or [(pod, self._state.resident_of(pod)) for pod in running]
         try:
             return self._run(old, unavailable, alike)
         finally:
