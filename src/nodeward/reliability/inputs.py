@@ -1,0 +1,49 @@
+"""What the study is given, whichever file or cluster manager it came from."""
+
+from datetime import datetime
+
+import polars as pl
+from msgspec import Struct
+
+
+class Machine(Struct, frozen=True):
+    """A node of the inventory. None means that the source did not say."""
+
+    node: str
+    gpus: int
+    model: str | None = None
+    memory_gb: float | None = None
+    """Of each GPU."""
+
+
+class Outage(Struct, frozen=True):
+    """As its source gives it: rows may touch and overlap."""
+
+    node: str
+    start: datetime
+    """When the node stopped taking work."""
+    end: datetime | None
+    """None while it is still out."""
+    reason: str = ""
+    fault: datetime | None = None
+    """When the error that caused it was logged."""
+    drained: datetime | None = None
+    """When the last of its work left."""
+
+
+JOBS = pl.Schema(
+    {
+        "job": pl.String(),  # as people know it, such as 11_2
+        "name": pl.String(),
+        "user": pl.String(),
+        "state": pl.String(),  # one upper-case word, such as NODE_FAIL
+        "exit_code": pl.Int32(),
+        "start": pl.Int64(),  # epoch seconds
+        "end": pl.Int64(),  # null while it runs
+        "nodes": pl.List(pl.String()),
+        "gpus": pl.Int32(),  # in all; null where the site does not account for them
+        # Each is a node, a space and a PCI address as the logs have it. Null where not recorded.
+        "cards": pl.List(pl.String()),
+    }
+)
+"""One row for each run of a job that started. Steps are left out."""
