@@ -1,0 +1,79 @@
+"""A Slurm cluster at one moment. Times are epoch seconds."""
+
+from msgspec import Struct
+
+_OUT = frozenset(
+    ["DOWN", "DRAIN", "FAIL", "FUTURE", "INVALID_REG", "REBOOT_ISSUED", "ERROR", "UNKNOWN"]
+)
+_BUSY = frozenset(["ALLOCATED", "MIXED", "COMPLETING"])
+_ON_NODES = frozenset(
+    ["RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING", "STOPPED", "SIGNALING", "RESIZING"]
+)
+
+
+class Node(Struct, frozen=True, omit_defaults=True):
+    name: str
+    state: tuple[str, ...]
+    """The base state and its flags, such as IDLE and DRAIN."""
+    gres: dict[str, int] = {}
+    """GPUs by type, which is empty where they have none."""
+    partitions: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+    """Its host name and address, where they differ from its name."""
+    features: tuple[str, ...] = ()
+    booted: int | None = None
+    reason: str = ""
+    comment: str = ""
+    extra: str = ""
+
+    @property
+    def gpus(self) -> int:
+        return sum(self.gres.values())
+
+    @property
+    def in_service(self) -> bool:
+        return _OUT.isdisjoint(self.state)
+
+    @property
+    def busy(self) -> bool:
+        return not _BUSY.isdisjoint(self.state)
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    id: str
+    """As people know it, such as 11_2."""
+    number: int
+    """As Slurm knows it."""
+    state: str
+    name: str = ""
+    user: str = ""
+    partitions: tuple[str, ...] = ()
+    reason: str = ""
+    """Why it waits."""
+    start: int | None = None
+    end: int | None = None
+    """While it runs, when its time limit is up."""
+    ran: int = 0
+    """Seconds."""
+    requeueable: bool = False
+    node_count: int = 1
+    gpus: int = 0
+    """In all: what it has, or else what it asks for."""
+    gpus_per_node: int = 0
+    """What it asks of each node, if it says."""
+    gpu_type: str = ""
+    required_nodes: tuple[str, ...] = ()
+    nodes: dict[str, tuple[int, ...] | None] = {}
+    """Slurm's indices of its GPUs on each node, or None where they are not known."""
+    admin_comment: str = ""
+
+    @property
+    def on_nodes(self) -> bool:
+        return self.state in _ON_NODES
+
+
+class SlurmCluster(Struct, frozen=True):
+    nodes: list[Node]
+    jobs: list[Job] | None
+    """None if they were not given."""
+    warnings: list[str] = []

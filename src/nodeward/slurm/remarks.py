@@ -1,0 +1,19 @@
+"""What nodeward adds to a job's AdminComment, which accounting keeps."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+CARDS = "nodeward-gpus="
+_CARDS = re.compile(rf"{CARDS}([\w.-]+)/([0-9a-f:+]*)")
+
+
+def cards_remark(node: str, addresses: Iterable[str]) -> str:
+    return f"{CARDS}{node}/{'+'.join(addresses)}"
+
+
+def cards_in(comment: str, nodes: Sequence[str]) -> list[str] | None:
+    """Each as a node, a space and a PCI address. None unless every node recorded its own."""
+    recorded = dict(_CARDS.findall(comment))  # a requeued job keeps the remarks of earlier runs
+    if not all(node in recorded for node in nodes):
+        return None
+    return [f"{node} {pci}" for node in nodes for pci in recorded[node].split("+") if pci]

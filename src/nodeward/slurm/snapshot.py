@@ -1,0 +1,43 @@
+"""A Slurm cluster and its history, as one file."""
+
+import re
+
+import msgspec
+from msgspec import Struct
+
+from nodeward.errors import InputError
+from nodeward.repair.slurm_cluster import Job, Node
+from nodeward.slurm import documents
+
+VERSION = 1
+
+
+class _Version(Struct, frozen=True, rename="camel"):
+    slurm_snapshot_version: int
+
+
+class Snapshot(_Version, frozen=True, rename="camel"):
+    taken: int
+    """Epoch seconds."""
+    nodes: list[Node]
+    jobs: list[Job]
+    accounting: str | None = None
+    """As `recipes.sacct` prints it. None if that failed."""
+    events: str | None = None
+    """As `recipes.events` prints them. None if that failed."""
+
+
+def encode(snapshot: Snapshot) -> bytes:
+    return msgspec.json.encode(snapshot) + b"\n"
+
+
+def parse_snapshot(name: str, data: bytes) -> Snapshot | None:
+    """None if this is something else."""
+    if not re.match(rb"\s*\{", data) or b'"slurmSnapshotVersion"' not in data:
+        return None
+    if (version := documents.decode(name, data, _Version).slurm_snapshot_version) != VERSION:
+        cause = (
+            f"this snapshot has version {version}, and this nodeward reads {VERSION}; upgrade it"
+        )
+        raise InputError(name, cause)
+    return documents.decode(name, data, Snapshot)
