@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from nodeward.cli.app import run
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+os.environ["NODEWARD_CONFIG"] = ""  # here, so that it reaches every fixture and child process
 
 settings.register_profile(
     "quick",

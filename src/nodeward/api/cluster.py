@@ -2,7 +2,7 @@
 
 import gzip
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from nodeward import files
 from nodeward.errors import InputError, NodewardError
@@ -11,6 +11,12 @@ from nodeward.kube.cluster import Cluster
 from nodeward.kube.snapshot import snapshot_of
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles, parse_profiles
 from nodeward.scheduler.state import State
+
+
+class Source(Protocol):
+    def load(self) -> Cluster: ...
+
+    def profiles(self) -> Profiles: ...
 
 
 class ClusterSource(NamedTuple):

@@ -1,28 +1,38 @@
 """From manifests or names to where their pods would go."""
 
+import re
 from collections.abc import Sequence
 
 from nodeward import files
-from nodeward.api.cluster import ClusterSource
+from nodeward.api.cluster import Source
+from nodeward.api.scope import Scope
 from nodeward.errors import InputError
-from nodeward.kube.loading import load_manifests
 from nodeward.kube.pods import Pod
 from nodeward.kube.workloads import Workload
 from nodeward.scheduler import fit as scheduler
-from nodeward.words import some_of
+from nodeward.words import counted, some_of
 
 
 def fit(
-    source: ClusterSource, pod: str | None, paths: Sequence[str], *, pending: bool
+    source: Source, pod: str | None, paths: Sequence[str], scope: Scope, *, pending: bool
 ) -> scheduler.Fit:
-    profiles, manifests = source.profiles(), load_manifests(paths)
+    profiles, manifests = source.profiles(), scope.manifests(paths)
     if paths and not any(isinstance(item, Pod | Workload) for item in manifests.objects):
         kinds = sorted({*manifests.other_kinds, *(item.kind for item in manifests.objects)})
         found = f", only {some_of(kinds)}" if kinds else ""
         names = some_of([files.display_name(path) for path in paths])
         raise InputError(names, f"there is no Pod or built-in workload in it{found}")
+    if pod and scope.namespace and "/" not in (name := re.sub("^[Pp]od/", "", pod)):
+        pod = f"{scope.namespace}/{name}"
     question = scheduler.Question(pod=pod, pending=pending, manifests=manifests.objects)
-    result = scheduler.fit(source.load(), question, profiles)
+    result = scheduler.fit(cluster := source.load(), question, profiles)
+    if pending and scope.narrows:
+        # The others were placed too, since they take room and may be ahead in the queue.
+        waiting = [item for item in cluster.all(Pod).values() if item.waiting and item.key != pod]
+        others = {item.key for item in waiting if not scope.holds(item.namespace, item.labels)}
+        result.pods[:] = [answer for answer in result.pods if answer.name not in others]
+        if others:
+            result.notes.append(f"-n and -l leave out {counted(len(others), 'Pending pod')}.")
     if manifests.other_kinds:
         result.notes.append(
             f"Any pods that these kinds make are not counted: {some_of(manifests.other_kinds, 8)}."

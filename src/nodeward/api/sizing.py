@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from nodeward import logs
 from nodeward.api.cluster import ClusterSource
+from nodeward.api.scope import Scope
 from nodeward.api.usage import UsageSource
+from nodeward.errors import NodewardError
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.config_maps import with_variables
-from nodeward.kube.loading import load_manifests
 from nodeward.scheduler import replicas
 from nodeward.scheduler.allocation import Allocation, allocation
 from nodeward.scheduler.state import State
@@ -26,21 +27,36 @@ class _Loaded(NamedTuple):
     state: State
 
 
-def _load(source: ClusterSource, paths: Sequence[str]) -> _Loaded:
+def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
     """With manifests, no cluster is used unless one is named."""
     if not paths:
         state = source.state()
-        return _Loaded(subjects_of(state.cluster, None, {}), state)
-    manifests, profiles = load_manifests(paths), source.profiles()
+        return _Loaded(_within(scope, subjects_of(state.cluster, None, {})), state)
+    manifests, profiles = scope.manifests(paths), source.profiles()
     named = source.paths or source.kubeconfig or source.context
     cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
     if not (subjects := subjects_of(cluster, manifests.objects, manifests.places)):
         cluster.warnings.append("the manifests hold no Pod or built-in workload")
     subjects = [
         replace(subject, sample=with_variables(subject.sample, manifests.config_maps))
-        for subject in subjects
+        for subject in _within(scope, subjects)
     ]
     return _Loaded(subjects, State(cluster, profiles))
+
+
+def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
+    chosen = [
+        subject
+        for subject in subjects
+        if scope.holds(
+            subject.sample.namespace,
+            subject.sample.labels,
+            (subject.maker or subject.sample).labels,
+        )
+    ]
+    if subjects and not chosen:  # or a misspelt namespace would pass an audit
+        raise NodewardError(scope.found_no("workload"))
+    return chosen
 
 
 def audit(
@@ -49,9 +65,10 @@ def audit(
     usage: UsageSource,
     log_paths: Sequence[str],
     ignore: Set[str],
+    scope: Scope,
 ) -> auditing.Audit:
     history = logs.read_logs(log_paths, logs.ReadOptions(zone=usage.zone)) if log_paths else None
-    subjects, state = _load(source, paths)
+    subjects, state = _load(source, paths, scope)
     case = Case(
         subjects,
         state,
@@ -59,21 +76,29 @@ def audit(
         history.oom_kills if history else [],
     )
     return auditing.audit(
-        case, ignore, whole_cluster=not paths, warnings=history.warnings if history else ()
+        case,
+        ignore,
+        whole_cluster=not (paths or scope.narrows),
+        warnings=history.warnings if history else (),
     )
 
 
 def rightsize(
-    source: ClusterSource, paths: Sequence[str], usage: UsageSource, formula: Formula
+    source: ClusterSource, paths: Sequence[str], usage: UsageSource, formula: Formula, scope: Scope
 ) -> rightsizing.Rightsizing:
-    subjects, state = _load(source, paths)
+    subjects, state = _load(source, paths, scope)
     subjects = [s for s in subjects if s.replicas or s.kind == "CronJob"]
     return rightsizing.rightsize(subjects, state, usage.read(subjects, formula.percentile), formula)
 
 
-def nodes(source: ClusterSource, name: str | None, usage: UsageSource) -> Allocation:
+def nodes(source: ClusterSource, name: str | None, usage: UsageSource, scope: Scope) -> Allocation:
     state = source.state()
     in_use = (
         usage.working_sets(subjects_of(state.cluster, None, {})) if name and usage.given else None
     )
-    return allocation(state, name, in_use)
+    result = allocation(state, name, in_use)
+    chosen = {node.name for node in state.nodes if scope.selector.matches(node.labels)}
+    result.nodes[:] = [node for node in result.nodes if node.name in chosen]
+    if scope.narrows and not result.nodes:
+        raise NodewardError(scope.found_no("node"))
+    return result

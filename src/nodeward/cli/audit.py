@@ -3,9 +3,10 @@
 import click
 
 from nodeward.api.cluster import ClusterSource
+from nodeward.api.scope import Scope
 from nodeward.api.sizing import audit
 from nodeward.api.usage import UsageSource
-from nodeward.cli import cluster_flags, output, usage_flags
+from nodeward.cli import cluster_flags, output, scope_flags, usage_flags
 from nodeward.cli.values import parsed
 from nodeward.sizing.audit import parse_rules
 from nodeward.sizing.rules.rule import Severity
@@ -25,6 +26,7 @@ from nodeward.views.sarif import as_sarif
 )
 @click.option("--ignore", multiple=True, metavar="RULE", help="Leave a rule out. Repeatable.")
 @click.option("--logs", multiple=True, metavar="PATH", help="Kernel logs, for their OOM kills.")
+@scope_flags.flags
 @cluster_flags.flags
 @cluster_flags.scheduler_flag
 @usage_flags.flags
@@ -35,6 +37,7 @@ def command(
     fail_on: str,
     ignore: tuple[str, ...],
     logs: tuple[str, ...],
+    scope: Scope,
     source: ClusterSource,
     usage: UsageSource,
     output: output.Output,
@@ -50,7 +53,7 @@ def command(
       nodeward audit --prometheus http://localhost:9090
     """
     result = audit(
-        source, paths + more, usage, logs, parsed("--ignore", ",".join(ignore), parse_rules)
+        source, paths + more, usage, logs, parsed("--ignore", ",".join(ignore), parse_rules), scope
     )
     output.emit(result, view.show, csv=view.as_csv, sarif=as_sarif)
     return fail_on != "never" and result.fails(Severity(fail_on))

@@ -3,16 +3,15 @@
 import click
 
 from nodeward import health
-from nodeward.api.scan import load_policy
-from nodeward.cli import log_flags, output
+from nodeward.cli import config, output
 from nodeward.views import explain as view
 
 
 @click.command("explain", context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, required=True, metavar="CODE")
-@log_flags.policy_flag
+@config.flag
 @output.flags()
-def command(words: tuple[str, ...], policy: str | None, output: output.Output) -> int:
+def command(words: tuple[str, ...], policy: health.Policy, output: output.Output) -> int:
     """Say what an Xid means, and what to do about it.
 
     CODE is an Xid, an SXid or a line pasted from a log.
@@ -22,5 +21,5 @@ def command(words: tuple[str, ...], policy: str | None, output: output.Output) -
       nodeward explain 94
       nodeward explain SXid 20034
     """
-    output.emit(health.explain(" ".join(words), load_policy(policy)), view.show)
+    output.emit(health.explain(" ".join(words), policy), view.show)
     return 0

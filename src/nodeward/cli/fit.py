@@ -4,7 +4,8 @@ import click
 
 from nodeward.api.cluster import ClusterSource
 from nodeward.api.fit import fit
-from nodeward.cli import cluster_flags, output
+from nodeward.api.scope import Scope
+from nodeward.cli import cluster_flags, output, scope_flags
 from nodeward.views import fit as view
 
 
@@ -12,6 +13,7 @@ from nodeward.views import fit as view
 @click.argument("pod", required=False)
 @cluster_flags.manifests_flag
 @click.option("--pending", is_flag=True, help="All Pending pods. The default if none is named.")
+@scope_flags.flags
 @cluster_flags.flags
 @cluster_flags.scheduler_flag
 @output.flags("csv")
@@ -19,6 +21,7 @@ def command(
     pod: str | None,
     paths: tuple[str, ...],
     pending: bool,
+    scope: Scope,
     source: ClusterSource,
     output: output.Output,
 ) -> int:
@@ -29,9 +32,9 @@ def command(
     \b
     Examples:
       nodeward fit ml/trainer-0
-      nodeward fit --pending --cluster cluster.json
+      nodeward fit --pending -n ml -l app=trainer
       helm template ./chart | nodeward fit -f -
     """
-    result = fit(source, pod, paths, pending=pending or not (pod or paths))
+    result = fit(source, pod, paths, scope, pending=pending or not (pod or paths))
     output.emit(result, view.show, csv=view.as_csv)
     return result.actionable

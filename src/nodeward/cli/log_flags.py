@@ -11,14 +11,12 @@ import click
 
 from nodeward import files, times
 from nodeward.api import scan as api
+from nodeward.cli import config
 from nodeward.cli.output import Command, progress_bar
 from nodeward.cli.values import parsed
 from nodeward.health import Policy, RecordedRepair, Scan
 from nodeward.logs import ReadOptions
 
-policy_flag = click.option(
-    "--policy", metavar="FILE", help="Your own actions and thresholds (TOML)."
-)
 _FLAGS = [
     click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False)),
     click.option("--host", metavar="NAME", help="The host of lines that name none."),
@@ -45,7 +43,7 @@ _FLAGS = [
         show_default=True,
         help="The longest gap within an incident.",
     ),
-    policy_flag,
+    config.flag,
     click.option(
         "--repaired",
         multiple=True,
@@ -104,7 +102,7 @@ def flags(command: Command) -> Command:
             *api.recorded_repairs(given.pop("replaced"), zone, now, replaced=True),
         ]
         paths = list(given.pop("paths")) or [files.STDIN] * _is_piped()
-        logs = Logs(paths, options, api.load_policy(given.pop("policy")), repairs, now)
+        logs = Logs(paths, options, given.pop("policy"), repairs, now)
         return command(logs=logs, **given)
 
     return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), wrapper)

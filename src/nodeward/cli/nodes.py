@@ -3,19 +3,21 @@
 import click
 
 from nodeward.api.cluster import ClusterSource
+from nodeward.api.scope import Scope
 from nodeward.api.sizing import nodes
 from nodeward.api.usage import UsageSource
-from nodeward.cli import cluster_flags, output, usage_flags
+from nodeward.cli import cluster_flags, output, scope_flags, usage_flags
 from nodeward.views import nodes as view
 
 
 @click.command("nodes")
 @click.argument("name", required=False)
+@scope_flags.selector_flag
 @cluster_flags.flags
 @usage_flags.flags
 @output.flags("csv")
 def command(
-    name: str | None, source: ClusterSource, usage: UsageSource, output: output.Output
+    name: str | None, scope: Scope, source: ClusterSource, usage: UsageSource, output: output.Output
 ) -> int:
     """Show requests and limits against allocatable, and GPUs that are withdrawn or stranded.
 
@@ -24,7 +26,8 @@ def command(
     \b
     Examples:
       nodeward nodes
+      nodeward nodes -l nvidia.com/gpu.present
       nodeward nodes gpu-017 --cluster cluster.json
     """
-    output.emit(nodes(source, name, usage), view.show, csv=view.as_csv)
+    output.emit(nodes(source, name, usage, scope), view.show, csv=view.as_csv)
     return 0

@@ -41,7 +41,7 @@ class Output(NamedTuple):
         if not sys.stdout.isatty():
             return Page(full=self.full)
         colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        return Page(os.get_terminal_size().columns or None, colour=colour, full=self.full)
+        return Page(_columns(), colour=colour, full=self.full)
 
     def warn(self, warnings: Iterable[str]) -> None:
         warnings = list(warnings)
@@ -49,6 +49,12 @@ class Output(NamedTuple):
             complain("warning", warning)
         if not self.full and len(warnings) > _MOST_WARNINGS:
             complain("warning", f"and {len(warnings) - _MOST_WARNINGS:,} more; --all shows them")
+
+
+def _columns() -> int | None:
+    import shutil
+
+    return shutil.get_terminal_size((0, 0)).columns or None
 
 
 def flags(*forms: str) -> Callable[[Command], Command]:
@@ -74,9 +80,17 @@ def flags(*forms: str) -> Callable[[Command], Command]:
 
 
 def write(text: str) -> None:
-    try:
-        sys.stdout.buffer.write(text.encode(errors="replace"))
+    with noticing_a_closed_pipe():
+        rest = memoryview(text.encode(errors="replace"))
+        while rest:  # unbuffered, as under PYTHONUNBUFFERED, a write may take only a part
+            rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.buffer.flush()
+
+
+@contextlib.contextmanager
+def noticing_a_closed_pipe() -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise PipeClosedError from None
 

@@ -3,9 +3,10 @@
 import click
 
 from nodeward.api.cluster import ClusterSource
+from nodeward.api.scope import Scope
 from nodeward.api.sizing import rightsize
 from nodeward.api.usage import UsageSource
-from nodeward.cli import cluster_flags, output, usage_flags
+from nodeward.cli import cluster_flags, output, scope_flags, usage_flags
 from nodeward.cli.values import parsed
 from nodeward.sizing.formula import Formula
 from nodeward.views import rightsize as view
@@ -46,6 +47,7 @@ def _headroom(text: str) -> float:
 )
 @click.option("--memory-headroom", metavar="SHARE", help="For memory alone.")
 @usage_flags.flags
+@scope_flags.flags
 @cluster_flags.flags
 @cluster_flags.scheduler_flag
 @output.flags("csv", "patch")
@@ -55,6 +57,7 @@ def command(
     headroom: str | None,
     memory_headroom: str | None,
     usage: UsageSource,
+    scope: Scope,
     source: ClusterSource,
     output: output.Output,
 ) -> int:
@@ -78,6 +81,9 @@ def command(
         _USUAL.memory_headroom if memory is None else memory,
     )
     output.emit(
-        rightsize(source, paths, usage, formula), view.show, csv=view.as_csv, patch=as_patches
+        rightsize(source, paths, usage, formula, scope),
+        view.show,
+        csv=view.as_csv,
+        patch=as_patches,
     )
     return 0

@@ -13,6 +13,8 @@ from nodeward.health.actions import Action, Need, Urgency
 from nodeward.logs import Kind
 
 FORMAT_VERSION = 1
+DEFAULTS = "defaults"
+"""The table of the same file that the command line reads."""
 E = TypeVar("E", bound=StrEnum)
 
 
@@ -33,12 +35,19 @@ class Policy(Struct, frozen=True):
 
 
 def parse_policy(file: str, text: str) -> Policy:
+    return policy_of(file, parse_toml(file, text))
+
+
+def parse_toml(file: str, text: str) -> dict[str, Any]:
     import tomllib
 
     try:
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(file, f"not valid TOML: {error}") from None
+
+
+def policy_of(file: str, document: dict[str, Any]) -> Policy:
     return _Parser(file).policy(document)
 
 
@@ -51,7 +60,8 @@ class _Parser:
             cause = f"this nodeward reads version {FORMAT_VERSION}, not {version!r}"
             raise InputError(self._file, cause, "version")
         unnumbered = [Kind.OFF_BUS, Kind.INIT_FAILED]
-        self._table("", document, ["version", Kind.XID, Kind.SXID, *unnumbered, "thresholds"])
+        keys = ["version", Kind.XID, Kind.SXID, *unnumbered, "thresholds", DEFAULTS]
+        self._table("", document, keys)
         needs: dict[tuple[Kind, int | None], Need] = {
             (kind, None): self._need(kind, document[kind])
             for kind in unnumbered

@@ -32,6 +32,9 @@ def show(page: Page, result: Allocation) -> None:
         [Span("all", Style.BOLD), *_row(sum(n.pods for n in result.nodes), *totals.values()), ""]
     )
     header = ["NODE", ">PODS", "CPU REQUESTS", "", ">LIMITS", "MEMORY REQUESTS", "", ">LIMITS"]
+    if page.narrow:
+        header = [f">{title.split()[0]}" if "REQUESTS" in title else title for title in header]
+        rows = [list(map(_without_bar, row)) for row in rows]
     page.table(rows, [*header, "GPUS" * any(map(is_gpu, totals["allocatable"])), ""])
     page.rest(len(result.nodes), page.limit(50))
 
@@ -81,6 +84,10 @@ def _bar(percent: int) -> Span:
         f"{'█' * filled}{'░' * (_BAR - filled)} {percent:3}%",
         Style.WAIT if percent >= 90 else Style.PLAIN,
     )
+
+
+def _without_bar(cell: Cell) -> Cell:
+    return cell._replace(text=cell.text.lstrip("█░ ")) if isinstance(cell, Span) else cell
 
 
 def _row(

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -48,19 +48,19 @@ class Page:
         """How many items of a long list to show."""
         return None if self._full else usual
 
+    @property
+    def narrow(self) -> bool:
+        """Whether a wide table should do without its ornaments."""
+        return self._too_wide(_FULL_WIDTH)
+
     def gap(self) -> None:
         if self._lines and self._lines[-1]:
             self._lines.append("")
 
     def say(self, text: str, style: Style = Style.PLAIN, indent: int = 0, label: str = "") -> None:
         lead, text = " " * indent + label, printable(text)
-        room = max(20, self._width - len(lead)) if self._width else None
-        lines = (
-            textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
-            if room
-            else [text]
-        )
-        for number, line in enumerate(lines):
+        room = max(20, self._width - len(lead) - 2 * (not label)) if self._width else None
+        for number, line in enumerate(_wrapped(text, room) if room else [text]):
             start = " " * (len(lead) + 2 * (not label)) if number else lead
             self._lines.append(start + self._styled(line, style))
 
@@ -76,23 +76,63 @@ class Page:
             used = len(name) + 2 + len(text) + len(right.text)
             room = min(self._width or _FULL_WIDTH, _FULL_WIDTH) - used
             line += " " * max(2, room) + self._styled(right.text, right.style)
-        self._lines.append(line)
+        if self._too_wide(len(name) + 2 + len(text) + (2 + len(right.text) if right else 0)):
+            self._flow([Span(name, Style.BOLD), Span(text, what.style), *filter(None, [right])], 0)
+        else:
+            self._lines.append(line)
 
     def table(
         self, rows: Sequence[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0
     ) -> None:
         """A title that starts with `>` stands over a column that is aligned right."""
-        titles = [[Span(title.removeprefix(">"), Style.DIM) for title in header]] if header else []
-        spans = [[c if isinstance(c, Span) else Span(c) for c in row] for row in [*titles, *rows]]
-        texts = [[printable(span.text) for span in row] for row in spans]
-        widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-        for row, cells in zip(spans, texts, strict=True):
+        titles = [Span(title.removeprefix(">"), Style.DIM) for title in header]
+        body = [[_clean(cell) for cell in row] for row in rows]
+        lines = [titles, *body] if header else body
+        widths = [max(len(span.text) for span in column) for column in zip(*lines, strict=True)]
+        if self._too_wide(indent + sum(width + 2 for width in widths if width) - 2):
+            for row in body:  # a terminal would break the lines anywhere, and the columns with them
+                self._flow(list(_labelled(row, titles)), indent)
+            return
+        for row in lines:
             parts = []
-            for place, (span, text) in enumerate(zip(row, cells, strict=True)):
-                padding, styled = " " * (widths[place] - len(text)), self._styled(text, span.style)
+            for place, (text, style) in enumerate(row):
+                padding, styled = " " * (widths[place] - len(text)), self._styled(text, style)
                 right = bool(header) and header[place].startswith(">")
                 parts += [padding + styled if right else styled + padding] if widths[place] else []
             self._lines.append((" " * indent + "  ".join(parts)).rstrip())
 
+    def _too_wide(self, width: int) -> bool:
+        return self._width is not None and width > self._width
+
+    def _flow(self, spans: Sequence[Span], indent: int) -> None:
+        """One row as a paragraph, which breaks between its cells where it can."""
+        room = max(20, (self._width or _FULL_WIDTH) - indent - 2)
+        lines: list[list[Span]] = []
+        for text, style in spans:
+            for piece in _wrapped(text, room):
+                if not lines or sum(len(span.text) + 2 for span in lines[-1]) + len(piece) > room:
+                    lines.append([])
+                lines[-1].append(Span(piece, style))
+        for number, line in enumerate(lines):
+            start = " " * (indent + 2 * bool(number))
+            self._lines.append(start + "  ".join(self._styled(*span) for span in line))
+
     def _styled(self, text: str, style: Style) -> str:
         return f"\x1b[{style}m{text}\x1b[0m" if self._colour and style and text else text
+
+
+def _wrapped(text: str, room: int) -> list[str]:
+    return textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+
+
+def _clean(cell: Cell) -> Span:
+    return (
+        Span(printable(cell.text), cell.style) if isinstance(cell, Span) else Span(printable(cell))
+    )
+
+
+def _labelled(row: Sequence[Span], titles: Sequence[Span]) -> Iterator[Span]:
+    """Without a header above it, each cell but the first says what it is."""
+    for place, (text, style) in enumerate(row):
+        title = titles[place].text.lower() if titles and place else ""
+        yield Span(f"{title}: {text}" if title and text else text, style)
