@@ -6,7 +6,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -138,3 +138,12 @@ def replacing(path: str) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
+
+
+def save(path: str, chunks: Iterable[bytes]) -> None:
+    """Gzipped if the name ends in .gz."""
+    import gzip
+
+    opener = gzip.open if path.endswith(".gz") else open
+    with replacing(path) as scratch, opener(scratch, "wb") as file:
+        file.writelines(chunks)

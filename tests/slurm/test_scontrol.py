@@ -51,14 +51,13 @@ def test_gres(gres, gpus):
 
 @pytest.mark.parametrize("name", [*samples("scontrol-node*"), "sinfo.json"])
 def test_every_form_of_nodes(name):
-    nodes = parse_nodes(name, sample(name), UTC)
+    nodes = parse_nodes(name, sample(name))
     assert [node.in_service for node in nodes] == [True, False, False, False]
     assert [node.busy for node in nodes] == [True, True, False, False]
     assert [node.reason for node in nodes[1:]] == [
         out["reason"] for out in truth(name)["outages"] if not out["end"]
     ]
     assert {(node.partitions, node.comment, node.extra) for node in nodes} == {(("gpu",), "", "")}
-    assert nodes[0].booted == pytest.approx(truth(name)["outages"][0]["noticed"], abs=2)
     machines = [Machine(node, 4, "a100") for node in truth(name)["nodes"]]
     assert history.machines_in(name, sample(name)) == machines
 
@@ -68,7 +67,7 @@ def test_free_text_is_not_read_as_fields(name):
     gap, signature = b" " if "-o" in name else b"\n   ", b"[opsadmin@2026-12-25T10:03:16]"
     data = sample(name).replace(b"bad DIMM", b"State=IDLE Comment=[x]")
     data = data.replace(signature, gap.join([signature, b"Comment=Gres=gpu:9", b'Extra={"a": 1}']))
-    node = parse_nodes(name, data, UTC)[2]
+    node = parse_nodes(name, data)[2]
     assert (node.state, node.gpus) == (("IDLE", "DRAIN"), 4)
     assert node.reason == "State=IDLE Comment=[x], do not resume"
     assert (node.comment, node.extra) == ("Gres=gpu:9", '{"a": 1}')
@@ -76,7 +75,7 @@ def test_free_text_is_not_read_as_fields(name):
 
 def test_a_node_that_is_cut_off():
     with pytest.raises(InputError, match="node gpua001: the record is incomplete"):
-        parse_nodes("nodes.txt", sample("scontrol-node.txt")[:300], UTC)
+        parse_nodes("nodes.txt", sample("scontrol-node.txt")[:300])
 
 
 @pytest.mark.parametrize("name", samples("scontrol-job*"))
@@ -106,5 +105,5 @@ def test_other_sites_and_versions(shared):
     folder = shared / "slurm-samples/public"
     (job,) = parse_jobs("f", (folder / "scontrol-job-8-nodes.txt").read_bytes(), UTC)
     assert list(job.nodes.values()) == [tuple(range(8))] * 8
-    (node,) = parse_nodes("f", (folder / "scontrol-node-25.11.json").read_bytes(), UTC)
+    (node,) = parse_nodes("f", (folder / "scontrol-node-25.11.json").read_bytes())
     assert (node.name, node.in_service, node.gpus) == ("compute-0", False, 0)

@@ -6,15 +6,23 @@ import click
 
 from nodeward import files
 from nodeward.api.cluster import ClusterSource
+from nodeward.api.slurm import SlurmSource
 from nodeward.cli import cluster_flags, log_flags, output
 from nodeward.cli.values import parsed
 from nodeward.repair import Cap, Rules, make_plan
 from nodeward.repair.rules import parse_allowed
+from nodeward.repair.slurm_planning import make_slurm_plan
+from nodeward.slurm.sniffing import any_is_slurms
 from nodeward.views import plan as view
 
 
 @click.command("plan")
 @cluster_flags.flags
+@click.option(
+    "--slurm",
+    is_flag=True,
+    help="Ask scontrol; or read its saved output, or a snapshot, from --cluster.",
+)
 @click.option(
     "--max-unavailable",
     default="5%",
@@ -34,6 +42,7 @@ from nodeward.views import plan as view
 def command(
     logs: log_flags.Logs,
     source: ClusterSource,
+    slurm: bool,
     max_unavailable: str,
     allow: tuple[str, ...],
     output: output.Output,
@@ -47,6 +56,7 @@ def command(
       nodeward plan /srv/syslog
       nodeward plan dmesg.txt --host gpu-017 --cluster cluster.json
       nodeward plan /srv/syslog --allow pending,gang --max-unavailable 4
+      nodeward plan /srv/syslog --slurm
     """
     if files.STDIN in logs.paths and files.STDIN in source.paths:
         raise click.UsageError("the logs and the cluster cannot both come from standard input")
@@ -54,7 +64,16 @@ def command(
         parsed("--max-unavailable", max_unavailable, Cap.parse),
         parsed("--allow", ",".join(allow), parse_allowed),
     )
+    slurm = slurm or any_is_slurms(source.paths)
+    if slurm and (source.kubeconfig or source.context):
+        raise click.UsageError("--kubeconfig and --context are for Kubernetes, not for Slurm")
     # The logs first: workers fork best from a small process, and the cluster stays the fresher.
-    plan = make_plan(logs.scan(), source.state(needs_budgets=True), rules)
+    scan = logs.scan()
+    if slurm:
+        cluster = SlurmSource(source.paths, logs.options.zone).load(scan)
+        plan = make_slurm_plan(scan, cluster, rules, logs.options.zone)
+    else:
+        state = source.state(needs_budgets=True)
+        plan = make_plan(scan, state, rules)
     output.emit(plan, functools.partial(view.show, now=logs.now), csv=view.as_csv)
     return bool(plan.repairs)

@@ -1,7 +1,7 @@
 """Matches the hosts of the logs to the nodes of the cluster."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from nodeward.kube.meta import HOSTNAME
@@ -16,16 +16,20 @@ class Matches(NamedTuple):
     """For each host, why."""
 
 
-def match_hosts(hosts: Iterable[str], nodes: Sequence[Node]) -> Matches:
+def aliases_of(nodes: Iterable[Node]) -> dict[str, list[str]]:
+    return {
+        node.name: [node.labels.get(HOSTNAME, ""), *(e.address for e in node.status.addresses)]
+        for node in nodes
+    }
+
+
+def match_hosts(hosts: Iterable[str], nodes: Mapping[str, Iterable[str]]) -> Matches:
+    """`nodes` gives the other names of each."""
     aliases: dict[str, set[str]] = defaultdict(set)
-    for node in nodes:
-        for alias in (
-            node.labels.get(HOSTNAME),
-            *(entry.address for entry in node.status.addresses),
-        ):
-            if alias:
-                aliases[alias].add(node.name)
-    by_name, by_alias = HostIndex(node.name for node in nodes), HostIndex(aliases)
+    for name, others in nodes.items():
+        for alias in filter(None, others):
+            aliases[alias].add(name)
+    by_name, by_alias = HostIndex(nodes), HostIndex(aliases)
     matches = Matches({}, {})
     claims: dict[str, list[str]] = defaultdict(list)
     for host in sorted(hosts):

@@ -1,7 +1,6 @@
 """From verdicts and a cluster to a plan."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from enum import StrEnum
 
 from msgspec import Struct
@@ -9,8 +8,9 @@ from msgspec import Struct
 from nodeward.health import Action, Scan, Urgency, Verdict, strongest
 from nodeward.logs import Skipped
 from nodeward.repair import waves
+from nodeward.repair.findings import Findings
 from nodeward.repair.holds import ALLOWABLE, Cost, Hold
-from nodeward.repair.hosts import Matches, match_hosts
+from nodeward.repair.hosts import aliases_of
 from nodeward.repair.killed import killed_pods
 from nodeward.repair.rules import Rules
 from nodeward.repair.waves import Job, Slot
@@ -63,18 +63,10 @@ class Plan(Struct, frozen=True):
 
 
 def make_plan(scan: Scan, state: State, rules: Rules) -> Plan:
-    matches = match_hosts(
-        {c.host for c in scan.hosts} | {gpu.host for gpu in scan.gpus}, state.nodes
-    )
-    verdicts: dict[int, list[Verdict]] = defaultdict(list)
-    for gpu in scan.gpus:
-        if gpu.action.needs_drain and gpu.host in matches.node_of:
-            verdicts[state.number[matches.node_of[gpu.host]]].append(gpu)
+    found = Findings(scan, aliases_of(state.nodes), {n.name for n in state.nodes if n.gpus})
+    verdicts = {state.number[node]: gpus for node, gpus in found.verdicts.items()}
     jobs = [Job(node, strongest([gpu.need for gpu in gpus])) for node, gpus in verdicts.items()]
-    gpu_nodes = {
-        node.name for number, node in enumerate(state.nodes) if node.gpus or number in verdicts
-    }
-    cap, killed = rules.max_unavailable.of(len(gpu_nodes)), killed_pods(state, verdicts)
+    cap, killed = rules.max_unavailable.of(len(found.gpu_nodes)), killed_pods(state, verdicts)
 
     def count_ready(allow: Set[Cost]) -> int:
         return sum(
@@ -92,25 +84,22 @@ def make_plan(scan: Scan, state: State, rules: Rules) -> Plan:
         for words in _worth_allowing(repairs)
         if (gain := count_ready(rules.allow.union(words)) - ready) > 0
     ]
-    unmatched = [
-        gpu for gpu in scan.gpus if gpu.host in matches.unmatched and gpu.action.needs_attention
-    ]
     messages = (pending.message for repair in repairs for pending in repair.impact.pending)
     return Plan(
         repairs,
-        sorted(matches.unmatched),
-        unmatched,
+        found.unmatched_hosts,
+        found.unmatched_gpus,
         releases,
         len(state.nodes),
-        len(gpu_nodes),
+        len(found.gpu_nodes),
         cap,
-        [*_notes(scan, matches, gpu_nodes), *gaps.missing_kinds(state.cluster) * bool(repairs)],
+        [*found.notes(), *gaps.missing_kinds(state.cluster) * bool(repairs)],
         scan.skipped,
         [
             *scan.warnings,
             *state.cluster.warnings,
             *gaps.missing_objects(messages),
-            *_strays(matches, unmatched),
+            *found.strays(),
         ],
     )
 
@@ -175,23 +164,3 @@ def _worth_allowing(repairs: Sequence[Repair]) -> list[list[Cost]]:
     # A budget that waits for a Pending pod may open once another cost is accepted.
     lists = {tuple(cost for cost in ALLOWABLE if cost in costs) for costs in needs}
     return [list(words) for words in sorted(lists, key=lambda words: (len(words), words)) if words]
-
-
-def _notes(scan: Scan, matches: Matches, gpu_nodes: Set[str]) -> Iterator[str]:
-    inspect = {
-        gpu.host
-        for gpu in scan.gpus
-        if gpu.action is Action.INSPECT and gpu.host in matches.node_of
-    }
-    if inspect:
-        yield f"GPUs of {some_of(sorted(inspect))} need a look, but no drain; `nodeward scan` shows them."
-    if unseen := sorted(gpu_nodes - set(matches.node_of.values())):
-        yield f"No log was given for {counted(len(unseen), 'GPU node')}: {some_of(unseen)}."
-
-
-def _strays(matches: Matches, gpus: Sequence[Verdict]) -> Iterator[str]:
-    for host in dict.fromkeys(gpu.host for gpu in gpus if gpu.action.needs_drain):
-        yield (
-            f"{host} needs a repair that this plan leaves out, because {matches.unmatched[host]}; "
-            "if the log's lines name no host, --host does"
-        )

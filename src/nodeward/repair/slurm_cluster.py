@@ -21,10 +21,11 @@ class Node(Struct, frozen=True, omit_defaults=True):
     aliases: tuple[str, ...] = ()
     """Its host name and address, where they differ from its name."""
     features: tuple[str, ...] = ()
-    booted: int | None = None
     reason: str = ""
     comment: str = ""
     extra: str = ""
+    cards: tuple[str, ...] = ()
+    """The PCI address for each of Slurm's GPU indices. Empty if they are not known."""
 
     @property
     def gpus(self) -> int:
@@ -65,7 +66,6 @@ class Job(Struct, frozen=True, omit_defaults=True):
     required_nodes: tuple[str, ...] = ()
     nodes: dict[str, tuple[int, ...] | None] = {}
     """Slurm's indices of its GPUs on each node, or None where they are not known."""
-    admin_comment: str = ""
 
     @property
     def on_nodes(self) -> bool:
@@ -76,4 +76,5 @@ class SlurmCluster(Struct, frozen=True):
     nodes: list[Node]
     jobs: list[Job] | None
     """None if they were not given."""
+    gres_conf: str = ""
     warnings: list[str] = []

@@ -11,15 +11,18 @@ from nodeward.scheduler.simulation import Disruption, Simulation
 from nodeward.scheduler.state import State
 
 
+def precedence(need: Need) -> tuple[bool, bool, int]:
+    """Urgent repairs first. Of those alike, first the nodes that come back with their room."""
+    return need.urgency is not Urgency.NOW, need.action is Action.REPLACE_GPU, -need.action.strength
+
+
 class Job(NamedTuple):
     node: int
     need: Need
 
     @property
     def turn(self) -> tuple[bool, bool, int, int]:
-        """Urgent repairs first. Of those alike, first the nodes that come back with their room."""
-        action, urgency = self.need
-        return urgency is not Urgency.NOW, action is Action.REPLACE_GPU, -action.strength, self.node
+        return *precedence(self.need), self.node
 
 
 class Slot(NamedTuple):

@@ -10,7 +10,7 @@ from nodeward.reliability.inputs import Outage
 from nodeward.slurm import listing, recipes, values
 
 _COLUMNS = ["nodename", "timestart", "timeend", "reason", "state"]
-_NO_OUTAGE = ("powered down", "future")
+_NO_OUTAGE = ("Powered down", "FUTURE", "Set to State=FUTURE")
 """Slurm notes nodes that it has switched off to save power, and nodes yet to be bought."""
 _ADVICE = f"save the output of `{recipes.EVENTS}`"
 
@@ -27,7 +27,7 @@ def parse_events(
     outages, fixed = [], header.delimiter is None
     for row in table.iter_rows(named=True):
         node, reason = row["nodename"].strip(), row.get("reason", "").strip()
-        if not node or reason.lower() in _NO_OUTAGE:
+        if not node or reason.startswith(_NO_OUTAGE):
             continue
         try:
             if node.endswith("+"):

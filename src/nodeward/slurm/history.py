@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 
 import polars as pl
 
@@ -35,7 +35,7 @@ def outages_in(name: str, data: bytes, zone: tzinfo | None, warn: Warn) -> list[
 
 def machines_in(name: str, data: bytes) -> list[Machine] | None:
     snapshot = parse_snapshot(name, data)
-    nodes = snapshot.nodes if snapshot else parse_nodes(name, data, UTC)
+    nodes = snapshot.nodes if snapshot else parse_nodes(name, data)
     if nodes is None:
         return None
     return [_machine(node) for node in nodes if "FUTURE" not in node.state]

@@ -12,10 +12,10 @@ from nodeward.repair.slurm_cluster import Job
 from nodeward.slurm import documents, hostlist, recipes, values
 
 _START = re.compile(r"\nJobId=(?=\d+ (?:Array|Het|JobName=))")
-# A name can hold anything. It ends at the last place that reads like the fields after it.
+# A name can hold anything, line breaks too.
 _HEAD = re.compile(
     r"(\d{1,10}) (?:ArrayJobId=(\d+) ArrayTaskId=(\S+) )?(?:HetJobId=(\d+) HetJobOffset=(\d+) )?"
-    r"(?:\w+=\S+ )*?JobName=(.{0,1024}?)\s+(?:HetJobIdSet=\S+\s+)?UserId=([^\s(]*)\(\d+\) GroupId=",
+    r"(?:\w+=\S+ )*?JobName=(.{0,1024}?)\s+(?:(?:SLUID|HetJobIdSet)=\S+\s+)*UserId=([^\s(]*)\(\d+\) GroupId=",
     re.S,
 )
 _FIELD = re.compile(
@@ -24,7 +24,6 @@ _FIELD = re.compile(
 )
 _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\S* GRES=(\S*)")
 _ASKED = re.compile(r" TresPer(Node|Job)=(\S+)")
-_ADMIN_COMMENT = re.compile(r" AdminComment=(.*?) *(?: (?:System)?Comment=| StdErr=|$)", re.M)
 _NO_JOBS = b"No jobs in the system"
 
 
@@ -52,7 +51,6 @@ class _JsonJob(Struct, frozen=True):
     tres_alloc_str: str | None = None
     tres_per_node: str | None = None
     tres_per_job: str | None = None
-    admin_comment: str | None = None
 
 
 class _Document(Struct, frozen=True):
@@ -94,7 +92,6 @@ def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
     if not rest:
         return None
     field, asked = dict(_FIELD.findall(fixed)), dict(_ASKED.findall(rest))
-    comment = _ADMIN_COMMENT.search(rest) if " AdminComment=" in rest else None
     tres = values.gpus_in_tres(field.get("AllocTRES", "")) or values.gpus_in_tres(
         field.get("ReqTRES") or field.get("TRES", "")
     )
@@ -120,7 +117,6 @@ def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
             *_gpus(tres, asked.get("Node", ""), asked.get("Job", ""), count, nodes),
             required_nodes=tuple(hostlist.expand(field["ReqNodeList"])),
             nodes=nodes,
-            admin_comment=comment[1].rstrip("\r ") if comment else "",
         )
     except (KeyError, ValueError) as error:
         cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else str(error)
@@ -155,7 +151,6 @@ def _from_json(job: _JsonJob, now: int | None) -> Job:
         *_gpus(tres, job.tres_per_node or "", job.tres_per_job or "", count, nodes),
         required_nodes=tuple(hostlist.expand(job.required_nodes or "")),
         nodes=nodes,
-        admin_comment=job.admin_comment or "",
     )
 
 

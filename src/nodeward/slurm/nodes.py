@@ -1,7 +1,6 @@
 """`scontrol show node`: plain, `-o`, `-d` and `--json`."""
 
 import re
-from datetime import tzinfo
 
 from msgspec import Struct
 
@@ -13,18 +12,24 @@ from nodeward.slurm import documents, recipes, values
 _START = re.compile(r"^[ \t]*NodeName=(?=\S)", re.M)
 _END = re.compile(r"\n(?:JobId=|```|\$ )")
 _FIELD = re.compile(
-    r" (State|Gres|Partitions|NodeAddr|NodeHostName|AvailableFeatures|BootTime|CfgTRES)=(\S*)"
+    r" (State|Gres|Partitions|NodeAddr|NodeHostName|AvailableFeatures|CfgTRES)=(\S*)"
 )
-# Free text comes last, in this order. It can hold anything, such as `State=IDLE`.
 _TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
-_TEXTS = re.compile(
-    r"(?>\s+Reason=(?P<reason>.*?) \[[^\s@]*@[^\]\n]*\](?=\s|\Z).*?(?=\s+(?:Comment|Extra)=|\Z)"
-    r"|\s+Reason=(?P<unsigned>.*?)(?=\s+(?:Comment|Extra)=|\Z))?"
-    r"(?>\s+Comment=(?P<comment>.*?)(?=\s+Extra=|\Z))?"
-    r"(?:\s+Extra=(?P<extra>.*))?",
-    re.S,
-)
-_LATER = re.compile(r"\s(?:InstanceId|InstanceType|ReservationName|TLSCertLastRenewal|Topology)=")
+_LATER = r"(?:Instance\w+|ReservationName|TLSCert\w+|Topology|Parameters)="
+
+
+def _texts(gap: str) -> re.Pattern[str]:
+    """Free text comes last, in this order. It can hold anything, such as `State=IDLE`."""
+    rest = rf"(?={gap}(?:Comment=|Extra=|{_LATER})|\Z)"
+    return re.compile(
+        rf"(?>\s+Reason=(?:(?P<reason>[^\n]*?) \[[^\s@]*@[^\]\n]*\])?(?P<more>.*?){rest})?"
+        rf"(?>\s+Comment=(?P<comment>.*?)(?={gap}(?:Extra=|{_LATER})|\Z))?"
+        rf"(?>\s+Extra=(?P<extra>.*?)(?={gap}{_LATER}|\Z))?",
+        re.S,
+    )
+
+
+_IN_LINES, _IN_ONE_LINE = _texts(r"\n +"), _texts(" +")
 
 
 class _JsonNode(Struct, frozen=True):
@@ -36,7 +41,6 @@ class _JsonNode(Struct, frozen=True):
     hostname: str | None = None
     address: str | None = None
     features: values.Words | None = None
-    boot_time: values.Number = None
     reason: str | None = None
     comment: str | None = None
     extra: str | None = None
@@ -46,7 +50,7 @@ class _Document(Struct, frozen=True):
     nodes: list[_JsonNode]
 
 
-def parse_nodes(name: str, data: bytes, zone: tzinfo | None) -> list[Node] | None:
+def parse_nodes(name: str, data: bytes) -> list[Node] | None:
     """None if this is something else."""
     if documents.lists(data, "nodes") and b'"gres"' in data:
         return list(map(_from_json, documents.decode(name, data, _Document).nodes))
@@ -55,17 +59,17 @@ def parse_nodes(name: str, data: bytes, zone: tzinfo | None) -> list[Node] | Non
     nodes = []
     for record in _START.split(files.as_text(data).replace("\r\n", "\n").replace("\t", " "))[1:]:
         try:
-            nodes.append(_from_text(_END.split(record, maxsplit=1)[0].rstrip(), zone))
+            nodes.append(_from_text(_END.split(record, maxsplit=1)[0].rstrip()))
         except ValueError as error:
             raise InputError(name, str(error), f"node {record.split()[0][:80]}") from None
     return nodes
 
 
-def _from_text(record: str, zone: tzinfo | None) -> Node:
+def _from_text(record: str) -> Node:
     name, texts = record.split(maxsplit=1)[0], {}
     if free := _TEXT.search(record):
         record, tail = record[: free.start()], record[free.start() :]
-        if match := _TEXTS.match(_LATER.split(tail, maxsplit=1)[0]):
+        if match := (_IN_LINES if "\n" in record else _IN_ONE_LINE).match(tail):
             texts = match.groupdict("")
     field = dict(_FIELD.findall(record))
     if "State" not in field or "CfgTRES" not in field:
@@ -78,8 +82,7 @@ def _from_text(record: str, zone: tzinfo | None) -> Node:
         _listed(field.get("Partitions")),
         _aliases(name, field.get("NodeHostName"), field.get("NodeAddr")),
         _listed(field.get("AvailableFeatures")),
-        values.epoch(field.get("BootTime", ""), zone),
-        texts.get("reason") or texts.get("unsigned", ""),
+        (texts.get("reason", "") + texts.get("more", "")).strip(),
         texts.get("comment", "").rstrip(),
         texts.get("extra", "").rstrip(),
     )
@@ -94,7 +97,6 @@ def _from_json(node: _JsonNode) -> Node:
         tuple(node.partitions),
         _aliases(node.name, node.hostname, node.address),
         tuple(features) if isinstance(features, list) else _listed(features),
-        values.number(node.boot_time) or None,
         node.reason or "",
         node.comment or "",
         node.extra or "",

@@ -16,19 +16,27 @@ class _Version(Struct, frozen=True, rename="camel"):
     slurm_snapshot_version: int
 
 
-class Snapshot(_Version, frozen=True, rename="camel"):
+class Snapshot(Struct, frozen=True, rename="camel"):
     taken: int
     """Epoch seconds."""
     nodes: list[Node]
     jobs: list[Job]
+    gres_conf: str = ""
     accounting: str | None = None
     """As `recipes.sacct` prints it. None if that failed."""
     events: str | None = None
     """As `recipes.events` prints them. None if that failed."""
 
+    @property
+    def counts(self) -> dict[str, int]:
+        tables = {"Run": self.accounting, "Event": self.events}
+        rows = {kind: max(0, text.count("\n") - 1) for kind, text in tables.items() if text}
+        return {"Node": len(self.nodes), "Job": len(self.jobs), **rows}
+
 
 def encode(snapshot: Snapshot) -> bytes:
-    return msgspec.json.encode(snapshot) + b"\n"
+    """The version comes first, so that the file is known by its head."""
+    return b'{"slurmSnapshotVersion":%d,%b\n' % (VERSION, msgspec.json.encode(snapshot)[1:])
 
 
 def parse_snapshot(name: str, data: bytes) -> Snapshot | None:

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from nodeward.repair import Cost, Plan, Repair
-from nodeward.views import data, faults, impact
+from nodeward.repair.slurm_drain import SlurmImpact
+from nodeward.views import data, faults, impact, slurm_plan
 from nodeward.views.page import Page, Span, Style
 from nodeward.words import counted, some_of
 
@@ -20,18 +21,22 @@ def show(page: Page, plan: Plan, now: datetime) -> None:
         _show_unmatched(page, plan, now)
     page.gap()
     if ready:
-        first = [repair.node for repair in ready if repair.wave == 1]
-        page.say(
-            f"Cordon {'the node' if len(plan.repairs) == 1 else 'every node above'}, then drain and "
-            f"repair {some_of(first, 8)}."
-            + " Start each later wave when the one before is back."
-            * (len(first) < len(ready))
-        )
+        _show_next_step(page, plan, ready)
     for release in plan.releases:
         page.say(
             f"--allow {','.join(release.allow)} would release {counted(release.repairs, 'repair')}."
         )
     impact.show_notes(page, [*(note for r in plan.repairs for note in r.impact.notes), *plan.notes])
+
+
+def _show_next_step(page: Page, plan: Plan, ready: list[Repair]) -> None:
+    first = [repair.node for repair in ready if repair.wave == 1]
+    later = " Start each later wave when the one before is back." * (len(first) < len(ready))
+    if isinstance(ready[0].impact, SlurmImpact):
+        page.say(slurm_plan.next_step(ready, first) + later)
+    else:
+        cordon = "the node" if len(plan.repairs) == 1 else "every node above"
+        page.say(f"Cordon {cordon}, then drain and repair {some_of(first, 8)}.{later}")
 
 
 def _answer(plan: Plan) -> str:
@@ -68,7 +73,9 @@ def _show_repair(page: Page, repair: Repair, now: datetime) -> None:
     )
     for gpu in repair.gpus:
         page.say(f"{faults.device_name(gpu)}: {faults.headline(gpu, now)}", indent=2)
-    if repair.killed:
+    if isinstance(repair.impact, SlurmImpact):
+        slurm_plan.show_jobs(page, repair.impact, repair.killed)
+    elif repair.killed:
         page.say(f"The fault has already stopped {some_of(repair.killed)}.", indent=2)
     lines = [hold.reason for hold in repair.holds] or [repair.reason]
     lines += [f"Allowed: {hold.reason}" for hold in repair.accepted]
