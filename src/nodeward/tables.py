@@ -21,11 +21,17 @@ class Column(NamedTuple):
     required: bool = True
 
 
+NODE = Column("node", ("node name", "node id", "host", "hostname", "server", "machine", "name"))
+_NOTHING = ("", "-", "n/a", "#n/a", "na", "nan", "null", "none", "unknown")
+
+
 class Row(NamedTuple):
     file: str
     line: int
     cells: Mapping[str, str]
     delimiter: str
+    counts: str = "line"
+    """What `line` is the number of."""
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -37,7 +43,14 @@ class Row(NamedTuple):
                 raise ValueError("the cell is empty")
             return parse(text)
         except ValueError as error:
-            raise InputError(self.file, str(error), f"line {self.line}, {column}") from None
+            raise self.error(column, str(error)) from None
+
+    def optional(self, column: str, parse: Callable[[str], T]) -> T | None:
+        """None if the cell is empty, or says as much."""
+        return None if self.text(column).lower() in _NOTHING else self.value(column, parse)
+
+    def error(self, column: str, cause: str) -> InputError:
+        return InputError(self.file, cause, f"{self.counts} {self.line}, {column}")
 
 
 def read_table(path: str, columns: Sequence[Column]) -> Iterator[Row]:

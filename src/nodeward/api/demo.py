@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-LOGS, CLUSTER, USAGE = "logs", "cluster.json", "usage.csv"
+from nodeward.api.demo_history import write_history
+
+LOGS, CLUSTER, USAGE, HISTORY = "logs", "cluster.json", "usage.csv", "history"
 
 _NODES = [f"gpu-{number:02}" for number in range(1, 25)]
 _GPU = "nvidia.com/gpu"
@@ -45,6 +47,7 @@ def write_fleet(folder: Path, now: datetime) -> None:
     cluster = {"apiVersion": "v1", "kind": "List", "items": list(_objects())}
     (folder / CLUSTER).write_text(json.dumps(cluster, indent=1))
     (folder / USAGE).write_text("".join(_usage(now)))
+    write_history(folder / HISTORY, _NODES, now)
 
 
 def _usage(now: datetime) -> Iterator[str]:
@@ -99,8 +102,12 @@ def _workload(kind: str, name: str, gpus: int, nodes: list[str], **labels: str) 
 
 def _objects() -> Iterator[Json]:
     size = {"cpu": "96", "memory": "1024Gi", "pods": "110", _GPU: "8"}
-    for node in _NODES:
-        labels = {"kubernetes.io/hostname": node}
+    for place, node in enumerate(_NODES):
+        labels = {
+            "kubernetes.io/hostname": node,
+            "rack": f"r{place // 6 + 1}",
+            "topology.kubernetes.io/zone": "ab"[place // 12],
+        }
         yield _object(
             "Node",
             node,

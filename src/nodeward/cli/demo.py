@@ -14,7 +14,9 @@ from nodeward.cli import output, plan
 from nodeward.cli.output import write
 from nodeward.errors import InputError
 
-_ARGUMENTS = [demo.LOGS, "--cluster", demo.CLUSTER, "--max-unavailable", "2"]
+_MAX_UNAVAILABLE = "2"
+_ARGUMENTS = [demo.LOGS, "--cluster", demo.CLUSTER, "--max-unavailable", _MAX_UNAVAILABLE]
+_FLEET_PAGE, _REPORT_PAGE = "fleet.html", "report.html"
 
 
 @click.command("demo")
@@ -22,24 +24,27 @@ _ARGUMENTS = [demo.LOGS, "--cluster", demo.CLUSTER, "--max-unavailable", "2"]
     "--keep",
     metavar="FOLDER",
     type=click.Path(path_type=Path),
-    help="Leave the fleet's files here.",
+    help="Leave the fleet's files and pages here.",
 )
 @output.flags()
 def command(keep: Path | None, output: output.Output) -> int:
-    """Run `nodeward plan` on a small synthetic fleet.
+    """Run `nodeward plan` on a small synthetic fleet, and write its plan and its report as pages.
 
     \b
     Example:
       nodeward demo --keep fleet
     """
-    for name in (demo.LOGS, demo.CLUSTER, demo.USAGE):
+    from nodeward.api import demo_pages
+
+    for name in (demo.LOGS, demo.CLUSTER, demo.USAGE, demo.HISTORY, _FLEET_PAGE, _REPORT_PAGE):
         if keep and (keep / name).exists():
             raise InputError(str(keep), f"it holds {name} already; name a new folder")
     arguments = _ARGUMENTS + ["-o", output.form] * (output.form != "table")
     # With JSON, standard output is for the result alone.
     say = write if output.form == "table" else sys.stderr.write
+    now = datetime.now().astimezone()
     with tempfile.TemporaryDirectory() as scratch:
-        demo.write_fleet(folder := keep or Path(scratch), datetime.now().astimezone())
+        demo.write_fleet(folder := keep or Path(scratch), now)
         say("A synthetic fleet: 24 nodes of 8 GPUs, nearly full, with made-up logs.\n\n")
         say(
             f"$ cd {shlex.quote(str(keep))}\n" * bool(keep)
@@ -47,5 +52,12 @@ def command(keep: Path | None, output: output.Output) -> int:
         )
         with contextlib.chdir(folder):
             plan.command.main(arguments, standalone_mode=False)
-    say("\nTo try other commands on this fleet: nodeward demo --keep FOLDER\n" * (not keep))
+            pages = demo_pages.fleet_page(now, _MAX_UNAVAILABLE), demo_pages.report_page()
+    # The pages must outlast the command, to be opened.
+    shelf = keep or Path(tempfile.mkdtemp(prefix="nodeward-demo-"))
+    for name, text in zip((_FLEET_PAGE, _REPORT_PAGE), pages, strict=True):
+        (shelf / name).write_text(text, "utf-8")
+    say(f"\nThis plan as a page: {shelf / _FLEET_PAGE}\n")
+    say(f"Half a year of this fleet's failures, by `nodeward report`: {shelf / _REPORT_PAGE}\n")
+    say("To try other commands on this fleet: nodeward demo --keep FOLDER\n" * (not keep))
     return 0

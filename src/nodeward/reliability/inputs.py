@@ -1,9 +1,11 @@
 """What the study is given, whichever file or cluster manager it came from."""
 
-from datetime import datetime
+from datetime import datetime, timedelta, tzinfo
 
 import polars as pl
 from msgspec import Struct
+
+from nodeward.health import Policy, Scan
 
 
 class Machine(Struct, frozen=True):
@@ -14,6 +16,9 @@ class Machine(Struct, frozen=True):
     model: str | None = None
     memory_gb: float | None = None
     """Of each GPU."""
+    since: datetime | None = None
+    until: datetime | None = None
+    """With `since`, its time in service, if that is not the whole period."""
 
 
 class Outage(Struct, frozen=True):
@@ -47,3 +52,27 @@ JOBS = pl.Schema(
     }
 )
 """One row for each run of a job that started. Steps are left out."""
+
+
+class Inputs(Struct, frozen=True, kw_only=True):
+    """Each may be missing."""
+
+    scan: Scan | None = None
+    inventory: list[Machine] = []
+    jobs: pl.DataFrame | None = None
+    outages: list[Outage] | None = None
+    fleet_size: int | None = None
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    since: datetime | None = None
+    until: datetime | None = None
+    zone: tzinfo | None = None
+    window: timedelta = timedelta(seconds=5)
+    """That made incidents of the lines."""
+    job_window: timedelta = timedelta(seconds=20)
+    """How soon after an error's last line a job must end to have failed with it."""
+    slurmd_timeout: timedelta = timedelta(seconds=300)
+    mttr: timedelta | None = None
+    """For the formula, in place of the measured one."""
+    policy: Policy = Policy()

@@ -1,0 +1,28 @@
+"""The demo's pages. Its files are in the current folder, so that the pages cite them by name."""
+
+import functools
+from datetime import datetime
+
+from nodeward.api import demo, demo_history, report
+from nodeward.api.cluster import ClusterSource
+from nodeward.api.scan import scan
+from nodeward.health import Policy
+from nodeward.logs import ReadOptions
+from nodeward.reliability.inputs import Settings
+from nodeward.repair import Cap, Rules, make_plan
+from nodeward.views.fleet import plan_page
+from nodeward.views.report.page import as_html
+
+
+def fleet_page(now: datetime, max_unavailable: str) -> str:
+    found, state = scan([demo.LOGS], ReadOptions(), Policy()), ClusterSource([demo.CLUSTER]).state()
+    plan = make_plan(found, state, Rules(Cap.parse(max_unavailable)))
+    return plan_page(plan, found, state, now, synthetic=True)
+
+
+def report_page() -> str:
+    names = demo_history.LOG, demo_history.INVENTORY, demo_history.JOBS, demo_history.OUTAGES
+    logs, inventory, jobs, outages = ([f"{demo.HISTORY}/{name}"] for name in names)
+    read_logs = functools.partial(scan, logs, ReadOptions(), Policy())
+    found = report.report(read_logs, report.Records(inventory, jobs, outages), Settings())
+    return as_html(found, synthetic=True)

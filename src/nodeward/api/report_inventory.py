@@ -1,0 +1,107 @@
+"""An inventory: a table, a Kubernetes dump, or what Slurm says of its nodes."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+
+from nodeward import files, times
+from nodeward.errors import InputError
+from nodeward.kube.decoding import decode_file
+from nodeward.kube.objects import Node
+from nodeward.reliability.inputs import Machine
+from nodeward.slurm import history, hostlist
+from nodeward.tables import NODE, Column, Row, parse_table
+
+_COLUMNS = [
+    NODE,
+    Column("gpus", ("gpu", "gpu count", "num gpus", "n gpus", "number of gpus", "gpus per node")),
+    Column("model", ("gpu model", "gpu type", "gpu name", "product", "type"), required=False),
+    Column(
+        "memory_gb",
+        ("gpu memory gb", "memory per gpu", "gpu memory", "mem gb", "vram gb", "vram", "memory"),
+        required=False,
+    ),
+    Column("since", ("in service", "installed", "from"), required=False),
+    Column("until", ("retired", "to"), required=False),
+]
+_MOST_GPUS, _MOST_GB = 1024, 2000
+_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "alibabacloud.com/gpu-card-model",
+)
+_KUBERNETES = re.compile(rb"""\s*[{\[]|(?s:.*?)^[- ]*["']?(?:apiVersion|kind)["']?:""", re.M)
+
+
+def read_inventory(paths: Sequence[str], zone: tzinfo | None) -> list[Machine]:
+    """Of a node that several files list, the last counts."""
+    return list({m.node: m for path in paths for m in _read(path, zone)}.values())
+
+
+def _read(path: str, zone: tzinfo | None) -> list[Machine]:
+    name, data = files.display_name(path), files.read_bytes(path)
+    machines = history.machines_in(name, data)
+    if machines is None and _KUBERNETES.match(data[: 1 << 16]):
+        machines = [_of_node(n) for n, *_ in decode_file(name, data) if isinstance(n, Node)]
+    elif machines is None:
+        machines = list(_of_table(name, files.as_text(data), zone))
+    if not machines:
+        raise InputError(name, "there is no node in it")
+    return machines
+
+
+def _of_node(node: Node) -> Machine:
+    """With MIG or time slicing, the capacity counts shares, and only the labels count cards."""
+
+    def number(label: str) -> int:
+        text = node.labels.get(f"nvidia.com/{label}", "")
+        return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+    model = next(filter(None, map(node.labels.get, _MODEL_LABELS)), "")
+    model, sliced, _ = model.removesuffix("-SHARED").partition("-MIG-")
+    shares = sum(n for name, n in node.gpus.items() if "/mig-" not in name)
+    cards = number("gpu.count") or shares // (number("gpu.replicas") or 1)
+    if sliced:  # under the `single` strategy, the labels too are about slices
+        return Machine(node.name, 0, model)
+    return Machine(node.name, cards, model or None, round(number("gpu.memory") / 1024) or None)
+
+
+def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[Machine]:
+    seen: dict[str, tuple[Machine, int]] = {}
+    for row in parse_table(name, text, _COLUMNS):
+        for machine in _of_row(row, zone):
+            first, line = seen.setdefault(machine.node.casefold(), (machine, row.line))
+            if first is machine:
+                yield machine
+            elif first != machine:
+                cause = f"{machine.node} is on line {line} too, with other values"
+                raise row.error("node", cause)
+
+
+def _of_row(row: Row, zone: tzinfo | None) -> list[Machine]:
+    time = functools.partial(times.parse_time, zone=zone)
+    since, until = row.optional("since", time), row.optional("until", time)
+    if since and until and until < since:
+        raise row.error("until", "it is before `since`")
+    rest = row.value("gpus", _count), row.optional("model", str), row.optional("memory_gb", _size)
+    return [Machine(node, *rest, since, until) for node in row.value("node", hostlist.expand)]
+
+
+def _count(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,4})(?:[.,]00?)?", text)
+    if not match or int(match[1]) > _MOST_GPUS:
+        raise ValueError(f"{text!r} is not a number of GPUs from 0 to {_MOST_GPUS:,}")
+    return int(match[1])
+
+
+def _size(text: str) -> float:
+    """`80`, `80 GB`, or `81559 MiB` as nvidia-smi has it."""
+    match = re.fullmatch(r"(\d{1,7}(?:[.,]\d+)?)\s?(?:(g|m)(?:i?b|i)?)?", text, re.I)
+    if match:
+        size = float(match[1].replace(",", "."))
+        size = round(size / 1024) if match[2] in ("m", "M") else size
+    if not match or size > _MOST_GB:
+        raise ValueError(f"{text!r} is not one GPU's memory in GB, such as 80")
+    return size

@@ -1,0 +1,59 @@
+"""What a reader must be told of the gaps in the inputs."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from nodeward import times
+from nodeward.health import Scan
+from nodeward.logs import Kind
+from nodeward.reliability import xids
+from nodeward.reliability.fleet import Fleet, Period
+from nodeward.reliability.inputs import Inputs
+from nodeward.words import counted, some_of
+
+_ENOUGH_COVERAGE = 0.5
+
+
+def log_times(scan: Scan) -> list[datetime]:
+    spans = [(c.first, c.last) for c in scan.hosts] + [(i.first, i.last) for i in scan.incidents]
+    return [time for span in spans for time in span if time]
+
+
+def about_fleet(inputs: Inputs, fleet: Fleet) -> Iterator[str]:
+    if not inputs.inventory and inputs.fleet_size is None and fleet.names:
+        yield (
+            f"the fleet is taken to be the {counted(len(fleet.names), 'node')} that the inputs "
+            "name; any others would improve every rate: --inventory or --fleet-size counts them"
+        )
+    if inputs.inventory and not any(machine.gpus for machine in inputs.inventory):
+        yield "no node of the inventory has a GPU, so there are no rates per GPU"
+    if fleet.strangers:
+        yield f"left out, for want of exactly one match in the inventory: {some_of(fleet.strangers)}"
+
+
+def about_logs(scan: Scan, fleet: Fleet, period: Period | None) -> Iterator[str]:
+    logged = {fleet.id_of(covered.host) for covered in scan.hosts}
+    if silent := [name for number, name in enumerate(fleet.names) if number not in logged]:
+        yield (
+            f"no logs for {counted(len(silent), 'node')} of {len(fleet.names):,} "
+            f"({some_of(silent)}); they count as free of errors, so the rates may look too good"
+        )
+    if undated := sum(xids.is_xid(i) and not i.first for i in scan.incidents):
+        yield (
+            f"left out {counted(undated, 'error')} without a date; `dmesg -T` or `journalctl -k` "
+            "gives dates"
+        )
+    if others := sum(i.kind in (Kind.SXID, Kind.INIT_FAILED) for i in scan.incidents):
+        yield (
+            f"left out {counted(others, 'incident')} of NVSwitches or of the driver's start, as "
+            "the study counts Xids; `nodeward scan` shows them"
+        )
+    if period and not period.hours:
+        yield "the logs span no time, so there are no rates; --since and --until set the period"
+    elif period and (seen := Period.spanning(log_times(scan), None, None)):
+        covered = min(seen.until, period.until) - max(seen.since, period.since)
+        if covered < (whole := period.until - period.since) * _ENOUGH_COVERAGE:
+            yield (
+                f"the logs span only {times.describe_duration(max(covered, timedelta()))} of the "
+                f"period's {times.describe_duration(whole)}; the rest counts as free of errors"
+            )

@@ -1,0 +1,132 @@
+"""What errors did to jobs."""
+
+from datetime import datetime
+
+import polars as pl
+from msgspec import Struct
+
+from nodeward.health import catalog
+from nodeward.reliability import encounters, xids
+from nodeward.reliability.fleet import Fleet, Period, by_model, total
+from nodeward.reliability.inputs import Settings
+from nodeward.reliability.statistics import HOUR, Proportion, share_interval
+
+_FAILED = pl.col("state").is_in(["FAILED", "NODE_FAIL"])
+_PING_DELAY = 4 / 3
+"""slurmctld looks for dead nodes three times in each SlurmdTimeout."""
+
+
+class JobImpact(Struct, frozen=True):
+    code: int
+    jobs: int
+    """That met it."""
+    failed: int
+    probability: float
+    ci95: tuple[float, float]
+    gpu_hours_lost: float | None
+
+
+class HitJob(Struct, frozen=True, gc=False):
+    job: str
+    name: str | None
+    user: str | None
+    state: str
+    end: datetime
+    node: str
+    codes: list[int]
+    gpus: int | None
+    gpu_hours: float | None
+
+
+class Jobs(Struct, frozen=True):
+    """The runs on the fleet's nodes. Only the errors of the group `all` count here."""
+
+    count: int
+    states: dict[str, int]
+    gpu_hours: float | None
+    baseline: Proportion
+    """The failures among finished jobs that met no error."""
+    met: Proportion
+    """Those that failed with an error, among those that met one."""
+    gpu_hours_lost: float | None
+    """All that these had run: the most that they can have lost."""
+    nvlink_single_gpu: Proportion
+    nvlink_multi_gpu: Proportion
+    by_model: dict[str, list[JobImpact]]
+    hit: list[HitJob]
+    """The costliest first."""
+
+
+def job_impact(
+    jobs: pl.DataFrame, errors: pl.DataFrame, fleet: Fleet, period: Period, settings: Settings
+) -> tuple[list[JobImpact], Jobs]:
+    since, until = period.ends
+    end = pl.col("end").fill_null(int(until))
+    jobs = jobs.with_columns(
+        gpu_hours=pl.col("gpus") * ((end - pl.col("start")).clip(0) / HOUR),
+        within=(pl.col("start") <= until) & (end >= since),
+    )
+    placed = encounters.placements(jobs, fleet)
+    placed = placed.filter(jobs["within"].gather(placed["row"]))
+    met = encounters.encounters(jobs, placed, errors)
+    met = met.hstack(jobs.drop("nodes", "cards")[met["row"]])
+    met = met.with_columns(failed=_failed_with_it(settings))
+    met = met.join(fleet.during(period).select("id", "node", "model"), "id", maintain_order="left")
+
+    counted = xids.counted_errors(met)
+    rows = placed["row"].unique()
+    ours = jobs.select("state", "end", "gpu_hours")[rows].with_columns(rows)
+    spared = ours.join(counted, "row", how="anti").drop_nulls("end")
+    nvlink = met.filter(pl.col("code").is_in(catalog.NVLINK_XIDS))
+    hit = _hit(counted.filter("failed"), period)
+    gpu_hours = float(ours["gpu_hours"].sum()) if ours["gpu_hours"].count() else None
+    return _by_code(met), Jobs(
+        len(ours),
+        dict(ours["state"].value_counts().sort("state").iter_rows()),
+        gpu_hours,
+        Proportion.among(spared.select(_FAILED).to_series().to_numpy()),
+        _failures(counted),
+        None if gpu_hours is None else sum((job.gpu_hours or 0 for job in hit), 0.0),
+        _failures(nvlink.filter(pl.col("gpus") == 1)),
+        _failures(nvlink.filter(pl.col("gpus") > 1)),
+        {model: _by_code(own) for model, own in by_model(met)},
+        hit,
+    )
+
+
+def _failed_with_it(settings: Settings) -> pl.Expr:
+    """A job on a dead node ends only when Slurm notices."""
+    late = settings.slurmd_timeout.total_seconds() * _PING_DELAY
+    allowed = settings.job_window.total_seconds() + late * (pl.col("state") == "NODE_FAIL")
+    return (_FAILED & (pl.col("end") <= pl.col("last") + allowed)).fill_null(False)
+
+
+def _failures(met: pl.DataFrame) -> Proportion:
+    return Proportion.among(met.group_by("row").agg(pl.col("failed").any())["failed"].to_numpy())
+
+
+def _by_code(met: pl.DataFrame) -> list[JobImpact]:
+    impacts = []
+    for code in met["code"].unique().sort():
+        own = met.filter(code=code)
+        lost = own.filter("failed")["gpu_hours"]
+        jobs, failed = len(own), len(lost)
+        interval = share_interval(failed, jobs)
+        impacts.append(JobImpact(code, jobs, failed, failed / jobs, interval, total(lost)))
+    return impacts
+
+
+def _hit(failed: pl.DataFrame, period: Period) -> list[HitJob]:
+    table = (
+        failed.group_by("row")
+        .agg(
+            pl.col("job", "name", "user", "state", "end", "node").first(),
+            "code",
+            pl.col("gpus", "gpu_hours").first(),
+        )
+        .sort("gpu_hours", "row", descending=[True, False], nulls_last=True)
+    )
+    return [
+        HitJob(job, name, user, state, period.time_of(end), *rest)
+        for _, job, name, user, state, end, *rest in table.iter_rows()
+    ]

@@ -1,0 +1,72 @@
+"""The way of each uncorrectable memory error: remapping, containment, reset."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from nodeward.health.catalog import CONTAINED, DOUBLE_BIT, REMAP_FAILED, ROW_REMAP, UNCONTAINED
+from nodeward.reliability import xids
+from nodeward.reliability.fleet import by_model
+from nodeward.reliability.statistics import Proportion
+
+STAGES = (
+    ("uncorrectable",),
+    ("remapped", "remap_failed", "no_remap_logged"),
+    ("contained", "uncontained", "no_containment_logged"),
+    ("no_reset", "reset_when_idle", "reset_now"),
+)
+_CODES = [DOUBLE_BIT, ROW_REMAP, REMAP_FAILED, CONTAINED, UNCONTAINED]
+
+
+class Flow(Struct, frozen=True, rename={"source": "from", "target": "to"}):
+    source: str
+    target: str
+    count: int
+
+
+class MemoryPath(Struct, frozen=True):
+    model: str
+    counts: dict[str, int]
+    """Of each step of `STAGES`."""
+    flows: list[Flow]
+    relieved: Proportion
+    """Those that needed no reset at once."""
+
+
+def memory_paths(errors: pl.DataFrame, window: float) -> Iterator[MemoryPath]:
+    """A GPU's memory Xids within the window of each other are about one error."""
+    chains = xids.chained(
+        errors.filter(pl.col("code").is_in(_CODES)), ["gpu"], "first", "last", window
+    )
+    for model, own in by_model(chains):
+        codes = own.group_by("chain").agg(pl.col("code").unique())["code"].to_list()
+        ways = [_way(set(logged)) for logged in codes]
+        steps = Counter(step for way in ways for step in way)
+        flows = Counter(pair for way in ways for pair in pairwise(way))
+        order = [step for stage in STAGES for step in stage]
+        yield MemoryPath(
+            model,
+            {step: steps[step] for step in order},
+            [Flow(a, b, flows[a, b]) for a in order for b in order if flows[a, b]],
+            Proportion.among(np.array([way[-1] != "reset_now" for way in ways])),
+        )
+
+
+def _way(codes: set[int]) -> tuple[str, str, str, str]:
+    """Where both outcomes of a step were logged, the worse counts."""
+    remaps = {REMAP_FAILED: "remap_failed", ROW_REMAP: "remapped"}
+    containments = {UNCONTAINED: "uncontained", CONTAINED: "contained"}
+    if codes & {REMAP_FAILED, UNCONTAINED} or (DOUBLE_BIT in codes and CONTAINED not in codes):
+        reset = "reset_now"
+    else:  # a spare row is taken into use only by a reset
+        reset = "reset_when_idle" if codes & {ROW_REMAP, DOUBLE_BIT} else "no_reset"
+    return (
+        "uncorrectable",
+        next((step for code, step in remaps.items() if code in codes), "no_remap_logged"),
+        next((s for code, s in containments.items() if code in codes), "no_containment_logged"),
+        reset,
+    )

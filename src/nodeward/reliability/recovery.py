@@ -1,0 +1,75 @@
+"""Where the time goes between an error and the node's return."""
+
+from typing import Literal
+
+import polars as pl
+from msgspec import Struct
+
+from nodeward.reliability import survival, xids
+from nodeward.reliability.statistics import DAY, HOUR, per
+
+LOOK_BACK = DAY
+"""How long before an outage an error can be taken for its cause."""
+Name = Literal["detect", "drain", "repair"]
+
+
+class Phase(Struct, frozen=True):
+    name: Name
+    outages: int
+    """That show it."""
+    mean_hours: float | None
+    median_hours: float | None
+    p90_hours: float | None
+
+
+class Recovery(Struct, frozen=True):
+    phases: list[Phase] = []
+    """Those that the inputs show."""
+    shorten_first: Name | None = None
+    """The longest on average. None if there is no other to compare it with."""
+
+
+def recovery(outages: pl.DataFrame, errors: pl.DataFrame) -> Recovery:
+    start, end, fault, drained = map(pl.col, ("start", "end", "fault", "drained"))
+    outages = _with_causes(outages, errors).with_columns(
+        fault=fault.clip(upper_bound=start),
+        drained=drained.clip(start, end),
+    )
+    emptied = drained.fill_null(start)
+    # Slurm's event table starts when a node is empty, which is not to say that it drained at once.
+    shows_drains = not outages.filter(drained > start).is_empty()
+    spans: dict[Name, pl.DataFrame] = {
+        "detect": outages.select(seconds=start - fault, ended=True),
+        "drain": outages.filter(shows_drains).select(seconds=drained - start, ended=True),
+        "repair": outages.select(seconds=end - emptied, ended="ended"),
+    }
+    phases = [_phase(name, s) for name, span in spans.items() if len(s := span.drop_nulls())]
+    longest = max(phases, key=lambda phase: phase.mean_hours or 0) if len(phases) > 1 else None
+    return Recovery(phases, longest.name if longest else None)
+
+
+def _with_causes(outages: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:
+    """Where its source names no fault: the first error since the last outage that calls for a drain."""
+    grave = [code for code in errors["code"].unique() if xids.entry(code).need.action.needs_drain]
+    earliest = pl.max_horizontal(pl.col("start") - LOOK_BACK, pl.col("end").shift().over("id"))
+    causes = errors.filter(pl.col("code").is_in(grave)).select("id", "first")
+    return (
+        outages.with_columns(earliest=earliest)
+        .join_asof(
+            causes,
+            left_on="earliest",
+            right_on="first",
+            by="id",
+            strategy="forward",
+            check_sortedness=False,
+        )
+        .with_columns(
+            pl.col("fault").fill_null(pl.when(pl.col("first") < pl.col("start") + 1).then("first"))
+        )
+    )
+
+
+def _phase(name: Name, span: pl.DataFrame) -> Phase:
+    hours, ended = span["seconds"].to_numpy() / HOUR, span["ended"].to_numpy()
+    median, p90 = (survival.quantile(hours, ended, share) for share in (0.5, 0.9))
+    return Phase(name, len(span), per(float(hours.sum()), int(ended.sum())), median, p90)

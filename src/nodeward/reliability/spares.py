@@ -1,0 +1,148 @@
+"""How many spares a job needs, worked out in three ways."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from nodeward.reliability import simulation, training
+from nodeward.reliability.outages import fewest
+from nodeward.reliability.statistics import HOUR, Array, binomial_spares
+from nodeward.reliability.track_record import TrackRecord
+from nodeward.reliability.training import JobSize
+
+_SIZES = 1, 4, 8, 32, 128, 512, 2048
+_RUNS_BEYOND_TARGET = 5
+"""With fewer, the simulation cannot place the target."""
+
+
+class Question(Struct, frozen=True, kw_only=True):
+    nodes: int | None = None
+    """That the job needs. None is the whole fleet of the outages, or else one."""
+    unit: Literal["node", "gpu"] = "node"
+    """What `nodes` counts, and what the failure figures are about."""
+    target: float = 0.999
+    duration: timedelta = timedelta(days=30)
+    faster: timedelta = timedelta(minutes=5)
+    checkpoint: timedelta = timedelta(minutes=1)
+    restart: timedelta = timedelta(minutes=5)
+    seed: int = 0
+
+
+class Estimate(Struct, frozen=True):
+    method: Literal["independent", "simulated", "replay"]
+    spare_nodes: int
+    share: float
+    """Of the job's nodes."""
+    achieved: float
+    """The share of time with enough nodes; for `simulated`, of runs that never lacked one."""
+    runs: int | None = None
+    achieved_in_replay: float | None = None
+    """The share of time for which this many would have been enough in the real outages."""
+
+
+class FasterRecovery(Struct, frozen=True):
+    mttr_hours: float
+    availability: float
+    without_spares: JobSize
+    estimates: list[Estimate]
+
+
+class Spares(Struct, frozen=True):
+    nodes: int
+    unit: str
+    target: float
+    job_hours: float
+    checkpoint_hours: float
+    restart_hours: float
+    availability: float
+    """Of one node, as are the next two."""
+    mttf_hours: float | None
+    mttr_hours: float | None
+    without_spares: JobSize
+    estimates: list[Estimate]
+    faster_recovery: FasterRecovery | None
+    job_sizes: list[JobSize]
+    warnings: list[str]
+
+
+def spares(question: Question, record: TrackRecord) -> Spares:
+    nodes = question.nodes or record.fleet_size or 1
+    estimates = list(_estimates(nodes, question, record))
+    return Spares(
+        nodes,
+        question.unit,
+        question.target,
+        _hours(question.duration),
+        _hours(question.checkpoint),
+        _hours(question.restart),
+        record.availability,
+        record.mttf_hours,
+        record.mttr_hours,
+        _job_size(nodes, question, record),
+        estimates,
+        _faster(nodes, question, record),
+        [_job_size(size, question, record) for size in sorted({*_SIZES, nodes})],
+        [*record.warnings, *_doubts(question, record, estimates)],
+    )
+
+
+def _hours(span: timedelta) -> float:
+    return span.total_seconds() / HOUR
+
+
+def _job_size(nodes: int, question: Question, record: TrackRecord) -> JobSize:
+    costs = _hours(question.checkpoint), _hours(question.restart)
+    return training.job_size(nodes, record.availability, record.mttf_hours, *costs)
+
+
+def _faster(nodes: int, question: Question, record: TrackRecord) -> FasterRecovery | None:
+    mttr = _hours(question.faster)
+    if not record.mttf_hours or (record.mttr_hours or 0) <= mttr:
+        return None
+    faster = TrackRecord.of_means(record.mttf_hours, mttr)
+    size, estimates = _job_size(nodes, question, faster), _estimates(nodes, question, faster)
+    return FasterRecovery(mttr, faster.availability, size, list(estimates))
+
+
+def _estimates(nodes: int, question: Question, record: TrackRecord) -> Iterator[Estimate]:
+    target, replayed = question.target, record.shares_down(nodes)
+
+    def share_within(count: int, shares: Array) -> float:
+        return min(1.0, float(shares[: count + 1].sum()))
+
+    def in_replay(count: int) -> float | None:
+        return None if replayed is None else share_within(count, replayed)
+
+    # A replay has only the recorded nodes, and the two should differ in nothing but independence.
+    count, achieved = binomial_spares(
+        nodes, record.availability, target, spares_fail=replayed is None
+    )
+    yield Estimate("independent", count, count / nodes, achieved, None, in_replay(count))
+
+    if record.mttf_hours and record.mttr_hours is not None:
+        failures = simulation.Failures(nodes / record.mttf_hours, record.mttr_hours, record.repairs)
+        peaks = simulation.peaks(failures, _hours(question.duration), question.seed)
+        if peaks is not None:
+            count = fewest(shares := np.bincount(peaks) / len(peaks), target)
+            achieved = share_within(count, shares)
+            yield Estimate(
+                "simulated", count, count / nodes, achieved, len(peaks), in_replay(count)
+            )
+
+    if replayed is not None:
+        count = fewest(replayed, target)
+        achieved = share_within(count, replayed)
+        yield Estimate("replay", count, count / nodes, achieved, None, achieved)
+
+
+def _doubts(question: Question, record: TrackRecord, estimates: list[Estimate]) -> Iterator[str]:
+    runs = next((estimate.runs for estimate in estimates if estimate.runs), None)
+    if runs is None and record.mttf_hours and record.mttr_hours is not None:
+        yield "the job has too many failures to simulate; a shorter --duration would do"
+    elif runs and runs * (1 - question.target) < _RUNS_BEYOND_TARGET:
+        yield f"{runs:,} simulated runs are too few for this target, so that estimate may be low"
+    if 0 < record.fleet_size < (question.nodes or 0):
+        yield f"the outages of {record.fleet_size:,} nodes cannot be replayed for a larger job"

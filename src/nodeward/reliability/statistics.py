@@ -1,0 +1,106 @@
+"""Exact intervals and tests for counts. All intervals are 95%."""
+
+import bisect
+import math
+from typing import Any, Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+from scipy import special  # scipy.stats takes seconds to import
+
+ALPHA = 0.05
+HOUR, DAY = 3600, 86400
+MINUTES_A_DAY = 24 * 60
+
+Array = NDArray[Any]
+Interval = tuple[float, float | None]
+"""A high end of None is unbounded."""
+
+
+def per(amount: float | None, count: float) -> float | None:
+    """None where nothing was counted, or the amount is not known."""
+    return amount / count if amount is not None and count else None
+
+
+def mean_time_interval(count: int, exposure: float) -> Interval:
+    """For exposure / count, if events are Poisson. With no event, the one-sided bound."""
+    if not count:
+        return exposure / -math.log(ALPHA), None
+    return (
+        exposure / float(special.gammaincinv(count + 1, 1 - ALPHA / 2)),
+        exposure / float(special.gammaincinv(count, ALPHA / 2)),
+    )
+
+
+def share_interval(count: int, of: int) -> tuple[float, float]:
+    """Clopper-Pearson."""
+    return (
+        float(special.betaincinv(count, of - count + 1, ALPHA / 2)) if count else 0.0,
+        float(special.betaincinv(count + 1, of - count, 1 - ALPHA / 2)) if count < of else 1.0,
+    )
+
+
+class Proportion(Struct, frozen=True):
+    count: int
+    of: int
+    share: float | None
+    ci95: tuple[float, float]
+
+    @classmethod
+    def among(cls, flags: Array) -> Self:
+        count, of = int(flags.sum()), len(flags)
+        return cls(count, of, per(count, of), share_interval(count, of))
+
+
+class RateRatio(Struct, frozen=True):
+    ratio: float | None
+    ci95: Interval
+    p_value: float
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value < ALPHA
+
+
+def rate_ratio(count: int, exposure: float, other_count: int, other_exposure: float) -> RateRatio:
+    """The exact conditional test: given their sum, either count is binomial."""
+    total, scale = count + other_count, other_exposure / exposure
+    low, high = share_interval(count, total)
+    even = 1 / (1 + scale)
+    tail = min(special.bdtr(count, total, even), special.bdtrc(count - 1, total, even))
+    return RateRatio(
+        per(count * scale, other_count),
+        (scale * low / (1 - low), per(scale * high, 1 - high)),
+        min(1.0, 2 * float(tail)),
+    )
+
+
+def at_least(counts: Array, total: int, shares: Array) -> Array:
+    """The chance of each count or more, were the total dealt out by these shares."""
+    return np.asarray(special.bdtrc(counts - 1, total, shares))
+
+
+def q_values(p_values: Array) -> Array:
+    """Benjamini-Hochberg: the false-discovery rate at which each would be flagged."""
+    order = np.argsort(p_values)
+    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return adjusted
+
+
+def binomial_spares(
+    nodes: int, availability: float, target: float, *, spares_fail: bool
+) -> tuple[int, float]:
+    """The fewest that cover independent failures for the target's share of time, and their share."""
+
+    def covered(spares: int) -> float:
+        exposed = nodes + spares * spares_fail
+        return float(special.bdtr(min(spares, exposed), exposed, 1 - availability))
+
+    plenty = 1
+    while covered(plenty) < target:
+        plenty *= 2
+    spares = bisect.bisect_left(range(plenty), target, key=covered)
+    return spares, covered(spares)

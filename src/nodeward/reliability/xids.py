@@ -1,0 +1,80 @@
+"""The errors that the study counts: dated Xid incidents of the fleet's GPUs."""
+
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from nodeward.health import Incident, catalog
+from nodeward.logs import Kind
+from nodeward.reliability.fleet import Fleet, Period
+
+NOT_COUNTED = (13, 43, 45, 154)
+"""Faults of user code, and notices that follow another error."""
+ALL, UNCORRECTABLE = "all", "uncorrectable_memory"
+GROUPS = {
+    ALL: ~pl.col("code").is_in(NOT_COUNTED),
+    # Each uncorrectable error ends in one or the other, and not each is logged as Xid 48.
+    UNCORRECTABLE: pl.col("code").is_in([catalog.ROW_REMAP, catalog.REMAP_FAILED]),
+}
+_COLUMNS = pl.Schema(
+    {
+        "host": pl.String(),
+        "pci": pl.String(),
+        "code": pl.Int64(),
+        "first": pl.Float64(),  # epoch seconds
+        "last": pl.Float64(),
+        "lines": pl.Int64(),
+        "line": pl.Int64(),
+    }
+)
+
+
+def is_xid(incident: Incident) -> bool:
+    return incident.kind in (Kind.XID, Kind.OFF_BUS)
+
+
+def entry(code: int) -> catalog.Entry:
+    return catalog.look_up(Kind.XID, code)
+
+
+def errors_of(incidents: Iterable[Incident], fleet: Fleet, period: Period) -> pl.DataFrame:
+    """In order of node and time, with the node's `id`, name and model, and a number for the `gpu`."""
+    rows = [
+        (
+            incident.host,
+            incident.pci or "",
+            catalog.OFF_THE_BUS if incident.code is None else incident.code,
+            incident.first.timestamp(),
+            incident.last.timestamp(),
+            incident.count,
+            incident.line,
+        )
+        for incident in incidents
+        if is_xid(incident) and incident.first and incident.last
+    ]
+    frame = pl.DataFrame(rows, _COLUMNS, orient="row")
+    components = {code: entry(code).component for code in frame["code"].unique()}
+    return (
+        frame.with_columns(fleet.ids_of(frame["host"]))
+        .join(fleet.during(period).select("id", "node", "model", "since", "until"), on="id")
+        .filter(pl.col("first").is_between("since", "until"))
+        .sort("id", "first", "line", "pci", "code")  # lines order those of the same second
+        .with_columns(
+            gpu=pl.struct("id", "pci").rank("dense"),
+            component=pl.col("code").replace_strict(components, default="", return_dtype=pl.String),
+        )
+        .drop("host", "since", "until", "line")
+    )
+
+
+def counted_errors(errors: pl.DataFrame) -> pl.DataFrame:
+    return errors.filter(GROUPS[ALL])
+
+
+def chained(
+    rows: pl.DataFrame, by: Sequence[str], start: str, end: str, gap: float
+) -> pl.DataFrame:
+    """Numbers each `chain` of rows that are alike and start within `gap` of an earlier one's end."""
+    apart = pl.col(start) - pl.col(end).cum_max().shift().over(by)
+    starts_chain = (apart.round(6) > gap).fill_null(True)
+    return rows.sort(*by, start, maintain_order=True).with_columns(chain=starts_chain.cum_sum())

@@ -1,0 +1,1 @@
+"""`nodeward report`. The terminal and the page share their findings and tables."""

@@ -1,0 +1,116 @@
+"""The tables about jobs and outages."""
+
+from nodeward.reliability.report import Report
+from nodeward.reliability.statistics import Proportion
+from nodeward.views import faults
+from nodeward.views.figures import UNKNOWN, between, number, percent, span, uptime
+from nodeward.views.report import names
+from nodeward.views.report.error_tables import Cells, Table, table
+
+
+def job_impact(report: Report) -> Table:
+    def cells(label: str, jobs: Proportion) -> Cells:
+        counts = f"{jobs.of:,}", f"{jobs.count:,}"
+        return [label, *counts, percent(jobs.share), between(jobs.ci95, percent), "", ""]
+
+    rows = [
+        [
+            f"Xid {row.code}",
+            f"{row.jobs:,}",
+            f"{row.failed:,}",
+            percent(row.probability),
+            between(row.ci95, percent),
+            number(row.gpu_hours_lost),
+            names.meaning(row.code),
+        ]
+        for row in sorted(report.job_impact, key=lambda row: -row.failed)
+    ]
+    if (jobs := report.jobs) and rows:
+        groups = {
+            "No error": jobs.baseline,
+            "NVLink, one GPU": jobs.nvlink_single_gpu,
+            "NVLink, several GPUs": jobs.nvlink_multi_gpu,
+        }
+        rows[:0] = [cells(label, group) for label, group in groups.items() if group.of]
+    header = ["Met", ">Jobs", ">Failed", ">Share", ">95%", ">GPU-hours lost", "Meaning"]
+    return table(
+        "Jobs that failed with an error", header, rows, "A job counts under each Xid that it met."
+    )
+
+
+def hit_jobs(report: Report) -> Table:
+    rows = [
+        [
+            job.job,
+            job.name or "",
+            job.user or "",
+            job.state,
+            faults.clock(job.end),
+            job.node,
+            ", ".join(map(str, job.codes)),
+            number(job.gpu_hours),
+        ]
+        for job in (report.jobs.hit if report.jobs else [])
+    ]
+    header = ["Job", "Name", "User", "State", "Ended", "Node", "Xids", ">GPU-hours"]
+    return table("The jobs that were hit, the costliest first", header, rows)
+
+
+def availability(report: Report) -> Table:
+    models = report.availability_by_model if len(report.fleet) > 1 else {}
+    columns = [report.availability, *models.values()]
+    rows = [
+        [label, *cells]
+        for label, cells in {
+            "Measured": [uptime(c.measured) for c in columns],
+            "Minutes lost a day": [number(c.minutes_lost_per_day) for c in columns],
+            "Outages": [UNKNOWN if c.measured is None else f"{c.outages:,}" for c in columns],
+            "MTTF": [span(c.mttf_hours) for c in columns],
+            "MTTF, 95%": [between(c.mttf_hours_ci95, span) for c in columns],
+            "MTTR": [span(c.mttr_hours) for c in columns],
+            "Median repair": [span(c.mttr_median_hours) for c in columns],
+            "MTTF / (MTTF + MTTR)": [uptime(c.formula) for c in columns],
+            "The same, if each error were an outage": [
+                uptime(c.formula_from_errors) for c in columns
+            ],
+        }.items()
+        if set(cells) != {UNKNOWN}
+    ]
+    header = ["Per node", ">Fleet", *(f">{names.model(model)}" for model in models)]
+    return table("Availability", header, rows)
+
+
+def recovery(report: Report) -> Table:
+    phases = report.recovery.phases
+    rows = [
+        [
+            f"To {phase.name}",
+            f"{phase.outages:,}",
+            *map(span, (phase.mean_hours, phase.median_hours, phase.p90_hours)),
+        ]
+        for phase in phases
+    ]
+    shown = {phase.name for phase in phases}
+    notes = [
+        "No error in the logs, and no `fault` time, shows how long detection takes."
+        * ("detect" not in shown),
+        "The outages do not say how long draining takes; slurmctld.log and `nodeward repairs "
+        "export` do." * ("drain" not in shown),
+    ]
+    header = ["Time", ">Outages", ">Mean", ">Median", ">p90"]
+    return table("Where recovery takes its time", header, rows, " ".join(filter(None, notes)))
+
+
+def reasons(report: Report) -> Table:
+    whole = report.availability.down_hours
+    rows = [
+        [
+            r.reason or "none given",
+            f"{r.outages:,}",
+            number(r.down_hours),
+            percent(r.down_hours / whole),
+        ]
+        for r in report.outage_reasons
+        if whole and any(other.reason for other in report.outage_reasons)
+    ]
+    return table("Why nodes were out", ["Reason", ">Outages", ">Node-hours", ">Share"], rows)

@@ -1,0 +1,113 @@
+"""The charts of estimates with their intervals. Places across are percentages."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from nodeward.reliability import xids
+from nodeward.reliability.report import Report
+from nodeward.views.figures import between, number, percent
+from nodeward.views.report import names
+from nodeward.views.report.error_tables import per_gpu
+from nodeward.views.report.time_charts import Tick
+
+_MOST_XIDS, _MOST_MODELS = 12, 5
+
+
+class Mark(NamedTuple):
+    series: int
+    low: float
+    at: float | None
+    """None where there is only a lower bound."""
+    high: float
+    title: str
+
+
+class Row(NamedTuple):
+    label: str
+    note: str
+    marks: list[Mark]
+
+
+class Intervals(NamedTuple):
+    rows: list[Row]
+    ticks: list[Tick]
+    series: list[str]
+    baseline: Tick | None = None
+
+
+def mtbe(report: Report) -> Intervals | None:
+    """On a logarithmic scale, for the largest models and the commonest Xids."""
+    largest = sorted(report.fleet, key=lambda own: -own.node_hours)[:_MOST_MODELS]
+    models = sorted(own.model for own in largest)
+    counts = Counter[str]()
+    for row in report.mtbe:
+        counts[row.group] += row.count * (names.code_of(row.group) not in xids.NOT_COUNTED)
+    each = [group for group, count in counts.most_common() if count and group not in xids.GROUPS]
+    groups = [*xids.GROUPS, *each[:_MOST_XIDS]]
+    figures = {
+        (row.group, row.model): (row.count, hours, interval)
+        for row in report.mtbe
+        for hours, interval in [
+            (row.gpu_hours, row.gpu_hours_ci95)
+            if per_gpu(report)
+            else (row.node_hours, row.node_hours_ci95)
+        ]
+        if interval and row.group in groups and row.model in models
+    }
+    if not figures or not each:
+        return None
+    ends = [math.log10(end) for *_, interval in figures.values() for end in interval if end]
+    first, last = math.floor(min(ends)), math.floor(max(ends)) + 1
+
+    def place(hours: float) -> float:
+        return round(100 * (math.log10(hours) - first) / (last - first), 2)
+
+    def mark(group: str, model: str) -> Mark:
+        count, hours, (low, high) = figures[group, model]
+        title = f"{names.model(model)}: {count:,} errors; 95%: {between((low, high))} h"
+        at = place(hours) if hours else None
+        return Mark(models.index(model) + 1, place(low), at, place(high) if high else 100, title)
+
+    rows = [
+        Row(
+            names.group(group),
+            names.meaning(names.code_of(group)),
+            [mark(group, model) for model in models if (group, model) in figures],
+        )
+        for group in groups
+    ]
+    powers = range(first, last + 1, math.ceil((last - first) / 6))
+    ticks = [Tick(place(10.0**power), _power_of_ten(power)) for power in powers]
+    return Intervals(rows, ticks, list(map(names.model, models)))
+
+
+def _power_of_ten(power: int) -> str:
+    thousands = min(max(power // 3, 0), 3)
+    return number(10.0 ** (power - 3 * thousands)) + ["", "k", "M", "G"][thousands]
+
+
+def job_impact(report: Report) -> Intervals | None:
+    met = sorted(report.job_impact, key=lambda row: -row.jobs)[:_MOST_XIDS]
+    if not met or not report.jobs:
+        return None
+    rows = [
+        Row(
+            f"Xid {row.code}",
+            f"{row.failed:,} of {row.jobs:,}: {names.meaning(row.code)}",
+            [
+                Mark(
+                    1,
+                    low,
+                    at,
+                    high,
+                    f"{percent(row.probability)}; 95%: {between(row.ci95, percent)}",
+                )
+            ],
+        )
+        for row in sorted(met, key=lambda row: -row.probability)
+        for low, high, at in [[round(100 * share, 2) for share in (*row.ci95, row.probability)]]
+    ]
+    usual = report.jobs.baseline.share
+    baseline = None if usual is None else Tick(round(100 * usual, 2), percent(usual))
+    return Intervals(rows, [Tick(at, f"{at}%") for at in range(0, 101, 25)], [], baseline)

@@ -1,0 +1,73 @@
+"""A report for a terminal or a spreadsheet."""
+
+from nodeward.reliability.report import Report
+from nodeward.views import data
+from nodeward.views.page import Page, Style
+from nodeward.views.report import cost_tables, error_tables, names, wear_tables
+from nodeward.views.report.error_tables import Table
+from nodeward.views.report.findings import findings
+
+_TABLES = {  # and how many rows of each to show
+    error_tables.mtbe: 12,
+    error_tables.by_xid: 8,
+    error_tables.by_component: 6,
+    error_tables.comparisons: 6,
+    error_tables.persistence: 3,
+    error_tables.memory_paths: 10,
+    error_tables.propagation: 5,
+    cost_tables.job_impact: 10,
+    cost_tables.hit_jobs: 5,
+    cost_tables.availability: 10,
+    cost_tables.recovery: 3,
+    cost_tables.reasons: 5,
+    wear_tables.worn_gpus: 10,
+    wear_tables.lemons: 10,
+    wear_tables.patterns: 6,
+    wear_tables.beside_delta: 20,
+}
+_HOURS = "system_hours", "node_hours", "gpu_hours", "gb_hours"
+
+
+def show(page: Page, report: Report) -> None:
+    when = f", {names.dates(report.period)}" if report.period else "; no input has a date"
+    page.say(f"{names.fleet(report)}{when}.", Style.BOLD)
+    if report.log_period and report.log_period != report.period:
+        page.say(f"Errors are counted over the logs' span, {names.dates(report.log_period)}.")
+    for finding in findings(report):
+        page.gap()
+        page.say(finding.headline, Style.BOLD)
+        page.say(finding.evidence, indent=2)
+    for make, usual in _TABLES.items():
+        _show_table(page, make(report), page.limit(usual))
+    for missing in report.missing:
+        page.gap()
+        page.say(f"{missing.input} would add {missing.adds}, from:")
+        for command in missing.commands:
+            page.table([[command]], indent=2)  # which is never wrapped
+
+
+def _show_table(page: Page, table: Table, limit: int | None) -> None:
+    if table.rows:
+        page.gap()
+        page.say(table.title, Style.BOLD)
+        page.table(table.rows[:limit], table.header, indent=2)
+        page.rest(len(table.rows), limit, indent=2)
+        if table.note:
+            page.say(table.note, Style.DIM, indent=2)
+
+
+def as_csv(report: Report) -> str:
+    """The MTBE table."""
+    rows = (
+        [
+            row.model,
+            row.group,
+            row.count,
+            *(getattr(row, name) for name in _HOURS),
+            *(row.gpu_hours_ci95 or (None, None)),
+        ]
+        for row in report.mtbe
+    )
+    return data.as_csv(
+        ["model", "group", "count", *_HOURS, "gpu_hours_low", "gpu_hours_high"], rows
+    )

@@ -1,0 +1,123 @@
+"""The tables about worn GPUs and bad nodes, and the fleet beside Delta's."""
+
+from nodeward.health import label
+from nodeward.reliability import xids
+from nodeward.reliability.lemons import WornGpu
+from nodeward.reliability.report import Report
+from nodeward.views import faults
+from nodeward.views.figures import UNKNOWN, between, chance, number, span
+from nodeward.views.report import names
+from nodeward.views.report.error_tables import Table, table
+
+_FAILURES = {"errors": "spells of errors", "outages": "outages"}
+
+
+def worn_gpus(report: Report) -> Table:
+    rows = [
+        [
+            "replace" if gpu.replace else "watch",
+            gpu.node,
+            gpu.pci or "",
+            f"{gpu.wear.remaps:,}",
+            f"{gpu.wear.remap_failures:,}",
+            f"{gpu.wear.repairs:,}",
+            gpu.serial or gpu.uuid or "",
+            gpu.reasons[0] if gpu.replace else "",
+        ]
+        for gpu in report.worn_gpus
+    ]
+    header = ["Action", "Node", "GPU", ">Remaps", ">Failed remaps", ">Repairs", "Card", "Why"]
+    return table("Worn GPUs", header, rows)
+
+
+def evidence(gpu: WornGpu) -> Table:
+    rows = [
+        [
+            faults.clock(item.first) if item.first else "",
+            label(item.kind, item.code) if item.kind else "state",
+            f"{item.count:,}",
+            f"{item.file}:{item.line}" if item.line else item.file,
+            item.text,
+        ]
+        for item in gpu.evidence
+    ]
+    return table(
+        f"The evidence of {gpu.node}", ["First", "Error", ">Lines", "Where", "Meaning"], rows
+    )
+
+
+def lemons(report: Report) -> Table:
+    rows = [
+        [
+            lemon.node,
+            names.model(lemon.model),
+            _FAILURES[lemon.basis],
+            f"{lemon.failures:,}",
+            number(lemon.expected),
+            chance(lemon.q_value),
+        ]
+        for lemon in report.lemons
+    ]
+    header = ["Node", "Model", "Counting", ">Had", ">Expected", ">q"]
+    note = "About one in twenty of these may be here by chance."
+    return table("Nodes that fail more than chance allows", header, rows, note)
+
+
+def patterns(report: Report) -> Table:
+    def exact(value: float | None) -> str:
+        return UNKNOWN if value is None else f"{value:.2f}"
+
+    rows = [
+        [
+            names.model(p.model),
+            _FAILURES[p.basis],
+            f"{p.failures:,}",
+            exact(p.gap_variation),
+            exact(p.daily_dispersion),
+            exact(p.weibull.shape if p.weibull else None),
+            between(p.weibull.shape_ci95 if p.weibull else None, exact),
+        ]
+        for p in report.patterns
+    ]
+    header = [
+        "Model",
+        "Counting",
+        ">Failures",
+        ">Gaps vary",
+        ">Days vary",
+        ">Weibull shape",
+        ">95%",
+    ]
+    note = "Chance gives 1 for each. Above 1, the first two mean bursts, and the shape means wear."
+    return table("Bursts and ageing", header, rows, note)
+
+
+def beside_delta(report: Report) -> Table:
+    def share(value: float | None) -> str:
+        return UNKNOWN if value is None else f"{value:.1%}"
+
+    rows = []
+    for every, memory in zip(*map(report.mtbe_of, xids.GROUPS), strict=True):
+        found = report.availability_by_model[every.model]
+        hours = map(number, (every.node_hours, memory.gpu_hours, memory.gb_hours))
+        whose = f"This fleet, {names.model(every.model)}"
+        rows.append([whose, *hours, span(found.mttr_hours), share(found.formula_from_errors)])
+    for delta in report.published if rows else ():
+        published = delta.node_hours, delta.uncorrectable_gpu_hours, delta.uncorrectable_gb_hours
+        whose = f"Delta, {delta.model} (published)"
+        rows.append(
+            [whose, *map(number, published), span(delta.mttr_hours), share(delta.availability)]
+        )
+    header = [
+        "Fleet",
+        ">MTBE per node",
+        ">Memory, per GPU",
+        ">Memory, per GB",
+        ">MTTR",
+        ">Availability",
+    ]
+    note = (
+        "MTBE is in hours; memory means uncorrectable errors. Availability is per node and by the "
+        f"formula, not measured. Delta's figures are from {report.published[0].source}."
+    )
+    return table("Beside the Delta study", header, rows, note)
