@@ -5,13 +5,13 @@ import functools
 import click
 
 from nodeward import files
+from nodeward.api import plan as api
 from nodeward.api.cluster import ClusterSource
 from nodeward.api.slurm import SlurmSource
 from nodeward.cli import cluster_flags, log_flags, output
 from nodeward.cli.values import parsed
-from nodeward.repair import Cap, Rules, make_plan
+from nodeward.repair import Cap, Rules
 from nodeward.repair.rules import parse_allowed
-from nodeward.repair.slurm_planning import make_slurm_plan
 from nodeward.slurm.sniffing import any_is_slurms
 from nodeward.views import plan as view
 
@@ -38,7 +38,7 @@ from nodeward.views import plan as view
 )
 @cluster_flags.scheduler_flag
 @log_flags.flags
-@output.flags("csv")
+@output.flags("csv", "html")
 def command(
     logs: log_flags.Logs,
     source: ClusterSource,
@@ -56,7 +56,7 @@ def command(
       nodeward plan /srv/syslog
       nodeward plan dmesg.txt --host gpu-017 --cluster cluster.json
       nodeward plan /srv/syslog --allow pending,gang --max-unavailable 4
-      nodeward plan /srv/syslog --slurm
+      nodeward plan /srv/syslog --slurm -o html > fleet.html
     """
     if files.STDIN in logs.paths and files.STDIN in source.paths:
         raise click.UsageError("the logs and the cluster cannot both come from standard input")
@@ -69,11 +69,15 @@ def command(
         raise click.UsageError("--kubeconfig and --context are for Kubernetes, not for Slurm")
     # The logs first: workers fork best from a small process, and the cluster stays the fresher.
     scan = logs.scan()
-    if slurm:
-        cluster = SlurmSource(source.paths, logs.options.zone).load(scan)
-        plan = make_slurm_plan(scan, cluster, rules, logs.options.zone)
-    else:
-        state = source.state(needs_budgets=True)
-        plan = make_plan(scan, state, rules)
-    output.emit(plan, functools.partial(view.show, now=logs.now), csv=view.as_csv)
+    zone = logs.options.zone
+    cluster = (
+        SlurmSource(source.paths, zone).load(scan) if slurm else source.state(needs_budgets=True)
+    )
+    plan = api.plan(scan, cluster, rules, zone)
+    output.emit(
+        plan,
+        functools.partial(view.show, now=logs.now),
+        csv=view.as_csv,
+        html=lambda plan: api.page(plan, scan, cluster, logs.now.astimezone(zone)),
+    )
     return bool(plan.repairs)
