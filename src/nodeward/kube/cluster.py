@@ -44,6 +44,13 @@ class Cluster:
         for item in items:
             self._by_kind[type(item)][item.key] = item
 
+    @classmethod
+    def of(cls, by_kind: Mapping[type[Object], Mapping[str, Object]]) -> "Cluster":
+        """From objects that are sorted by kind and key already."""
+        cluster = cls()
+        cluster._by_kind |= {kind: dict(items) for kind, items in by_kind.items()}
+        return cluster
+
     def __iter__(self) -> Iterator[Object]:
         return (item for items in self._by_kind.values() for item in items.values())
 

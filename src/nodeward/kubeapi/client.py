@@ -1,7 +1,8 @@
-"""GET, with the retries that the API server expects of its clients."""
+"""Requests to the API server. A GET has the retries that the server expects of its clients."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import httpx2
 import msgspec
@@ -16,13 +17,19 @@ from nodeward.kubeapi.kubeconfig import Target
 _ATTEMPTS, _CONNECTION_ATTEMPTS, _LONGEST_WAIT = 10, 3, 30
 _TIMEOUT = httpx2.Timeout(70, connect=10)
 """The server itself gives up on a request after 60 s."""
+_BRISK = httpx2.Timeout(10, connect=5)
+JSON = "application/json"
 _PASSING = (429, 500, 502, 503, 504)
 
 
 class ApiError(NodewardError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, body: bytes = b"") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.body = status, body
+
+
+class UnreachableError(NodewardError):
+    """A write may or may not have happened."""
 
 
 class Client:
@@ -57,36 +64,77 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def get(self, path: str, query: Mapping[str, str | int]) -> bytes:
-        name = self._target.cluster.get("tls-server-name")
-        attempt, may_log_in = 0, bool(self._target.user.get("exec"))
+    def get(self, path: str, query: Mapping[str, str | int] | None = None) -> bytes:
+        attempt = 0
         while True:
             attempt += 1
             try:
-                response = self._http.get(
-                    path, params=query, extensions={"sni_hostname": name} if name else {}
-                )
-            except (httpx2.RequestError, ConfigError) as error:
+                response = self._exchange("GET", path, params=query)
+            except UnreachableError:
                 if attempt >= _CONNECTION_ATTEMPTS:
-                    raise NodewardError(
-                        f"cannot reach the API server at {self.server}: {error}"
-                    ) from None
+                    raise
                 self._sleep(attempt / 4)
                 continue
-            if response.status_code == httpx2.codes.OK:
-                return response.content
-            if (
-                response.status_code == httpx2.codes.UNAUTHORIZED and may_log_in
-            ):  # the token has expired
-                self.close()
-                self._http, may_log_in = self._connect(), False
-            elif (wait := _wait_before_retry(response, attempt)) is not None:
-                self._sleep(wait)
-            else:
-                raise ApiError(
-                    response.status_code,
-                    f"{self.server} answered {response.status_code}: {_said(response)}",
-                )
+            if (wait := _wait_before_retry(response, attempt)) is None:
+                return self._accepted(response).content
+            self._sleep(wait)
+
+    def send(self, method: str, path: str, body: object = None, media: str = JSON) -> bytes:
+        """Once, and without much patience: the caller decides afresh whether to try again."""
+        content = None if body is None else msgspec.json.encode(body)
+        options: dict[str, Any] = {
+            "content": content,
+            "headers": {"Content-Type": media},
+            "timeout": _BRISK,
+        }
+        return self._accepted(self._exchange(method, path, **options)).content
+
+    def lines(self, path: str, query: Mapping[str, str | int], patience: float) -> Iterator[bytes]:
+        """A stream that is silent for `patience` seconds counts as dead."""
+        timeout = httpx2.Timeout(patience, connect=10)
+        response = self._exchange("GET", path, stream=True, params=query, timeout=timeout)
+        try:
+            if not response.is_success:
+                response.read()
+                self._accepted(response)
+            rest = b""
+            for chunk in response.iter_bytes():
+                *whole, rest = (rest + chunk).split(b"\n")
+                yield from filter(None, whole)
+        except httpx2.RequestError as error:
+            raise self._unreachable(error) from None
+        finally:
+            response.close()
+
+    def _exchange(
+        self, method: str, path: str, *, stream: bool = False, **options: Any
+    ) -> httpx2.Response:
+        name, user = self._target.cluster.get("tls-server-name"), self._target.user
+        options["extensions"] = {"sni_hostname": name} if name else {}
+
+        def ask() -> httpx2.Response:
+            try:
+                request = self._http.build_request(method, path, **options)
+                return self._http.send(request, stream=stream)
+            except (httpx2.RequestError, ConfigError) as error:
+                raise self._unreachable(error) from None
+
+        response = ask()
+        if response.status_code == httpx2.codes.UNAUTHORIZED and user.get("exec"):  # it has expired
+            response.close()
+            self._http = self._connect()  # another thread may still be reading from the old one
+            return ask()
+        return response
+
+    def _unreachable(self, error: Exception) -> "UnreachableError":
+        cause = str(error) or type(error).__name__
+        return UnreachableError(f"cannot reach the API server at {self.server}: {cause}")
+
+    def _accepted(self, response: httpx2.Response) -> httpx2.Response:
+        if response.is_success:
+            return response
+        message = f"{self.server} answered {response.status_code}: {_said(response)}"
+        raise ApiError(response.status_code, message, response.content)
 
 
 def _wait_before_retry(response: httpx2.Response, attempt: int) -> float | None:

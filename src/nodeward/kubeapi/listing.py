@@ -1,7 +1,9 @@
 """Lists all that nodeward reads of a cluster."""
 
 import contextlib
+from collections.abc import Callable
 from http import HTTPStatus
+from typing import TypeVar
 
 import msgspec
 
@@ -15,6 +17,7 @@ from nodeward.kubeapi.client import ApiError, Client
 from nodeward.kubeapi.kubeconfig import find_target
 from nodeward.words import some_of
 
+T = TypeVar("T")
 PAGE_SIZE = 500
 _RESTARTS = 3
 _ESSENTIAL = (Node, Pod)
@@ -22,6 +25,7 @@ _ESSENTIAL = (Node, Pod)
 
 class _Continuation(msgspec.Struct):
     token: str = msgspec.field(name="continue", default="")
+    version: str = msgspec.field(name="resourceVersion", default="")
 
 
 class _Page(msgspec.Struct):
@@ -68,23 +72,43 @@ def _lacking(resources: list[str]) -> str:
     return f"missing permission: `list` on {some_of(resources, len(resources))}, cluster-wide"
 
 
-def list_all(client: Client, kind: type[Object], page_size: int = PAGE_SIZE) -> list[Object]:
-    """Starts again if the snapshot that the pages come from has expired."""
+def path_of(kind: type[Object]) -> str:
     plural = resource_of(kind).partition(".")[0]
-    path = f"/{'apis' if '/' in kind.api else 'api'}/{kind.api}/{plural}"
+    return f"/{'apis' if '/' in kind.api else 'api'}/{kind.api}/{plural}"
+
+
+def list_all(client: Client, kind: type[Object], page_size: int = PAGE_SIZE) -> list[Object]:
+    def decode(items: list[msgspec.Raw]) -> list[Object]:
+        return decode_items(client.server, kind.__name__, items)
+
+    return list_at(client, path_of(kind), decode, page_size=page_size)[0]
+
+
+def list_at(
+    client: Client,
+    path: str,
+    decode: Callable[[list[msgspec.Raw]], list[T]],
+    selector: str = "",
+    page_size: int = PAGE_SIZE,
+) -> tuple[list[T], str]:
+    """The items and their version. It starts again if the snapshot behind the pages has expired."""
     for _ in range(_RESTARTS):
         try:
-            return _pages(client, kind, path, page_size)
+            return _pages(client, path, decode, {"fieldSelector": selector, "limit": page_size})
         except ApiError as error:
             if error.status != HTTPStatus.GONE:
                 raise
-    return _pages(client, kind, path, 0)  # all at once, which cannot expire
+    return _pages(client, path, decode, {"fieldSelector": selector})  # which cannot expire
 
 
-def _pages(client: Client, kind: type[Object], path: str, limit: int) -> list[Object]:
-    items, token = [], ""
+def _pages(
+    client: Client,
+    path: str,
+    decode: Callable[[list[msgspec.Raw]], list[T]],
+    query: dict[str, str | int],
+) -> tuple[list[T], str]:
+    items = []
     while True:
-        query: dict[str, str | int] = {"limit": limit, "continue": token}
         try:
             page = msgspec.json.decode(
                 client.get(path, {k: v for k, v in query.items() if v}), type=_Page
@@ -93,6 +117,7 @@ def _pages(client: Client, kind: type[Object], path: str, limit: int) -> list[Ob
             raise NodewardError(
                 f"{client.server} does not answer like a Kubernetes API server"
             ) from None
-        items += decode_items(client.server, kind.__name__, page.items or [])
-        if not (token := page.metadata.token):  # a short or empty page is not the end
-            return items
+        items += decode(page.items or [])
+        if not page.metadata.token:  # a short or empty page is not the end
+            return items, page.metadata.version
+        query["continue"] = page.metadata.token

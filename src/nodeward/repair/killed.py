@@ -1,31 +1,44 @@
 """The work that a fault has certainly stopped already."""
 
-from collections.abc import Mapping, Sequence
-from datetime import UTC
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Protocol
 
-from nodeward.health import Verdict
 from nodeward.scheduler.gangs import Gangs, gang_of
 from nodeward.scheduler.state import Resident, State
 
 
-def killed_pods(state: State, verdicts: Mapping[int, Sequence[Verdict]]) -> set[str]:
+class Faulty(Protocol):
+    @property
+    def broken(self) -> bool: ...
+
+    @property
+    def last_fault(self) -> datetime | None: ...
+
+
+def killed_pods(state: State, verdicts: Mapping[int, Sequence[Faulty]]) -> set[str]:
     """The holders of broken GPUs, and their gangs.
 
     The API server does not know which pod has which GPU. But a pod with more GPUs than its node
     has sound ones must hold a broken one.
     """
-    killed = set()
+    holders = []
     for node, gpus in verdicts.items():
-        broken = [gpu for gpu in gpus if gpu.broken]
-        for resident in state.residents[node] if broken else ():
-            if _must_hold_one(resident, broken, state):
-                gang = gang_of(resident.pod, state.cluster)
-                members = state.index(Gangs).members[gang] if gang else ()
-                killed |= {member.pod.key for member in (resident, *members)}
+        if broken := [gpu for gpu in gpus if gpu.broken]:
+            holders += [r for r in state.residents[node] if _must_hold_one(r, broken, state)]
+    return with_gangs(state, holders)
+
+
+def with_gangs(state: State, residents: Iterable[Resident]) -> set[str]:
+    killed = set()
+    for resident in residents:
+        gang = gang_of(resident.pod, state.cluster)
+        members = state.index(Gangs).members[gang] if gang else ()
+        killed |= {member.pod.key for member in (resident, *members)}
     return killed
 
 
-def _must_hold_one(resident: Resident, broken: Sequence[Verdict], state: State) -> bool:
+def _must_hold_one(resident: Resident, broken: Sequence[Faulty], state: State) -> bool:
     kinds = state.nodes[resident.node].gpus
     if (
         len(kinds) != 1 or resident.demand.gpus == 0

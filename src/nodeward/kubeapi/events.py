@@ -1,0 +1,45 @@
+"""Events about nodes, as `kubectl describe node` shows them."""
+
+import logging
+import queue
+import threading
+from datetime import UTC, datetime
+
+from nodeward.errors import NodewardError
+from nodeward.kubeapi.client import Client
+
+log = logging.getLogger(__name__)
+_MOST_WAITING, _LONGEST = 1000, 1000
+
+
+class Events:
+    """They are sent in the background, and may be lost: no decision waits on one."""
+
+    def __init__(self, client: Client, component: str) -> None:
+        self._client, self._component = client, component
+        self._waiting: queue.Queue[dict[str, object]] = queue.Queue(_MOST_WAITING)
+        threading.Thread(target=self._send, name="events", daemon=True).start()
+
+    def emit(self, node: str, reason: str, message: str, *, warning: bool) -> None:
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        event: dict[str, object] = {
+            "metadata": {"generateName": f"{node[:200]}-"},
+            # kubectl looks a node's events up with its name for a UID, as the kubelet writes them.
+            "involvedObject": {"apiVersion": "v1", "kind": "Node", "name": node, "uid": node},
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message[:_LONGEST],
+            "source": {"component": self._component},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        if not self._waiting.full():
+            self._waiting.put(event)
+
+    def _send(self) -> None:
+        while True:
+            try:
+                self._client.send("POST", "/api/v1/namespaces/default/events", self._waiting.get())
+            except NodewardError as error:
+                log.warning("an event was lost: %s", error)

@@ -1,0 +1,86 @@
+"""The resources in which the controller keeps its state, and people leave word for it."""
+
+import contextlib
+from http import HTTPStatus
+from typing import TypeVar
+
+import msgspec
+
+from nodeward.errors import NodewardError
+from nodeward.health.node import Stored
+from nodeward.kubeapi.client import ApiError, Client
+from nodeward.kubeapi.listing import list_at
+from nodeward.kubeapi.resources import Resource
+from nodeward.repair.flow import Record, Request
+from nodeward.repair.flow.fleet import FleetStatus, Overview
+
+FLEET = "fleet"
+
+
+class Requests(Stored, frozen=True):
+    request: Request | None = None
+
+
+class NodeRepair(Resource[Requests, Record]):
+    plural = "noderepairs"
+
+
+class Pause(Stored, frozen=True):
+    paused: bool = False
+
+
+class RepairFleet(Resource[Pause, FleetStatus]):
+    """There is one, named `fleet`."""
+
+    plural = "repairfleets"
+
+
+R = TypeVar("R", NodeRepair, RepairFleet)
+
+
+def put_fleet(client: Client, part: str, value: Pause | FleetStatus) -> bytes:
+    try:
+        return RepairFleet.put(client, FLEET, part, value)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+    with contextlib.suppress(ApiError):  # the second try says what is wrong
+        RepairFleet.create(client, FLEET)
+    return RepairFleet.put(client, FLEET, part, value)
+
+
+class KubernetesDesk:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def overview(self) -> Overview:
+        records = {r.metadata.name: r.status for r in self._list(NodeRepair) if r.status}
+        fleet = next((f for f in self._list(RepairFleet) if f.metadata.name == FLEET), None)
+        status, paused = fleet and fleet.status, bool(fleet and fleet.spec and fleet.spec.paused)
+        if status or paused:
+            status = msgspec.structs.replace(status or FleetStatus(), paused=paused)
+        return Overview(status or None, records)
+
+    def _list(self, kind: type[R]) -> list[R]:
+        def decode(page: list[msgspec.Raw]) -> list[R]:
+            try:
+                return [msgspec.json.decode(raw, type=kind) for raw in page]
+            except msgspec.ValidationError as error:
+                raise NodewardError(
+                    f"a {kind.__name__} cannot be read ({error}); upgrade"
+                ) from None
+
+        try:
+            return list_at(self._client, kind.path(), decode)[0]
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                raise NodewardError(
+                    f"nodeward's chart is not installed on {self._client.server}"
+                ) from None
+            raise
+
+    def request(self, node: str, request: Request) -> None:
+        NodeRepair.put(self._client, node, "spec", Requests(request))
+
+    def pause(self, paused: bool) -> None:
+        put_fleet(self._client, "spec", Pause(paused))

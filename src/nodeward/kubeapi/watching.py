@@ -1,0 +1,181 @@
+"""Keeps a copy of a collection up to date."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from nodeward.errors import NodewardError
+from nodeward.kubeapi.client import ApiError, Client
+from nodeward.kubeapi.listing import list_at
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Pace(NamedTuple):
+    watch: int = 50
+    """The server ends a watch after about this many seconds, so silence for longer is death."""
+    grace: float = 15
+    relist: float = 3600
+
+
+class _Metadata(msgspec.Struct, rename="camel", gc=False):
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class _Head(msgspec.Struct, gc=False):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    code: int = 0
+    message: str = ""
+
+    @property
+    def key(self) -> str:
+        metadata = self.metadata
+        return f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name
+
+
+class _Event(msgspec.Struct, gc=False):
+    type: str
+    object: Raw
+
+
+_HEAD, _EVENT = msgspec.json.Decoder(_Head), msgspec.json.Decoder(_Event)
+
+
+class Watch(Generic[T]):
+    """`changed` gets the old and the new value, under the lock, and must be quick."""
+
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        decode: Callable[[bytes], T],
+        changed: Callable[[T | None, T | None], None] = lambda old, new: None,
+        *,
+        selector: str = "",
+        optional: bool = False,
+        pace: Pace = Pace(),  # noqa: B008 (immutable)
+    ) -> None:
+        self._client, self.path, self._selector = client, path, selector
+        self._decode, self._changed, self._optional, self._pace = decode, changed, optional, pace
+        self.lock, self._closed = threading.RLock(), threading.Event()
+        self.items: dict[str, T] = {}
+        self._ahead: dict[str, int] = {}
+        """The versions of what was written or read here, until the stream has caught up."""
+        self._version, self._listed_at, self._heard_at = "", 0.0, 0.0
+        self._failure: str | None = "it has not been listed yet"
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name=self.path, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def copy(self) -> dict[str, T]:
+        with self.lock:
+            return dict(self.items)
+
+    def trouble(self) -> str | None:
+        silence = time.monotonic() - self._heard_at
+        dead = silence > self._pace.watch + 2 * self._pace.grace
+        failure = self._failure or (f"it has been silent for {silence:.0f} s" if dead else None)
+        return failure and f"the watch on {self.path.rpartition('/')[2]} is down: {failure}"
+
+    def accept(self, data: bytes) -> T:
+        """Takes in the server's answer to a write, so that the writer sees it at once."""
+        head, value = _HEAD.decode(data), self._decode(data)
+        version = int(head.metadata.resource_version)
+        with self.lock:
+            if version > max(int(self._version or 0), self._ahead.get(head.key, 0)):
+                self._ahead[head.key] = version
+                self._put(head.key, value)
+        return value
+
+    def relist(self) -> None:
+        def decode(page: list[Raw]) -> list[tuple[str, T | None]]:
+            return [(_HEAD.decode(raw).key, self._read(bytes(raw))) for raw in page]
+
+        items, version = list_at(self._client, self.path, decode, self._selector)
+        with self.lock:
+            found = dict(items)
+            for key in {*self.items, *found}:
+                if self._ahead.get(key, 0) <= int(version):
+                    self._put(key, found.get(key))
+            self._ahead = {key: own for key, own in self._ahead.items() if own > int(version)}
+            self._version, self._listed_at = version, time.monotonic()
+        self._heard_at, self._failure = time.monotonic(), None
+
+    def _read(self, data: bytes) -> T | None:
+        """One object that makes no sense must not blind the watch to the rest."""
+        try:
+            return self._decode(data)
+        except (msgspec.DecodeError, NodewardError) as error:
+            log.error("%s/%s is left out: %s", self.path, _HEAD.decode(data).key, error)
+            return None
+
+    def _put(self, key: str, value: T | None) -> None:
+        old = self.items.pop(key, None) if value is None else self.items.get(key)
+        if value is not None:
+            self.items[key] = value
+        self._changed(old, value)
+
+    def _run(self) -> None:
+        failures, expired = 0, True
+        while not self._closed.is_set():
+            try:
+                if expired or time.monotonic() - self._listed_at > self._pace.relist:
+                    self.relist()
+                expired = False
+                self._follow()
+                failures = 0
+            except Exception as error:  # whatever it is, a watch must go on
+                status = error.status if isinstance(error, ApiError) else None
+                if status == HTTPStatus.NOT_FOUND and self._optional:  # an older server
+                    self._heard_at, self._failure = time.monotonic(), None
+                    self._closed.wait(self._pace.watch)
+                    continue
+                # What was missed is not known to have come until a list says so.
+                failures, expired = failures + 1, True
+                self._failure = str(error) or repr(error)
+                if status != HTTPStatus.GONE and not self._closed.is_set():
+                    log.warning("%s", self.trouble())
+                self._closed.wait(random.uniform(0.5, 1) * min(0.1 * 2 ** min(failures, 9), 10))
+
+    def _follow(self) -> None:
+        seconds = random.randint((self._pace.watch * 3 + 3) // 4, self._pace.watch)
+        query: dict[str, str | int] = {
+            "watch": 1,
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": seconds,
+            "fieldSelector": self._selector,
+        }
+        for line in self._client.lines(self.path, query, seconds + self._pace.grace):
+            if self._closed.is_set():
+                return
+            self.take(line)
+        self._heard_at = time.monotonic()
+
+    def take(self, line: bytes) -> None:
+        """One line of the stream."""
+        event = _EVENT.decode(line)
+        head = _HEAD.decode(event.object)
+        if event.type == "ERROR":  # such as 410, inside a stream that began with 200
+            raise ApiError(head.code, head.message)
+        value = self._read(bytes(event.object)) if event.type in ("ADDED", "MODIFIED") else None
+        with self.lock:
+            if int(version := head.metadata.resource_version) > int(self._version or 0):
+                self._version = version
+                if event.type != "BOOKMARK" and self._ahead.get(head.key, 0) <= int(version):
+                    self._ahead.pop(head.key, None)
+                    self._put(head.key, value)
+        self._heard_at = time.monotonic()

@@ -1,0 +1,1 @@
+"""Live repair on Kubernetes: the agent's channel, and the controller's manager."""

@@ -1,0 +1,112 @@
+"""Kubernetes objects in the step function's terms."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from nodeward.health import Urgency
+from nodeward.kube.pods import Pod
+from nodeward.kube.quantity import is_gpu
+from nodeward.kube.requests import demand_of
+from nodeward.kubeapi.node_health import NodeHealth
+from nodeward.kubeapi.repairs import NodeRepair
+from nodeward.kubeapi.resources import OPT_OUT
+from nodeward.live.kubernetes.mirror import KnownNode, Mirror
+from nodeward.live.manager import Census
+from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState, Work
+from nodeward.repair.flow.fleet import Overview
+
+_SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
+
+
+def is_silent(mirror: Mirror, node: str, silence: float) -> bool:
+    return time.monotonic() - mirror.heard.get(node, float("-inf")) > silence
+
+
+def census_of(
+    mirror: Mirror, repairs: Mapping[str, NodeRepair], silence: float, paused: bool
+) -> Census:
+    """A node is managed if it has an agent, or has GPUs and should have one."""
+    resources, healths, silent = mirror.healths.copy(), {}, set()
+    for name, (node, marks) in mirror.nodes.copy().items():
+        health = found.status if (found := resources.get(name)) else None
+        if marks.opted_out or not (health or node.gpus):
+            continue
+        if health:
+            healths[name] = health
+        if not health or is_silent(mirror, name, silence):
+            silent.add(name)
+    records = {name: found.status for name, found in repairs.items() if found.status}
+    ordered = {name for name, found in resources.items() if found.order}
+    return Census(healths, silent, records, paused, ordered)
+
+
+def detailed(overview: Overview, mirror: Mirror) -> Overview:
+    managed = overview.silent.union(overview.healths, overview.records)
+    marks = {name: known.marks for name, known in mirror.nodes.copy().items() if name in managed}
+    return replace(
+        overview,
+        labels={name: mark.labels for name, mark in marks.items()},
+        work={name: work_of(mirror.pods_on(name)) for name in marks},
+        cordoned=frozenset(name for name, mark in marks.items() if mark.cordoned),
+    )
+
+
+def is_doomed(state: RepairState) -> bool:
+    """Whether its room is about to go, though it may not be cordoned yet."""
+    return state.open and (state.phase is not Phase.NOTICED or state.urgency is Urgency.NOW)
+
+
+def work_of(pods: Iterable[Pod]) -> list[Work]:
+    """Terminating pods count: their processes may still hold a GPU."""
+    return [
+        Work(
+            pod.key,
+            (gpus := demand_of(pod).gpus) > 0 or bool(pod.spec.resource_claims),
+            batch=not pod.controller or pod.controller.kind not in _SERVICES,
+            gpus=gpus,
+        )
+        for pod in sorted(pods, key=lambda pod: pod.key)
+        if not pod.finished and not pod.belongs_to_node
+    ]
+
+
+def view_of(
+    known: KnownNode | None,
+    resource: NodeHealth | None,
+    repair: NodeRepair | None,
+    pods: Iterable[Pod],
+    *,
+    silent: bool,
+) -> NodeView:
+    health = resource.status if resource else None
+    order = resource.order.id if resource and resource.order else None
+    request = repair.spec.request if repair and repair.spec else None
+    if known is None:
+        return NodeView(unmanaged="The node is gone.", order=order, request=request)
+    marks = known.marks
+    return NodeView(
+        health,
+        silent,
+        Cordon.OURS if marks.ours else Cordon.THEIRS if marks.cordoned else Cordon.NONE,
+        marked=marks.mark is not None,
+        unmanaged=f"The node has the label {OPT_OUT}=false." if marks.opted_out else None,
+        unready=_why_unready(known, health.boot_id if health else ""),
+        work=work_of(pods),
+        order=order,
+        request=request,
+    )
+
+
+def _why_unready(known: KnownNode, boot_id: str) -> str | None:
+    node = known.node
+    if known.marks.boot_id and known.marks.boot_id != boot_id:  # so Ready may be from before it
+        return "The kubelet has not reported since the boot"
+    if not node.ready:
+        return "The node is not Ready"
+    capacity = [units for name, units in node.capacity.units().items() if is_gpu(name)]
+    offered = sum(units for name, units in node.allocatable.units().items() if is_gpu(name))
+    if capacity and offered < max(sum(capacity), 1):
+        return f"The device plugin offers {offered} of {sum(capacity)} GPUs"
+    return None

@@ -1,0 +1,139 @@
+"""Carries out one order on this node, at most once."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from nodeward.errors import NodewardError
+from nodeward.health.memory import Undo
+from nodeward.health.node import Order, Receipt, Result, Task
+from nodeward.health.survey import Survey, Surveyed
+from nodeward.live import site_commands
+from nodeward.live.channel import Channel
+from nodeward.live.monitor import Monitor
+from nodeward.live.site_commands import SiteCommands
+from nodeward.words import some_of
+
+log = logging.getLogger(__name__)
+
+
+class Mechanic:
+    def __init__(self, monitor: Monitor, channel: Channel, commands: SiteCommands) -> None:
+        self._monitor, self._channel, self._commands = monitor, channel, commands
+
+    def objection(self, order: Order) -> str | None:
+        memory = self._monitor.memory
+        if order.boot_id != memory.boot_id:
+            return "the node has rebooted since it was given"
+        if order.task is Task.VERIFY:
+            return None
+        if unknown := [pci for pci in order.gpus if pci not in memory.slots]:
+            return f"this node has no GPU {some_of(unknown)}"
+        holders = self._channel.holders() or {}
+        uuids = [memory.slots[pci].uuid or "" for pci in order.gpus] or holders
+        if users := sorted({name for uuid in uuids for name in holders.get(uuid, ())}):
+            return f"its GPUs are in use by {some_of(users)}"
+        return self._channel.objection(order)
+
+    def carry_out(self, order: Order) -> None:
+        """A receipt is left only once something may have been done, so a crash before loses nothing."""
+        try:
+            if order.task is Task.REBOOT_NODE:
+                # Only the next boot shows that it has worked, and it is never tried again.
+                if (failure := self._reboot(order)) is None:
+                    return
+            else:
+                with self._monitor.gpu_access:
+                    failure = (
+                        self._reset(order) if order.task is Task.RESET_GPU else self._check(order)
+                    )
+                    self._monitor.probe()
+        except NodewardError as error:
+            failure = str(error)
+        self.leave(order, Result.FAILED if failure else Result.SUCCEEDED, failure or "")
+
+    def leave(self, order: Order, result: Result, detail: str = "") -> None:
+        log.info("%s: %s %s", order.task, result, detail, extra={"order": order.id})
+        with self._monitor.remembering() as memory:
+            memory.receipt, memory.task = Receipt(order.id, result, detail), order.task
+
+    def recover(self) -> None:
+        """After a restart, from whatever was under way."""
+        with self._monitor.remembering() as memory:
+            receipt = memory.receipt
+            if receipt and receipt.result is Result.RUNNING and memory.task is Task.RESET_GPU:
+                memory.receipt = Receipt(receipt.order, Result.FAILED, "the agent was interrupted")
+
+    def _reboot(self, order: Order) -> str | None:
+        if not self._commands.reboot:
+            return "the agent has no --reboot-command"
+        self.leave(order, Result.RUNNING)
+        return self._run(self._commands.reboot, ())
+
+    def _check(self, order: Order) -> str | None:
+        gpus = _addresses(order.gpus)
+        return site_commands.run(self._commands.check, gpus, self._commands.check_timeout)
+
+    def _reset(self, order: Order) -> str | None:
+        if not self._commands.reset:
+            return "the agent has no --reset-command"
+        monitor = self._monitor
+        persistent = [gpu.uuid for gpu in _chosen(monitor.probe(), order) if gpu.persistent]
+        with monitor.remembering() as memory:
+            earlier = memory.undo.persistent if memory.undo else []
+            memory.undo = Undo(list(order.gpus), sorted({*earlier, *filter(None, persistent)}))
+        try:
+            if (failure := self._free(order)) is None:
+                self.leave(order, Result.RUNNING)
+                began = monitor.begin_reset()
+                if (failure := self._run(self._commands.reset, order.gpus)) is None:
+                    monitor.note_reset(order.gpus, began)
+        finally:
+            unrestored = self.restore()
+        return failure or unrestored
+
+    def _free(self, order: Order) -> str | None:
+        monitor = self._monitor
+        self._channel.park(True)
+        if failure := self._run(self._commands.stop, order.gpus):
+            return failure
+        if (undo := monitor.memory.undo) and undo.persistent:
+            monitor.nvml.set_persistence(undo.persistent, False)  # else the reset will say so
+        deadline = time.monotonic() + self._commands.release_timeout
+        while True:
+            gpus = _chosen(monitor.nvml.survey(), order)
+            pids = monitor.proc.holding(gpu.minor for gpu in gpus if gpu.minor is not None)
+            if not (pids := pids.union(*(gpu.processes for gpu in gpus))):
+                return None
+            if time.monotonic() > deadline:
+                users = [
+                    f"{monitor.proc.name_of(pid)} (pid {pid})".lstrip() for pid in sorted(pids)
+                ]
+                return f"the GPU is still held by {some_of(users)}"
+            time.sleep(1)
+
+    def restore(self) -> str | None:
+        """All of it is tried, whatever fails. What raises is left to be tried again."""
+        if (undo := self._monitor.memory.undo) is None:
+            return None
+        failures = [
+            self._run(self._commands.restore, undo.gpus),
+            self._monitor.nvml.set_persistence(undo.persistent, True) if undo.persistent else None,
+            self._run(self._commands.plugin, undo.gpus),
+        ]
+        self._channel.park(False)
+        with self._monitor.remembering() as memory:
+            memory.undo = None
+        return next(filter(None, failures), None)
+
+    def _run(self, command: site_commands.Command, gpus: Sequence[str]) -> str | None:
+        return site_commands.run(command, _addresses(gpus), self._commands.timeout)
+
+
+def _chosen(survey: Survey, order: Order) -> list[Surveyed]:
+    return [gpu for gpu in survey.gpus if not order.gpus or gpu.pci in order.gpus]
+
+
+def _addresses(gpus: Sequence[str]) -> list[str]:
+    """As `nvidia-smi -i` takes them."""
+    return [f"{pci}.0" for pci in gpus]

@@ -1,0 +1,151 @@
+"""The phases before anything is done to a GPU: noticed, cordoning, waiting and draining."""
+
+from nodeward.health import Action, Urgency
+from nodeward.health.node import Task
+from nodeward.repair.flow import orders
+from nodeward.repair.flow.observation import Cordon, Work
+from nodeward.repair.flow.state import Outcome, Phase
+from nodeward.repair.flow.targets import in_the_way
+from nodeward.repair.flow.turn import SILENT, Do, Next, Turn
+from nodeward.repair.holds import Cost, Hold
+from nodeward.words import some_of
+
+_MOST_LISTED = 50
+_CLEARED = "The fault has cleared."
+
+
+def noticed(turn: Turn) -> Next:
+    state, permits = turn.state, turn.permits
+    if _has_cleared(turn):
+        return turn.end(Outcome.CLEARED, _CLEARED)
+    if turn.node.cordon is Cordon.THEIRS and not state.approved_by:
+        return turn.stay("Someone else has cordoned the node; it is theirs until they lift that.")
+    if permits.cordon:
+        # What a drain would do is what a site that only observes wants to see.
+        return turn.stay(permits.cordon, Do.ASK if _objections(turn) is None else Do.NOTHING)
+    if state.urgency is Urgency.WHEN_IDLE and permits.wait and not _could_start(turn):
+        ask = not (_obstacle(turn) or _spared(turn)) and turn.seen.forecast is None
+        reason = f"{permits.wait} It stays in service meanwhile."
+        return turn.stay(reason, Do.ASK if ask else Do.NOTHING, overdue=_long_overdue(turn))
+    return turn.go(Phase.CORDONING, "Taking the node out of service.")
+
+
+def cordoning(turn: Turn) -> Next:
+    state, node = turn.state, turn.node
+    borrowed = node.cordon is Cordon.THEIRS
+    if borrowed and not state.approved_by:
+        return turn.end(Outcome.HANDED_OVER, "Someone else cordoned the node first.")
+    if node.cordon is Cordon.NONE:
+        if turn.permits.cordon:
+            return turn.go(Phase.NOTICED, turn.permits.cordon)
+        return turn.stay(turn.seen.obstacle or state.reason, Do.CORDON)
+    turn.change(cordoned_at=turn.now, borrowed_cordon=borrowed)
+    if turn.permits.wait and _spared(turn):
+        return turn.end(Outcome.POSTPONED, f"{turn.permits.wait} Work has arrived meanwhile.")
+    return turn.go(Phase.WAITING, "The node is cordoned.")
+
+
+def waiting(turn: Turn) -> Next:
+    state = turn.state
+    if _has_cleared(turn):
+        doubt = turn.doubt()
+        return turn.stay(doubt) if doubt else turn.end(Outcome.CLEARED, _CLEARED)
+    if state.reboots and state.action is not Action.REPLACE_GPU:
+        return turn.go(Phase.STUCK, "The node needs a repair again, so soon after a reboot.")
+    if spared := _spared(turn):
+        names = some_of([work.name for work in spared])
+        return turn.change(holds=()).stay(f"It lets {names} finish first.", overdue=False)
+    work, overdue = in_the_way(state, turn.node), _long_overdue(turn)
+    if work and state.retry_at and turn.now < state.retry_at:
+        return turn.stay(state.reason, overdue=True)
+    holds = _objections(turn)
+    if obstacle := _obstacle(turn):
+        # At a cap that may be thousands of nodes, so only those that nobody will drain are asked.
+        ask = holds is None and turn.permits.evict
+        return turn.stay(obstacle, Do.ASK if ask else Do.NOTHING, overdue=overdue)
+    if holds is None:
+        return turn.stay(state.reason, Do.ASK, overdue=overdue)
+    if holds:
+        return turn.stay(" ".join(hold.reason for hold in turn.state.holds), overdue=overdue)
+    reason = f"Moving {some_of([w.name for w in work])}." if work else "No work is in the way."
+    return turn.go(Phase.DRAINING, reason, started_at=state.started_at or turn.now, retry_at=None)
+
+
+def draining(turn: Turn) -> Next:
+    state = turn.state
+    if _has_cleared(turn):
+        return turn.go(Phase.WAITING, _CLEARED)
+    if obstacle := _obstacle(turn):
+        return turn.go(Phase.WAITING, obstacle)
+    if work := [work.name for work in in_the_way(state, turn.node)]:
+        why = turn.seen.obstacle or f"Waiting for {some_of(work)} to leave."
+        if not turn.late:
+            return turn.stay(why, Do.EVICT)
+        # It gives up its place, so that it holds no other node up.
+        reason = f"The drain did not end in time. {why}"
+        hold = Hold(Cost.UNKNOWN, work[:_MOST_LISTED], reason, f"see why {some_of(work)} cannot go")
+        retry_at = turn.now + turn.settings.deadlines.drain
+        return turn.go(Phase.WAITING, reason, holds=(hold,), retry_at=retry_at)
+    turn.change(drained_at=turn.now)
+    if state.action is Action.REPLACE_GPU:
+        return turn.go(Phase.REPLACING, f"Swap {some_of(state.cards)}, or release the node.")
+    return orders.give(turn, Task(state.action.value))
+
+
+def _has_cleared(turn: Turn) -> bool:
+    """After a failed attempt only a verification can say so, and wear never clears."""
+    state, health = turn.state, turn.health
+    return not (health is None or health.action.needs_drain or state.failure or state.cards)
+
+
+def _spared(turn: Turn) -> list[Work]:
+    """The work that may finish first."""
+    state = turn.state
+    patient = turn.now - state.noticed_at <= turn.settings.deadlines.idle
+    if state.urgency is Urgency.NOW or state.approved_by or not patient:
+        return []
+    return [work for work in in_the_way(state, turn.node) if work.uses_gpus or work.batch]
+
+
+def _long_overdue(turn: Turn) -> bool:
+    """The time for which work may finish first does not count as a hold."""
+    state, deadlines = turn.state, turn.settings.deadlines
+    patient = turn.now - state.noticed_at <= deadlines.idle + deadlines.hold
+    return turn.late and not (state.urgency is Urgency.WHEN_IDLE and patient and not state.holds)
+
+
+def _obstacle(turn: Turn) -> str | None:
+    """What keeps a drain from starting or going on, whatever it would cost."""
+    state, permits = turn.state, turn.permits
+    swap = state.action is Action.REPLACE_GPU
+    unrepairable = None if swap else permits.repair
+    needed = permits.evict if in_the_way(state, turn.node) else unrepairable
+    unknown = SILENT if turn.health is None and not swap else None
+    return needed or unknown or (None if state.phase is Phase.DRAINING else permits.start)
+
+
+def _could_start(turn: Turn) -> bool:
+    return not _obstacle(turn) and not _spared(turn) and _objections(turn) == []
+
+
+def _objections(turn: Turn) -> list[Hold] | None:
+    """The costs that nobody has accepted, which it notes. None until the scheduler is asked."""
+    state, forecast = turn.state, turn.seen.forecast
+    if not in_the_way(state, turn.node):
+        turn.change(holds=())
+        return []
+    if forecast is None:
+        return None
+    accepted = set(Cost) - {Cost.BUDGET} if state.approved_by else turn.settings.rules.allow
+    holds = [
+        Hold(hold.cost, hold.subjects[:_MOST_LISTED], hold.reason, hold.release)
+        for hold in forecast.holds
+        if hold.cost not in accepted
+    ]
+    moves = tuple(forecast.moves[:_MOST_LISTED])
+    # On a busy cluster the words and places differ every time, which is no reason for a write.
+    same = [(h.cost, h.subjects) for h in holds] == [(h.cost, h.subjects) for h in state.holds]
+    starts = not holds and not _obstacle(turn) and state.phase is Phase.WAITING
+    if starts or not same or [m.pod for m in moves] != [m.pod for m in state.moves]:
+        turn.change(holds=tuple(holds), moves=moves)
+    return holds

@@ -1,0 +1,77 @@
+"""What the controller says about the whole fleet."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from nodeward.health.node import NodeHealth, Stored
+from nodeward.repair.flow.observation import Work
+from nodeward.repair.flow.settings import Switch
+from nodeward.repair.flow.state import Phase, Record, RepairState
+
+
+class FleetStatus(Stored, frozen=True):
+    enabled: tuple[Switch, ...] = ()
+    paused: bool = False
+    brake: str | None = None
+    nodes: int = 0
+    faulty: int = 0
+    silent: int = 0
+    silent_nodes: tuple[str, ...] = ()
+    """The first hundred."""
+    max_unavailable: int = 0
+    max_waiting: int = 0
+    max_per_hour: int = 0
+    heard_at: datetime | None = None
+
+
+class Overview(Struct, frozen=True):
+    status: FleetStatus | None
+    """None if no controller has ever run."""
+    records: Mapping[str, Record]
+    healths: Mapping[str, NodeHealth] = {}
+    silent: frozenset[str] = frozenset()
+    # Only the fleet page needs these, so they are filled in when it is asked for.
+    labels: Mapping[str, Mapping[str, str]] = {}
+    work: Mapping[str, Sequence[Work]] = {}
+    cordoned: frozenset[str] = frozenset()
+
+
+class Topic(StrEnum):
+    PROGRESS = "progress"
+    HELD = "held"
+    OVERDUE = "overdue"
+    REPLACE = "replace"
+    STUCK = "stuck"
+    BRAKE = "brake"
+    BRAKE_RELEASED = "brake_released"
+
+
+class Notice(Struct, frozen=True):
+    topic: Topic
+    text: str
+    node: str | None = None
+    repair: str | None = None
+    phase: Phase | None = None
+
+    @property
+    def for_people(self) -> bool:
+        return self.topic is not Topic.PROGRESS
+
+
+def notice_of(old: RepairState | None, new: RepairState) -> Notice | None:
+    """What is news about a change."""
+    entered = old is None or (old.id, old.phase) != (new.id, new.phase)
+    if new.held and not (old and old.held):
+        topic = Topic.HELD
+    elif entered:
+        topics = {Phase.REPLACING: Topic.REPLACE, Phase.STUCK: Topic.STUCK}
+        topic = topics.get(new.phase, Topic.PROGRESS)
+    elif new.overdue and not (old and old.overdue):
+        topic = Topic.OVERDUE
+    else:
+        return None
+    text = new.reason if topic is Topic.PROGRESS and new.reason else f"{new.fault}. {new.reason}"
+    return Notice(topic, text.rstrip(), new.node, new.id, new.phase)

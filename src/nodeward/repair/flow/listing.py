@@ -1,0 +1,121 @@
+"""Repairs as `nodeward repairs` gives them. Unlike what is stored, these fields are public."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TypeVar
+
+from msgspec import Struct
+
+from nodeward.errors import NodewardError, did_you_mean
+from nodeward.health import Action, Urgency
+from nodeward.repair.flow.fleet import Overview
+from nodeward.repair.flow.state import Entry, Outcome, Phase, Record, RepairState, Verb
+from nodeward.repair.holds import Hold
+from nodeward.scheduler.impact import Moved
+
+T = TypeVar("T", bound=Struct)
+
+
+class Listed(Struct, frozen=True):
+    id: str
+    node: str
+    phase: Phase
+    since: datetime
+    open: bool
+    held: bool
+    needs_person: bool
+    action: Action
+    urgency: Urgency
+    fault: str
+    reason: str
+    gpus: tuple[str, ...]
+    holds: tuple[Hold, ...]
+    moves: tuple[Moved, ...]
+    resets: int
+    reboots: int
+    approved_by: str | None
+    outcome: Outcome | None
+    fault_at: datetime | None
+    noticed_at: datetime
+    cordoned_at: datetime | None
+    started_at: datetime | None
+    drained_at: datetime | None
+    repaired_at: datetime | None
+    finished_at: datetime | None
+    timeline: tuple[Entry, ...]
+
+
+class Fleet(Struct, frozen=True):
+    enabled: tuple[str, ...]
+    paused: bool
+    brake: str | None
+    nodes: int
+    faulty: int
+    silent: int
+    silent_nodes: tuple[str, ...]
+    max_unavailable: int
+    max_waiting: int
+    max_per_hour: int
+    heard_at: datetime | None
+
+
+class Listing(Struct, frozen=True):
+    repairs: list[Listed]
+    """Those that need a person first, then the other open ones, and of those alike the newest."""
+    fleet: Fleet | None
+
+
+class Outage(Struct, frozen=True):
+    node: str
+    start: datetime
+    end: datetime | None
+    reason: str
+    fault: datetime | None
+    drained: datetime | None
+
+
+class Outages(Struct, frozen=True):
+    outages: list[Outage]
+
+
+class Told(Struct, frozen=True):
+    message: str
+    repairs: list[str] = []
+
+
+def _copied(kind: type[T], source: object) -> T:
+    return kind(*(getattr(source, field) for field in kind.__struct_fields__))
+
+
+def listing_of(overview: Overview, states: Iterable[RepairState]) -> Listing:
+    ordered = sorted(states, key=lambda s: (not s.needs_person, not s.open, -s.since.timestamp()))
+    fleet = _copied(Fleet, overview.status) if overview.status else None
+    return Listing([_copied(Listed, state) for state in ordered], fleet)
+
+
+def outages_of(overview: Overview) -> Outages:
+    """The time for which nodeward kept each node out."""
+    outages = [
+        Outage(s.node, s.cordoned_at, s.finished_at, s.fault, s.fault_at, s.drained_at)
+        for record in overview.records.values()
+        for s in record.all
+        if s.cordoned_at
+    ]
+    return Outages(sorted(outages, key=lambda outage: (outage.start, outage.node)))
+
+
+def record_of(overview: Overview, node: str) -> Record:
+    if (record := overview.records.get(node)) is None:
+        raise NodewardError(f"{node} has no repair{did_you_mean(node, overview.records)}")
+    return record
+
+
+def check_request(state: RepairState, verb: Verb) -> None:
+    """Refuses a word that would do nothing, or not what a person would expect."""
+    if not state.open and not (verb is Verb.APPROVE and state.dismissed):
+        raise NodewardError(f"{state.node} has no open repair; the last one was {state.outcome}")
+    if verb is Verb.RELEASE and state.phase not in (Phase.REPLACING, Phase.STUCK):
+        raise NodewardError(
+            f"{state.node} is {state.phase}; `release` is for a node that is replacing or stuck, "
+            "and `cancel` for any other"
+        )

@@ -1,0 +1,79 @@
+"""One turn of the step function: its inputs, and the moves that every phase can make."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from msgspec.structs import replace
+
+from nodeward.health.node import NodeHealth
+from nodeward.repair.flow import targets
+from nodeward.repair.flow.observation import Observation
+from nodeward.repair.flow.settings import Settings
+from nodeward.repair.flow.state import Entry, Outcome, Phase, RepairState
+
+_MOST_ENTRIES = 30
+SILENT = "The node's agent is silent, so its state is unknown."
+
+
+class Do(StrEnum):
+    """Each can be repeated without harm."""
+
+    NOTHING = "nothing"
+    CORDON = "cordon"
+    ASK = "ask"
+    """Step again with the scheduler's forecast."""
+    EVICT = "evict"
+    ORDER = "order"
+    WITHDRAW = "withdraw"
+    UNCORDON = "uncordon"
+    """Lift the cordon if it is ours, and remove our mark."""
+
+
+Next = tuple[RepairState, Do]
+
+
+class Turn:
+    def __init__(
+        self, state: RepairState, seen: Observation, now: datetime, settings: Settings
+    ) -> None:
+        self.state, self.seen, self.now, self.settings = state, seen, now, settings
+        self.node, self.permits = seen.node, seen.permits
+
+    @property
+    def health(self) -> NodeHealth | None:
+        """None unless it is current: a silent agent's last word proves nothing."""
+        return None if self.node.silent else self.node.health
+
+    @property
+    def late(self) -> bool:
+        return self.now - self.state.since > self.settings.deadlines.of(self.state.phase)
+
+    def change(self, **fields: Any) -> "Turn":
+        self.state = replace(self.state, **fields)
+        return self
+
+    def stay(self, reason: str, do: Do = Do.NOTHING, *, overdue: bool | None = None) -> Next:
+        self.change(reason=reason, overdue=self.late if overdue is None else overdue)
+        return self.state, do
+
+    def go(self, phase: Phase, reason: str, **fields: Any) -> Next:
+        """It does nothing yet, as the new phase must be stored first."""
+        timeline = (*self.state.timeline, Entry(self.now, phase, reason))
+        if len(timeline) > _MOST_ENTRIES:
+            timeline = (timeline[0], *timeline[2:])
+        self.change(phase=phase, since=self.now, reason=reason, overdue=False, order=None)
+        return self.change(timeline=timeline, **fields).state, Do.NOTHING
+
+    def end(self, outcome: Outcome, reason: str) -> Next:
+        health, overruled = self.node.health, outcome in (Outcome.CANCELLED, Outcome.RELEASED)
+        dismissed = targets.verdict_marks(health) if health and overruled else ()
+        return self.go(Phase.RETURNING, reason, outcome=outcome, dismissed=dismissed, holds=())
+
+    def doubt(self) -> str | None:
+        """Why the node cannot be called fit for work, apart from a fault."""
+        if (health := self.health) is None:
+            return SILENT
+        if doubt := health.unchecked or self.node.unready:
+            return f"{doubt.rstrip('.')}."
+        return None

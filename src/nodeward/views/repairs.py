@@ -1,0 +1,140 @@
+"""`nodeward repairs`"""
+
+from datetime import UTC, datetime, timedelta
+
+from nodeward import times
+from nodeward.health import Action, Urgency
+from nodeward.repair.flow import Phase
+from nodeward.repair.flow.listing import Listed, Listing, Outages, Told
+from nodeward.views import data
+from nodeward.views.page import Page, Span, Style
+from nodeward.words import counted, some_of
+
+_STALE = timedelta(minutes=3)
+_WHAT = {
+    Action.RESET_GPU: "reset GPU",
+    Action.REBOOT_NODE: "reboot node",
+    Action.REPLACE_GPU: "replace GPU",
+}
+_COLUMNS = (
+    "id node phase action urgency outcome needs_person fault reason "
+    "fault_at cordoned_at drained_at repaired_at finished_at"
+)
+
+
+def show_list(page: Page, listing: Listing) -> None:
+    repairs, now = listing.repairs, datetime.now(UTC)
+    waiting, under_way = sum(r.needs_person for r in repairs), sum(r.open for r in repairs)
+    headline = (
+        f"{counted(under_way, 'repair is', 'repairs are')} open"
+        if under_way
+        else "No repair is open"
+    )
+    person = f"; {waiting:,} need{'s' * (waiting == 1)} a person" * bool(waiting)
+    page.say(f"{headline}{person}.", Style.BOLD)
+    _fleet(page, listing, now)
+    for repair in repairs[: (most := page.limit(20))]:
+        _repair(page, repair, now)
+    page.gap()
+    page.rest(len(repairs), most)
+
+
+def _fleet(page: Page, listing: Listing, now: datetime) -> None:
+    if (fleet := listing.fleet) is None or fleet.heard_at is None:
+        page.say("No controller has run here yet.", Style.BAD)
+    elif now - fleet.heard_at > _STALE:
+        silence = times.describe_duration(now - fleet.heard_at)
+        page.say(f"The controller has been silent for {silence}, so this may be old.", Style.BAD)
+    else:
+        may = f"may {some_of(fleet.enabled)}" if fleet.enabled else "only observes"
+        page.say(f"The controller watches {counted(fleet.nodes, 'node')}, and {may}.")
+    if fleet and fleet.paused:
+        page.say("Repairs are paused; `nodeward repairs resume` goes on.", Style.WAIT)
+    if fleet and fleet.brake:
+        page.say(f"{fleet.brake} `nodeward repairs approve NODE` lets one through.", Style.BAD)
+    if fleet and fleet.silent:
+        names = ", ".join(fleet.silent_nodes[:3]) + ", …" * (fleet.silent > 3)
+        agents = counted(fleet.silent, "node's agent is", "nodes' agents are")
+        page.say(f"{agents} silent, so nothing is known of {names}", Style.WAIT)
+
+
+def _repair(page: Page, repair: Listed, now: datetime) -> None:
+    urgency = "now" if repair.urgency is Urgency.NOW else "when idle"
+    age = times.describe_duration(max(now - repair.since, timedelta()))
+    if repair.open:
+        word = "held" if repair.held else repair.phase
+        right = Span(f"{word} for {age}", Style.BAD if repair.needs_person else Style.WAIT)
+    else:
+        right = Span(f"{repair.outcome} {age} ago".replace("_", " "), Style.GOOD)
+    page.heading(repair.node, Span(f"{_WHAT[repair.action]}, {urgency}"), right)
+    page.say(repair.fault, indent=2)
+    page.say(repair.reason, indent=2)
+    if repair.phase is Phase.NOTICED:
+        for hold in repair.holds:
+            page.say(hold.reason, indent=2)
+        if repair.moves and not repair.holds:
+            page.say(
+                f"Draining would move {counted(len(repair.moves), 'pod')}, with room for all.",
+                indent=2,
+            )
+    if advice := _advice(repair):
+        page.say(advice, Style.DIM, indent=2)
+
+
+def _advice(repair: Listed) -> str | None:
+    approve, release = (
+        f"`nodeward repairs {verb} {repair.node}`" for verb in ("approve", "release")
+    )
+    if repair.phase is Phase.STUCK:
+        return f"{approve} tries again; {release} returns it as it is."
+    if repair.phase is Phase.REPLACING:
+        return f"It returns by itself once the card is swapped; {release} returns it as it is."
+    if not repair.held:
+        return None
+    ways = [hold.release for hold in repair.holds]
+    approvable = not repair.approved_by and any(hold.cost != "budget" for hold in repair.holds)
+    return f"To release it: {'; '.join(ways)}{f'; or {approve}' * approvable}."
+
+
+def show_stories(page: Page, listing: Listing) -> None:
+    now = datetime.now(UTC)
+    for repair in listing.repairs[: (most := page.limit(3))]:
+        _repair(page, repair, now)
+        page.gap()
+        rows = [
+            [f"{e.time.astimezone():%Y-%m-%d %H:%M:%S}", e.phase, e.reason] for e in repair.timeline
+        ]
+        page.table(rows, ["TIME", "PHASE", "WHY"], indent=2)
+        if repair.moves:
+            page.gap()
+            page.table(
+                [[move.pod, move.to] for move in repair.moves], ["POD", "HAD ROOM ON"], indent=2
+            )
+    page.gap()
+    page.rest(len(listing.repairs), most)
+
+
+def list_as_csv(listing: Listing) -> str:
+    return data.fields_as_csv(_COLUMNS.split(), listing.repairs)
+
+
+def outages_as_csv(export: Outages) -> str:
+    return data.fields_as_csv(
+        ["node", "start", "end", "reason", "fault", "drained"], export.outages
+    )
+
+
+def show_outages(page: Page, export: Outages) -> None:
+    rows = [
+        [
+            o.node,
+            *(f"{t.astimezone():%Y-%m-%d %H:%M:%S}" if t else "" for t in (o.start, o.end)),
+            o.reason,
+        ]
+        for o in export.outages
+    ]
+    page.table(rows, ["NODE", "START", "END", "REASON"])
+
+
+def show_told(page: Page, told: Told) -> None:
+    page.say(told.message)
