@@ -7,7 +7,7 @@ READY := $(VENV)/.ready
 KUBERNETES := 1.34.3
 export K8S_BIN ?= $(CURDIR)/.tools/kubernetes-$(KUBERNETES)/bin
 
-.PHONY: demo test lint format e2e-kubernetes e2e-prometheus pins
+.PHONY: demo test lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser pins
 
 demo: $(READY)
 	@$(BIN)/nodeward demo
@@ -31,6 +31,12 @@ e2e-kubernetes: $(READY) $(K8S_BIN)/kube-scheduler
 e2e-prometheus: $(READY)
 	@command -v promtool >/dev/null || { echo "Install prometheus and promtool." >&2; exit 1; }
 	$(BIN)/pytest -q tests/e2e/prometheus/test_*.py
+
+e2e-slurm: $(READY)
+	$(BIN)/pytest -q tests/e2e/slurm/test_*.py
+
+e2e-browser: $(READY)
+	$(BIN)/pytest -q tests/e2e/browser/test_*.py
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
