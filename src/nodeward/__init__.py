@@ -1,6 +1,44 @@
 """nodeward turns a GPU fleet's kernel logs and its cluster into a safe repair plan.
 
-The command line and its JSON are the public interface. Every submodule is private.
+    scan = nodeward.scan("/srv/syslog")
+    plan = nodeward.plan(scan, nodeward.load_cluster())
+
+The names in `__all__` are public. Every submodule is private.
 """
 
+import importlib
+
 __version__ = "0.1.0"
+
+# Each is imported when it is first used, or every command would wait for numpy and polars.
+# Type checkers read __init__.pyi instead.
+_HOMES = {
+    "scan": "api.public.logs",
+    "load_cluster": "api.public.clusters",
+    "fit": "api.public.questions",
+    "whatif": "api.public.questions",
+    "plan": "api.public.questions",
+    "fleet_page": "api.public.questions",
+    "report": "api.public.study",
+    "report_page": "api.public.study",
+    "to_dict": "api.public.results",
+    "Cluster": "api.public.clusters",
+    "Scan": "health",
+    "Fit": "scheduler.fit",
+    "WhatIf": "scheduler.whatif",
+    "Cases": "scheduler.whatif",
+    "Plan": "repair",
+    "Report": "reliability.report",
+    "NodewardError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

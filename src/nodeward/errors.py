@@ -1,6 +1,9 @@
 """The errors that a user can put right. The command line prints them and exits with status 2."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class NodewardError(Exception):
@@ -16,6 +19,14 @@ class InputError(NodewardError):
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.file, self.place, self.cause]))
+
+
+def parsed(name: str, text: str, parse: Callable[[str], T]) -> T:
+    """The value of the flag or argument of that name."""
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise InputError(name, str(error)) from None
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

@@ -1,6 +1,5 @@
 """Where a cluster comes from, and the scheduler's settings."""
 
-import gzip
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -57,6 +56,4 @@ class ClusterSource(NamedTuple):
 
 
 def save_snapshot(cluster: Cluster, path: str) -> None:
-    opener = gzip.open if path.endswith(".gz") else open
-    with files.replacing(path) as scratch, opener(scratch, "wb") as file:
-        file.writelines(snapshot_of(cluster))
+    files.save(path, snapshot_of(cluster))

@@ -14,7 +14,8 @@ from nodeward.errors import InputError, NodewardError
 from nodeward.health import Device, Scan
 from nodeward.repair.hosts import match_hosts
 from nodeward.repair.slurm_cluster import Job, Node, SlurmCluster
-from nodeward.slurm import channel, commands, gres, recipes
+from nodeward.slurm import commands, gres, messages, recipes
+from nodeward.slurm.control import Slurm
 from nodeward.slurm.jobs import parse_jobs
 from nodeward.slurm.nodes import parse_nodes
 from nodeward.slurm.snapshot import Snapshot, parse_snapshot
@@ -32,7 +33,7 @@ class SlurmSource(NamedTuple):
     def load(self, scan: Scan | None = None) -> SlurmCluster:
         """With a scan, which may know the PCI address of each GPU."""
         cluster = self._saved() if self.paths else _live()
-        return _with_cards(replace(cluster, nodes=list(map(_as_reported, cluster.nodes))), scan)
+        return with_cards(replace(cluster, nodes=list(map(_as_reported, cluster.nodes))), scan)
 
     def _saved(self) -> SlurmCluster:
         nodes: dict[str, Node] = {}
@@ -81,9 +82,7 @@ def take_snapshot(since: datetime, warn: Callable[[str], None]) -> Snapshot:
 
 
 def _live() -> SlurmCluster:
-    nodes = parse_nodes("scontrol", commands.run(recipes.SHOW_NODES))
-    if not nodes:
-        raise NodewardError("scontrol shows no nodes; PrivateData may hide them from you")
+    nodes = Slurm().nodes()
     jobs = parse_jobs("scontrol", commands.run(recipes.SHOW_JOBS), UTC)
     return SlurmCluster(nodes, jobs, gres.installed_conf())
 
@@ -109,11 +108,11 @@ def _parse(name: str, data: bytes, zone: tzinfo | None) -> SlurmCluster:
 
 
 def _as_reported(node: Node) -> Node:
-    report = channel.read(node.extra, channel.Report)
+    report = messages.read(node.extra, messages.Report)
     return replace(node, cards=report.cards) if report and report.indexed else node
 
 
-def _with_cards(cluster: SlurmCluster, scan: Scan | None) -> SlurmCluster:
+def with_cards(cluster: SlurmCluster, scan: Scan | None) -> SlurmCluster:
     """PCI order is Slurm's if gres.conf says so, and is known if the scan has every GPU."""
     if not scan or not cluster.gres_conf:
         return cluster

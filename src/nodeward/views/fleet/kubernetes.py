@@ -46,7 +46,11 @@ def _machine(state: State, number: int, aliases: list[str], repair: Repair | Non
     fates: Mapping[str, _Fate] = dict(_fates(repair)) if repair else {}
     work = [Occupant(r.pod.key, r.demand.gpus, *fates.get(r.pod.key, (None, ""))) for r in listed]
     work.sort(
-        key=lambda pod: (list(Tone).index(pod.fate.tone if pod.fate else Tone.PLAIN), pod.name)
+        key=lambda pod: (
+            list(Tone).index(pod.fate.tone if pod.fate else Tone.PLAIN),
+            -pod.gpus,
+            pod.name,
+        )
     )
 
     def in_cards(count: int) -> int:

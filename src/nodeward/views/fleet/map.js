@@ -64,7 +64,7 @@ function drawMap(map, shown, grouping, fleet) {
 
 function groupBox(title, members, legend, dense) {
   const marked = members.filter((node) => node.status).length;
-  const count = marked ? `${marked} of ${members.length} faulty` : counted(members.length, "node");
+  const count = marked ? `${marked} faulty` : counted(members.length, "node");
   return element(
     members.length > (dense ? 72 : 18) ? "section.group.wide" : "section.group",
     element("h3", element("span", title), " ", element("span.note", count)),

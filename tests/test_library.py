@@ -1,0 +1,93 @@
+import ast
+import inspect
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+import nodeward as library
+from nodeward.api import demo
+from tests.lines import at, xid
+from tests.slurm import output as scontrol
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    demo.write_fleet(tmp_path, datetime.now(UTC))
+    return library.load_cluster(tmp_path / "cluster.json")
+
+
+def test_each_answer_is_that_of_its_command_whatever_was_asked_before(nodeward, cluster):
+    scan, saved = library.scan(Path("logs")), "--cluster cluster.json"
+    questions = {
+        "scan logs --events --window 1m": lambda: library.scan(
+            "logs", events=True, window=timedelta(minutes=1)
+        ),
+        f"fit ml/embed-0 {saved}": lambda: library.fit(cluster, "embed-0", namespace="ml"),
+        f"whatif --drain gpu-03 --lose-gpu gpu-01:2 {saved}": lambda: library.whatif(
+            cluster, drain="gpu-03", lose_gpus={"gpu-01": 2}
+        ),
+        f"whatif --each rack {saved}": lambda: library.whatif(cluster, each="rack"),
+        f"plan logs {saved}": lambda: library.plan(scan, cluster),
+        f"plan logs --allow gang --max-unavailable 2 {saved}": lambda: library.plan(
+            scan, cluster, allow=["gang"], max_unavailable=2
+        ),
+        "report history/kernel.log --jobs history/sacct.txt": lambda: library.report(
+            library.scan("history/kernel.log"), jobs="history/sacct.txt"
+        ),
+    }
+    for command, ask in questions.items():
+        printed = nodeward(*command.split(), "-o", "json").json
+        assert [library.to_dict(ask()), library.to_dict(ask())] == [printed, printed], command
+
+
+def test_a_slurm_cluster_is_known_by_its_files(write, tmp_path):
+    saved = write("nodes.txt", scontrol.node("gpu-1", "MIXED") + scontrol.job(7, {"gpu-1": [0]}))
+    cluster = library.load_cluster(tmp_path / saved)
+    scan = library.scan(tmp_path / write("a.log", [at(0, xid(79))]))
+    plan = library.plan(scan, cluster)
+    assert (cluster.manager, cluster.nodes) == ("slurm", ["gpu-1"])
+    assert [job.job for job in plan.repairs[0].impact.jobs] == ["7"]
+    assert "1 of 1 node needs repair" in library.fleet_page(plan, scan, cluster)
+    with pytest.raises(library.NodewardError, match="this cluster is Slurm's"):
+        library.fit(cluster)
+
+
+def test_a_time_without_a_zone_is_in_the_one_given(write, tmp_path):
+    log, since = tmp_path / write("a.log", [at(0, xid(79))]), datetime(2026, 3, 1, 13)  # noqa: DTZ001
+    found = [len(library.scan(log, since=since, timezone=z).incidents) for z in (UTC, "+02:00")]
+    assert found == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda cluster: library.scan([]), "no logs were given"),
+        (lambda cluster: library.scan("nothing"), "nothing: no such file"),
+        (lambda cluster: library.scan("logs", since="soon"), "since: 'soon' is not a time"),
+        (lambda cluster: library.load_cluster([]), "no files were given"),
+        (lambda cluster: library.whatif(cluster), "say what happens"),
+        (lambda cluster: library.whatif(cluster, lose_gpus={"gpu-01": 0}), "lose_gpus: "),
+        (lambda cluster: library.plan(library.scan("logs"), cluster, allow="all"), "allow: "),
+    ],
+)
+def test_bad_input_raises_one_kind_of_error(cluster, call, message):
+    with pytest.raises(library.NodewardError, match=f"^{message}"):
+        call(cluster)
+
+
+def test_the_stub_declares_each_name_and_each_function_is_documented():
+    stub = ast.parse(Path(library.__file__).with_suffix(".pyi").read_text())
+    imports = [line for line in stub.body if isinstance(line, ast.ImportFrom)]
+    assert {line.names[0].asname for line in imports} == set(library.__all__)
+    values = [getattr(library, name) for name in library.__all__]
+    assert all(value.__doc__ for value in values if inspect.isfunction(value))
+
+
+def test_a_scan_imports_nothing_heavy():
+    script = "import sys, nodeward; nodeward.scan; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"numpy", "polars", "click", "jinja2"}.isdisjoint(imported)
