@@ -1,11 +1,15 @@
 import csv
+import re
 import subprocess
 import sys
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from nodeward import parallel
-from nodeward.cli import app
+from nodeward.api import demo
+from tests import surface
 from tests.lines import at, xid
 from tests.objects import node, pod
 
@@ -15,10 +19,11 @@ IMPACT = "moved pending lost preempted blocked"
 
 @pytest.fixture
 def fleet(nodeward):
-    return nodeward("demo", "--keep", "fleet")
+    demo.write_fleet(Path("fleet"), datetime.now(UTC))
 
 
-def test_the_demo_says_what_it_is_and_what_it_ran(nodeward, fleet, monkeypatch):
+def test_the_demo_says_what_it_is_and_what_it_ran(nodeward, monkeypatch):
+    fleet = nodeward("demo", "--keep", "fleet")
     assert (fleet.status, fleet.err) == (0, "")
     assert "synthetic" in fleet.out.splitlines()[0]
     _, command = [line for line in fleet.out.splitlines() if line.startswith("$ ")]
@@ -115,11 +120,15 @@ def test_a_process_name_stays_text(nodeward, write):
     assert [row["process"] for row in rows] == [r"\x1b]0;x\x07\u202e", "'=1+1"]
 
 
-@pytest.mark.parametrize("name", app.nodeward.list_commands(None))
-def test_each_commands_help_has_an_example(nodeward, name):
-    result = nodeward(name, "--help")
-    assert (result.status, "Example" in result.out) == (0, True)
-    assert name in nodeward("--help").out
+@pytest.mark.parametrize("path", [path for path, _ in surface.commands()][1:])
+def test_each_commands_help_has_an_example_with_real_flags(nodeward, path):
+    _, *words = path.split()
+    result = nodeward(*words, "--help")
+    examples = re.search(r"Examples?:\n(.*?)\n\n", result.out, re.S)[1]
+    flags = set(re.findall(r" (--?[a-z][\w-]*)", " ".join(re.findall(f"{path}[^|>\n]*", examples))))
+    assert (result.status, path in examples) == (0, True)
+    assert flags <= set(re.findall(r"--?[a-z][\w-]*", result.out.partition("Options:")[2]))
+    assert words[-1] in nodeward(*words[:-1], "--help").out
 
 
 @pytest.mark.parametrize(

@@ -6,11 +6,13 @@ import signal
 import subprocess
 import sys
 import termios
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 from nodeward import __version__
+from nodeward.api import demo
 
 NODEWARD = Path(sys.executable).with_name("nodeward")
 CLUSTER = "--cluster fleet/cluster.json"
@@ -19,7 +21,7 @@ CLUSTER = "--cluster fleet/cluster.json"
 @pytest.fixture
 def terminal(nodeward):
     """What a command prints to a real pseudo-terminal."""
-    nodeward("demo", "--keep", "fleet")
+    demo.write_fleet(Path("fleet"), datetime.now(UTC) - timedelta(hours=3))
 
     def run(command, columns=100, **variables):
         screen, device = pty.openpty()

@@ -5,26 +5,31 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from nodeward import __version__
-from nodeward.cli import output
+from nodeward.cli import config, defaults, output
 from nodeward.errors import NodewardError, did_you_mean
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _TASKS = {
     "Repair a fleet": {
         "plan": "Which nodes need which repair, and in what order that is safe.",
-        "demo": "Run plan on a small synthetic fleet.",
+        "agent": "Watch one node's GPUs, and carry out the controller's orders.",
+        "controller": "Carry out the plan, continuously.",
+        "repairs": "List, approve, cancel and pause live repairs.",
     },
     "Read kernel logs": {
         "scan": "What each GPU needs, from its kernel log.",
         "explain": "What an Xid means, and what to do about it.",
     },
-    "Check requests and limits": {
-        "audit": "Find the requests and limits that will hurt.",
-        "rightsize": "Recommend requests and limits from real use.",
+    "Measure reliability": {
+        "report": "How often the fleet's GPUs fail, and what that costs.",
+        "spares": "How many spare nodes a job needs.",
     },
     "Ask the scheduler": {
         "fit": "Where a pod would go, or why it is Pending.",
@@ -32,8 +37,17 @@ _TASKS = {
         "nodes": "Requests and limits against allocatable, for every node.",
         "snapshot": "Save a cluster as one file without secrets.",
     },
+    "Check requests and limits": {
+        "audit": "Find the requests and limits that will hurt.",
+        "rightsize": "Recommend requests and limits from real use.",
+    },
+    "Get started": {
+        "demo": "Try nodeward on a small synthetic fleet.",
+        "config": "Check the configuration file, and show what it sets.",
+        "completion": "Set up tab completion for bash, zsh or fish.",
+    },
 }
-_COMMANDS = [name for commands in _TASKS.values() for name in commands]
+_COMMANDS = {name: text for commands in _TASKS.values() for name, text in commands.items()}
 COULD_NOT_RUN, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 
 
@@ -41,25 +55,41 @@ class _Commands(click.Group):
     """Imports only the command that runs, which is most of why a small scan answers at once."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            command: click.Command = importlib.import_module(f"nodeward.cli.{cmd_name}").command
-            return command
+            return config.with_flag(importlib.import_module(f"nodeward.cli.{cmd_name}").command)
         if not ctx.resilient_parsing:
             ctx.fail(f"there is no command {cmd_name!r}{did_you_mean(cmd_name, _COMMANDS)}")
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
         for task, commands in _TASKS.items():
             with formatter.section(task):
-                formatter.write_dl([(name.ljust(9), text) for name, text in commands.items()])
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in _COMMANDS if name.startswith(incomplete)]
+        flags = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=_COMMANDS[name]) for name in names] + flags
+
+    def make_context(self, *arguments: Any, **settings: Any) -> click.Context:
+        with output.noticing_a_closed_pipe():  # --help and --version print from here
+            return super().make_context(*arguments, **settings)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with output.noticing_a_closed_pipe(), defaults.blaming_the_file(ctx):
+            return super().invoke(ctx)
 
 
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`nodeward COMMAND --help` gives a command's flags, with examples.",
 )
 @click.version_option(__version__, message="nodeward %(version)s")
 def nodeward() -> None:
@@ -69,14 +99,14 @@ def nodeward() -> None:
     """
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
     try:
-        return int(nodeward.main(arguments, "nodeward", standalone_mode=False) or 0)
+        return int(nodeward.main(arguments, name, "_NODEWARD_COMPLETE", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
     except NodewardError as error:
         output.complain("error", str(error))
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except output.PipeClosedError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
@@ -87,7 +117,12 @@ def run(arguments: Sequence[str] | None = None) -> int:
         # Python's own status for this is 1, which would read as "something to act on".
         sys.excepthook(*sys.exc_info())
         output.complain("error", "this is a bug in nodeward; please report it")
-    return COULD_NOT_RUN
+    return 0 if _is_slurms_hook(sys.argv[1:] if arguments is None else arguments) else COULD_NOT_RUN
+
+
+def _is_slurms_hook(arguments: Sequence[str]) -> bool:
+    """If a prolog fails, even on a slip in the configuration, Slurm drains the node."""
+    return list(arguments[:1]) == ["agent"] and "--once" in arguments
 
 
 def main() -> NoReturn:
@@ -95,4 +130,6 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Large results are made of objects without cycles, which the collector would walk in vain.
     gc.set_threshold(200_000, 50, 100)
-    sys.exit(run())
+    sys.exit(
+        run(name="kubectl nodeward" if sys.argv[0].endswith("kubectl-nodeward") else "nodeward")
+    )

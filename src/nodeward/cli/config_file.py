@@ -27,6 +27,7 @@ SHARED = (
     "repaired",
     "replaced",
     "scheduler-config",
+    "slurm",
     "timezone",
     "usage",
     "window",

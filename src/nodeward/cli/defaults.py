@@ -27,10 +27,8 @@ class Default(NamedTuple):
     key: str
 
 
-def family(command: click.Command) -> Iterator[click.Command]:
-    yield command
-    for child in command.commands.values() if isinstance(command, click.Group) else ():
-        yield from family(child)
+def leaves(command: click.Command) -> list[click.Command]:
+    return list(command.commands.values()) if isinstance(command, click.Group) else [command]
 
 
 def _options(command: click.Command) -> dict[str, click.Option]:
@@ -45,7 +43,7 @@ def _options(command: click.Command) -> dict[str, click.Option]:
 def of(command: click.Command, top: click.Command, file: ConfigFile) -> dict[str, Default]:
     """By flag. `top` is the command itself, or the group whose table its subcommands share."""
     own = file.commands.get(top.name or "", {})
-    known = {flag for each in family(top) for flag in _options(each)}
+    known = {flag for each in leaves(top) for flag in _options(each)}
     for flag in own.keys() - known:
         cause = f"nodeward {top.name} has no flag --{flag}{did_you_mean(flag, known)}"
         raise InputError(file.name, cause, own[flag].key)

@@ -1,0 +1,83 @@
+"""`nodeward config`: the whole file against every command, where a run checks only its own part."""
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
+
+import click
+from msgspec import Struct
+
+from nodeward import times
+from nodeward.cli import defaults
+from nodeward.cli.config_file import ConfigFile
+from nodeward.errors import InputError
+from nodeward.kube.selectors import parse_selector
+from nodeward.repair.flow.settings import parse_switches
+from nodeward.repair.rules import Cap, parse_allowed
+from nodeward.views.page import Page, Style
+from nodeward.words import counted
+
+_PARSERS: dict[str | None, Callable[[str], object]] = {
+    "COSTS": parse_allowed,
+    "D": times.parse_duration,
+    "DURATION": times.parse_duration,
+    "LABELS": parse_selector,
+    "N|SHARE": Cap.parse,
+    "STEPS": parse_switches,
+    "TIME": lambda text: times.parse_moment(text, None, datetime.now(UTC)),
+    "ZONE": times.parse_zone,
+}
+"""By the word that stands for a flag's value in its help."""
+
+
+class Default(Struct, frozen=True):
+    command: str
+    flag: str
+    value: bool | str | list[str]
+    key: str
+    """Where the file sets it."""
+
+
+class Config(Struct, frozen=True):
+    file: str | None
+    actions: int
+    """How many faults the file gives an action of its own."""
+    defaults: list[Default]
+
+
+def check(file: ConfigFile, commands: Mapping[str, click.Command]) -> Config:
+    found = [item for name in commands for item in _defaults(file, name, commands[name])]
+    return Config(file.name or None, len(file.policy.needs), found)
+
+
+def _defaults(file: ConfigFile, name: str, command: click.Command) -> Iterator[Default]:
+    found: dict[str, defaults.Default] = {}
+    for each in defaults.leaves(command):
+        found |= defaults.of(each, command, file)
+    for flag, (option, value, key) in found.items():
+        try:
+            text = ",".join(value) if isinstance(value, list) else str(value)
+            _PARSERS.get(option.metavar, str)(text)
+        except ValueError as error:
+            raise InputError(file.name, str(error), key) from None
+        # A webhook's address and a header are often secrets.
+        hidden = flag in ("--webhook", "--prometheus-header")
+        yield Default(name, flag, "(not shown)" if hidden else value, key)
+
+
+def show(page: Page, config: Config) -> None:
+    if config.file is None:
+        page.say("There is no configuration file, so the built-in defaults apply.", Style.BOLD)
+        page.say("`nodeward config --help` says where one goes.")
+        return
+    page.say(f"{config.file} is valid.", Style.BOLD)
+    if config.actions:
+        page.say(f"It sets the action for {counted(config.actions, 'kind')} of fault.")
+    page.gap()
+    users: dict[tuple[str, str], list[str]] = {}
+    for item in config.defaults:
+        value = ", ".join(item.value) if isinstance(item.value, list) else str(item.value)
+        value = ("on" if item.value else "off") if isinstance(item.value, bool) else value
+        users.setdefault((item.flag, value), []).append(item.command)
+    if users:
+        rows = [[*setting, ", ".join(names)] for setting, names in sorted(users.items())]
+        page.table(rows, ["FLAG", "DEFAULT", "FOR"])
