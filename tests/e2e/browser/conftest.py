@@ -1,0 +1,64 @@
+"""Real Chromium. Every test also fails on a console error, or a request that leaves the page.
+
+With SCREENSHOTS=FOLDER, each test leaves a picture of its pages there.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.fail("Install chromium.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    command = [sys.executable, "-m", "nodeward", "demo", "--keep", folder]
+    subprocess.run(command, check=True, capture_output=True)
+    return folder
+
+
+@pytest.fixture
+def visit(browser, request):
+    """Opens a file, or an address on loopback. `page.problems` collects what must not happen."""
+    pages = []
+
+    def open_page(place, width=1280, **settings):
+        url = place.as_uri() if isinstance(place, Path) else place
+        page = browser.new_page(viewport={"width": width, "height": 900}, **settings)
+        pages.append(page)
+        page.problems = problems = []
+
+        def guard(route):
+            if route.request.url.partition("#")[0] == url.partition("#")[0]:
+                route.continue_()
+            else:
+                problems.append(f"a request for {route.request.url}")
+                route.abort()
+
+        page.route("**/*", guard)
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.goto(url)
+        return page
+
+    yield open_page
+    problems = [problem for page in pages for problem in page.problems]
+    for number, page in enumerate(pages):
+        if folder := os.environ.get("SCREENSHOTS"):
+            name = re.sub(r"\W+", "-", f"{request.node.name}-{number}")
+            page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+        page.close()
+    assert problems == []
