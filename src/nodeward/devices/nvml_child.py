@@ -4,8 +4,10 @@ A call into a hung driver never returns, and a process that keeps NVML open bloc
 With `persistence 0|1 UUID...` it sets persistence mode instead.
 """
 
+import contextlib
 import ctypes
 import json
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -95,7 +97,17 @@ def _survey() -> dict[str, Any]:
     return {"gpus": gpus}
 
 
+def _load_from(roots: str) -> None:
+    """A container finds the driver's library under these folders, and so starts without it."""
+    for root in filter(None, roots.split(":")):
+        for folder in (f"usr/lib/{os.uname().machine}-linux-gnu", "usr/lib64", "lib64"):
+            with contextlib.suppress(OSError):
+                nvml.nvmlLib = ctypes.CDLL(f"{root}/{folder}/libnvidia-ml.so.1")
+                return
+
+
 def main(arguments: list[str]) -> dict[str, Any]:
+    _load_from(os.environ.get("NODEWARD_DRIVER_ROOTS", ""))
     try:
         nvml.nvmlInitWithFlags(nvml.NVML_INIT_FLAG_NO_GPUS)  # or one lost GPU can hide the rest
         if not arguments:

@@ -29,7 +29,8 @@ class Mechanic:
             return None
         if unknown := [pci for pci in order.gpus if pci not in memory.slots]:
             return f"this node has no GPU {some_of(unknown)}"
-        holders = self._channel.holders() or {}
+        # A DaemonSet's pod can hold a GPU too, which stands in the way of a reset but not of a reboot.
+        holders = (self._channel.holders() if order.task is Task.RESET_GPU else None) or {}
         uuids = [memory.slots[pci].uuid or "" for pci in order.gpus] or holders
         if users := sorted({name for uuid in uuids for name in holders.get(uuid, ())}):
             return f"its GPUs are in use by {some_of(users)}"

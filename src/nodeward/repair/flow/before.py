@@ -56,8 +56,9 @@ def waiting(turn: Turn) -> Next:
         names = some_of([work.name for work in spared])
         return turn.change(holds=()).stay(f"It lets {names} finish first.", overdue=False)
     work, overdue = in_the_way(state, turn.node), _long_overdue(turn)
-    if work and state.retry_at and turn.now < state.retry_at:
-        return turn.stay(state.reason, overdue=True)
+    timed_out = bool(state.holds)  # else it follows an order that was not carried out
+    if state.retry_at and turn.now < state.retry_at and (work or not timed_out):
+        return turn.stay(state.reason, overdue=timed_out)
     holds = _objections(turn)
     if obstacle := _obstacle(turn):
         # At a cap that may be thousands of nodes, so only those that nobody will drain are asked.

@@ -1,12 +1,14 @@
 """The phases in which the agent works: resetting, rebooting and verifying."""
 
+from datetime import timedelta
+
 from nodeward.health import Action
 from nodeward.health.node import Order, Receipt, Result, Task
 from nodeward.repair.flow import targets
 from nodeward.repair.flow.state import Outcome, Phase
 from nodeward.repair.flow.turn import Do, Next, Turn
 
-_MOST_REFUSALS = 3
+_MOST_REFUSALS, _BREATHER = 3, timedelta(seconds=5)
 
 
 def give(turn: Turn, task: Task) -> Next:
@@ -85,7 +87,8 @@ def _refunded(turn: Turn) -> Turn:
 def _not_tried(turn: Turn, reason: str) -> Next:
     if turn.state.refusals + 1 >= _MOST_REFUSALS:
         return failed(turn, reason)
-    return _refunded(turn).go(Phase.WAITING, reason, refusals=turn.state.refusals + 1)
+    turn.change(refusals=turn.state.refusals + 1, retry_at=turn.now + _BREATHER)
+    return _refunded(turn).go(Phase.WAITING, reason)
 
 
 def failed(turn: Turn, reason: str) -> Next:

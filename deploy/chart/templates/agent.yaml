@@ -1,0 +1,69 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodeward-agent
+spec:
+  selector:
+    matchLabels: {{- include "nodeward.selector" "agent" | nindent 6 }}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels: {{- include "nodeward.selector" "agent" | nindent 8 }}
+      annotations:
+        nodeward.io/config: {{ .Values.config | sha256sum }}
+    spec:
+      serviceAccountName: nodeward-agent
+      priorityClassName: system-node-critical
+      hostPID: true  # to see who holds a GPU, and to enter the host
+      terminationGracePeriodSeconds: 600  # a reset that has begun is seen through
+      nodeSelector: {{ toJson .Values.agent.nodeSelector }}
+      tolerations:
+        - operator: Exists
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      containers:
+        - name: agent
+          image: {{ include "nodeward.image" . | quote }}
+          args:
+            - agent
+            - --listen=0.0.0.0:9410
+            - --pod-resources=/host{{ .Values.agent.kubeletDir }}/pod-resources/kubelet.sock
+            {{- if has "repair" .Values.enable }}
+            {{- range $name, $command := .Values.agent.commands }}
+            {{- if $command }}
+            - {{ printf "--%s-command=%s" $name $command | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.agent.park }}
+            - {{ printf "--park=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.agent.args }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: NODEWARD_DRIVER_ROOTS
+              value: {{ printf "/host%s" (join ":/host" .Values.agent.driverRoots) | quote }}
+          ports:
+            - {name: metrics, containerPort: 9410}
+          {{- include "nodeward.probes" . | nindent 10 }}
+          resources: {{ toJson .Values.agent.resources }}
+          securityContext:
+            privileged: true  # for /dev/kmsg and the GPUs' devices
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodeward, readOnly: true}
+            - {name: state, mountPath: /var/lib/nodeward}
+            - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
+            - {name: dev, mountPath: /dev}
+            - {name: tmp, mountPath: /tmp}
+          terminationMessagePath: /tmp/termination-log
+      volumes:
+        - {name: config, configMap: {name: nodeward}}
+        - {name: state, hostPath: {path: {{ quote .Values.agent.stateDir }}, type: DirectoryOrCreate}}
+        - {name: host, hostPath: {path: /}}
+        - {name: dev, hostPath: {path: /dev}}
+        - {name: tmp, emptyDir: {medium: Memory}}

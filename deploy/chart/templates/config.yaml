@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nodeward
+data:
+  config.toml: {{ .Values.config | quote }}
+  {{- with .Values.controller.schedulerConfig }}
+  scheduler.yaml: {{ . | quote }}
+  {{- end }}

@@ -1,0 +1,61 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: nodeward-controller
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels: {{- include "nodeward.selector" "controller" | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "nodeward.selector" "controller" | nindent 8 }}
+      annotations:
+        nodeward.io/config: {{ print .Values.config .Values.controller.schedulerConfig | sha256sum }}
+    spec:
+      serviceAccountName: nodeward-controller
+      priorityClassName: system-cluster-critical
+      nodeSelector: {{ toJson .Values.controller.nodeSelector }}
+      tolerations: {{ toJson .Values.controller.tolerations }}
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "nodeward.selector" "controller" | nindent 20 }}
+      containers:
+        - name: controller
+          image: {{ include "nodeward.image" . | quote }}
+          args:
+            - controller
+            - --listen=0.0.0.0:9411
+            - --lease-namespace={{ .Release.Namespace }}
+            - --enable={{ join "," .Values.enable }}
+            {{- if .Values.controller.schedulerConfig }}
+            - --scheduler-config=/etc/nodeward/scheduler.yaml
+            {{- end }}
+            {{- range .Values.controller.args }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.controller.webhookSecret }}
+          env:
+            - name: NODEWARD_WEBHOOK
+              valueFrom: {secretKeyRef: {name: {{ quote . }}, key: url}}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: 9411}
+          {{- include "nodeward.probes" . | nindent 10 }}
+          resources: {{ toJson .Values.controller.resources }}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodeward, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: nodeward}}

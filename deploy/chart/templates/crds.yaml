@@ -1,0 +1,414 @@
+# Written by deploy/make_crds.py. They are templates so that an upgrade updates them,
+# and are kept when the chart is uninstalled.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodehealths.nodeward.io
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  group: nodeward.io
+  scope: Cluster
+  names:
+    kind: NodeHealth
+    plural: nodehealths
+    categories: [nodeward]
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Action, jsonPath: .status.action, type: string}
+    - {name: Urgency, jsonPath: .status.urgency, type: string}
+    - {name: Unchecked, jsonPath: .status.unchecked, type: string}
+    - {name: Heard, jsonPath: .status.heardAt, type: date}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              order:
+                type: object
+                required: [id, repair, task, bootId]
+                properties:
+                  id: {type: string}
+                  repair: {type: string}
+                  task:
+                    type: string
+                    enum: [reboot_node, reset_gpu, verify]
+                  bootId: {type: string}
+                  gpus:
+                    type: array
+                    items: {type: string}
+                  borrowedCordon: {type: boolean}
+                nullable: true
+            nullable: true
+          status:
+            type: object
+            required: [bootId]
+            properties:
+              bootId: {type: string}
+              gpus:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    pci: {type: string, nullable: true}
+                    uuid: {type: string, nullable: true}
+                    model: {type: string, nullable: true}
+                    device:
+                      type: string
+                      enum: [gpu, node, nvswitch]
+                    action:
+                      type: string
+                      enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
+                    urgency:
+                      type: string
+                      enum: [now, when_idle]
+                      nullable: true
+                    reason: {type: string}
+                    broken: {type: boolean}
+                    firstFault: {type: string, nullable: true}
+                    lastFault: {type: string, nullable: true}
+                    events: {type: integer}
+                    remapPending: {type: boolean}
+                    remaps: {type: integer}
+                    remapFailures: {type: integer}
+                    repairs: {type: integer}
+                    resetWith:
+                      type: array
+                      items: {type: string}
+                      nullable: true
+                    holders:
+                      type: array
+                      items: {type: string}
+                      nullable: true
+              action:
+                type: string
+                enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
+              urgency:
+                type: string
+                enum: [now, when_idle]
+                nullable: true
+              unchecked: {type: string, nullable: true}
+              receipt:
+                type: object
+                required: [order, result]
+                properties:
+                  order: {type: string}
+                  result:
+                    type: string
+                    enum: [failed, refused, running, succeeded]
+                  detail: {type: string}
+                nullable: true
+              notes:
+                type: array
+                items: {type: string}
+              heardAt: {type: string, nullable: true}
+            nullable: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: noderepairs.nodeward.io
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  group: nodeward.io
+  scope: Cluster
+  names:
+    kind: NodeRepair
+    plural: noderepairs
+    categories: [nodeward]
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Phase, jsonPath: .status.repair.phase, type: string}
+    - {name: Action, jsonPath: .status.repair.action, type: string}
+    - {name: Since, jsonPath: .status.repair.since, type: date}
+    - {name: Reason, jsonPath: .status.repair.reason, type: string}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              request:
+                type: object
+                required: [id, repair, verb]
+                properties:
+                  id: {type: string}
+                  repair: {type: string}
+                  verb:
+                    type: string
+                    enum: [approve, cancel, release]
+                  by: {type: string}
+                nullable: true
+            nullable: true
+          status:
+            type: object
+            required: [repair]
+            properties:
+              repair:
+                type: object
+                required: [id, node, phase, since, action, urgency, fault, noticedAt]
+                properties:
+                  id: {type: string}
+                  node: {type: string}
+                  phase:
+                    type: string
+                    enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting, returning,
+                      stuck, verifying, waiting]
+                  since: {type: string}
+                  action:
+                    type: string
+                    enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
+                  urgency:
+                    type: string
+                    enum: [now, when_idle]
+                  fault: {type: string}
+                  noticedAt: {type: string}
+                  reason: {type: string}
+                  gpus:
+                    type: array
+                    items: {type: string}
+                  cards:
+                    type: array
+                    items: {type: string}
+                  bootId: {type: string}
+                  resets: {type: integer}
+                  reboots: {type: integer}
+                  refusals: {type: integer}
+                  orders: {type: integer}
+                  order:
+                    type: object
+                    required: [id, repair, task, bootId]
+                    properties:
+                      id: {type: string}
+                      repair: {type: string}
+                      task:
+                        type: string
+                        enum: [reboot_node, reset_gpu, verify]
+                      bootId: {type: string}
+                      gpus:
+                        type: array
+                        items: {type: string}
+                      borrowedCordon: {type: boolean}
+                    nullable: true
+                  failure: {type: string, nullable: true}
+                  holds:
+                    type: array
+                    items:
+                      type: object
+                      required: [cost, subjects, reason, release]
+                      properties:
+                        cost:
+                          type: string
+                          enum: [budget, gang, loss, pending, preemption, unknown]
+                        subjects:
+                          type: array
+                          items: {type: string}
+                        reason: {type: string}
+                        release: {type: string}
+                  moves:
+                    type: array
+                    items:
+                      type: object
+                      required: [pod, to, from]
+                      properties:
+                        pod: {type: string}
+                        to: {type: string}
+                        from: {type: string}
+                  retryAt: {type: string, nullable: true}
+                  overdue: {type: boolean}
+                  approvedBy: {type: string, nullable: true}
+                  borrowedCordon: {type: boolean}
+                  request: {type: string}
+                  outcome:
+                    type: string
+                    enum: [cancelled, cleared, handed_over, postponed, released, repaired]
+                    nullable: true
+                  dismissed:
+                    type: array
+                    items: {type: string}
+                  faultAt: {type: string, nullable: true}
+                  cordonedAt: {type: string, nullable: true}
+                  startedAt: {type: string, nullable: true}
+                  drainedAt: {type: string, nullable: true}
+                  repairedAt: {type: string, nullable: true}
+                  finishedAt: {type: string, nullable: true}
+                  timeline:
+                    type: array
+                    items:
+                      type: object
+                      required: [time, phase, reason]
+                      properties:
+                        time: {type: string}
+                        phase:
+                          type: string
+                          enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting,
+                            returning, stuck, verifying, waiting]
+                        reason: {type: string}
+              earlier:
+                type: array
+                items:
+                  type: object
+                  required: [id, node, phase, since, action, urgency, fault, noticedAt]
+                  properties:
+                    id: {type: string}
+                    node: {type: string}
+                    phase:
+                      type: string
+                      enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting, returning,
+                        stuck, verifying, waiting]
+                    since: {type: string}
+                    action:
+                      type: string
+                      enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
+                    urgency:
+                      type: string
+                      enum: [now, when_idle]
+                    fault: {type: string}
+                    noticedAt: {type: string}
+                    reason: {type: string}
+                    gpus:
+                      type: array
+                      items: {type: string}
+                    cards:
+                      type: array
+                      items: {type: string}
+                    bootId: {type: string}
+                    resets: {type: integer}
+                    reboots: {type: integer}
+                    refusals: {type: integer}
+                    orders: {type: integer}
+                    order:
+                      type: object
+                      required: [id, repair, task, bootId]
+                      properties:
+                        id: {type: string}
+                        repair: {type: string}
+                        task:
+                          type: string
+                          enum: [reboot_node, reset_gpu, verify]
+                        bootId: {type: string}
+                        gpus:
+                          type: array
+                          items: {type: string}
+                        borrowedCordon: {type: boolean}
+                      nullable: true
+                    failure: {type: string, nullable: true}
+                    holds:
+                      type: array
+                      items:
+                        type: object
+                        required: [cost, subjects, reason, release]
+                        properties:
+                          cost:
+                            type: string
+                            enum: [budget, gang, loss, pending, preemption, unknown]
+                          subjects:
+                            type: array
+                            items: {type: string}
+                          reason: {type: string}
+                          release: {type: string}
+                    moves:
+                      type: array
+                      items:
+                        type: object
+                        required: [pod, to, from]
+                        properties:
+                          pod: {type: string}
+                          to: {type: string}
+                          from: {type: string}
+                    retryAt: {type: string, nullable: true}
+                    overdue: {type: boolean}
+                    approvedBy: {type: string, nullable: true}
+                    borrowedCordon: {type: boolean}
+                    request: {type: string}
+                    outcome:
+                      type: string
+                      enum: [cancelled, cleared, handed_over, postponed, released, repaired]
+                      nullable: true
+                    dismissed:
+                      type: array
+                      items: {type: string}
+                    faultAt: {type: string, nullable: true}
+                    cordonedAt: {type: string, nullable: true}
+                    startedAt: {type: string, nullable: true}
+                    drainedAt: {type: string, nullable: true}
+                    repairedAt: {type: string, nullable: true}
+                    finishedAt: {type: string, nullable: true}
+                    timeline:
+                      type: array
+                      items:
+                        type: object
+                        required: [time, phase, reason]
+                        properties:
+                          time: {type: string}
+                          phase:
+                            type: string
+                            enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting,
+                              returning, stuck, verifying, waiting]
+                          reason: {type: string}
+            nullable: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: repairfleets.nodeward.io
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  group: nodeward.io
+  scope: Cluster
+  names:
+    kind: RepairFleet
+    plural: repairfleets
+    categories: [nodeward]
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Enabled, jsonPath: .status.enabled, type: string}
+    - {name: Brake, jsonPath: .status.brake, type: string}
+    - {name: Heard, jsonPath: .status.heardAt, type: date}
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              paused: {type: boolean}
+            nullable: true
+          status:
+            type: object
+            properties:
+              enabled:
+                type: array
+                items:
+                  type: string
+                  enum: [cordon, drain, repair]
+              paused: {type: boolean}
+              brake: {type: string, nullable: true}
+              nodes: {type: integer}
+              faulty: {type: integer}
+              silent: {type: integer}
+              silentNodes:
+                type: array
+                items: {type: string}
+              maxUnavailable: {type: integer}
+              maxWaiting: {type: integer}
+              maxPerHour: {type: integer}
+              heardAt: {type: string, nullable: true}
+            nullable: true

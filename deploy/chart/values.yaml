@@ -1,0 +1,56 @@
+image:
+  # Build it from the Dockerfile, and push it where your nodes can pull it.
+  repository: ""
+  tag: ""  # default: the chart's appVersion
+  pullSecrets: []
+
+# What the controller may do: [], [cordon], [cordon, drain] or [cordon, drain, repair].
+# Its permissions follow this list.
+enable: []
+
+# The site's configuration file, for both programs. See `nodeward config --help`.
+config: |
+  version = 1
+
+controller:
+  replicas: 2
+  args: []  # more flags, such as --allow=gang
+  webhookSecret: ""  # a Secret whose key `url` is the webhook's
+  schedulerConfig: ""  # your KubeSchedulerConfiguration, if it changes the scoring
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+
+agent:
+  nodeSelector:
+    nvidia.com/gpu.present: "true"
+  args: []
+  # Run in the agent's container, which can enter the host with nsenter. Empty means none.
+  commands:
+    stop: ""
+    # With the GPU Operator's driver container, put `chroot /run/nvidia/driver` before nvidia-smi.
+    reset: nsenter --target 1 --mount -- nvidia-smi --gpu-reset --id={gpus}
+    restore: ""
+    plugin: ""
+    reboot: nsenter --target 1 --mount --pid -- systemctl reboot
+    check: ""
+  # The GPU Operator's pods hold the GPUs. Turning these labels off for a reset stops them,
+  # and turning them on again restarts the device plugin.
+  park:
+    - nvidia.com/gpu.deploy.device-plugin
+    - nvidia.com/gpu.deploy.gpu-feature-discovery
+    - nvidia.com/gpu.deploy.dcgm
+    - nvidia.com/gpu.deploy.dcgm-exporter
+    - nvidia.com/gpu.deploy.nvsm
+  driverRoots: [/run/nvidia/driver, /, /home/kubernetes/bin/nvidia]
+  stateDir: /var/lib/nodeward
+  kubeletDir: /var/lib/kubelet
+  resources:
+    requests: {cpu: 10m, memory: 96Mi}
+
+# These two need the Prometheus Operator. Without it, load files/alerts.yaml yourself.
+monitoring:
+  podMonitor: false
+  prometheusRule: false
+  labels: {}

@@ -1,0 +1,83 @@
+"""Writes the chart's CRDs from the types that are stored in them: `python -m deploy.make_crds`."""
+
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from nodeward.kubeapi.node_health import NodeHealth
+from nodeward.kubeapi.repairs import NodeRepair, RepairFleet
+from nodeward.kubeapi.resources import GROUP, VERSION
+
+PATH = Path(__file__).parent / "chart/templates/crds.yaml"
+_COLUMNS = {
+    NodeHealth: {
+        "Action": "status.action",
+        "Urgency": "status.urgency",
+        "Unchecked": "status.unchecked",
+        "Heard": "status.heardAt",
+    },
+    NodeRepair: {
+        "Phase": "status.repair.phase",
+        "Action": "status.repair.action",
+        "Since": "status.repair.since",
+        "Reason": "status.repair.reason",
+    },
+    RepairFleet: {"Enabled": "status.enabled", "Brake": "status.brake", "Heard": "status.heardAt"},
+}
+
+
+def structural(schema, definitions):
+    """The API server takes no references, and no `anyOf` for a type."""
+    if "anyOf" in schema:
+        (given,) = (option for option in schema["anyOf"] if option.get("type") != "null")
+        return structural(given, definitions) | {"nullable": True}
+    if "$ref" in schema:
+        return structural(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    kept = {"type": schema.get("type", "string")}
+    kept |= {key: schema[key] for key in ("enum", "required") if schema.get(key)}
+    if "items" in schema:
+        kept["items"] = structural(schema["items"], definitions)
+    if "properties" in schema:
+        fields = schema["properties"].items()
+        kept["properties"] = {name: structural(field, definitions) for name, field in fields}
+    return kept
+
+
+def crd(kind):
+    (schema,), definitions = msgspec.json.schema_components([kind])
+    parts = structural(schema, definitions)["properties"]
+    columns = [
+        {
+            "name": name,
+            "jsonPath": f".{path}",
+            "type": "date" if name in ("Heard", "Since") else "string",
+        }
+        for name, path in _COLUMNS[kind].items()
+    ]
+    root = {"type": "object", "properties": {part: parts[part] for part in ("spec", "status")}}
+    version = {"name": VERSION, "served": True, "storage": True, "subresources": {"status": {}}}
+    version |= {"additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": root}}
+    names = {"kind": kind.__name__, "plural": kind.plural, "categories": ["nodeward"]}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{kind.plural}.{GROUP}",
+            "annotations": {"helm.sh/resource-policy": "keep"},
+        },
+        "spec": {"group": GROUP, "scope": "Cluster", "names": names, "versions": [version]},
+    }
+
+
+def text():
+    head = (
+        "# Written by deploy/make_crds.py. They are templates so that an upgrade updates them,\n"
+        "# and are kept when the chart is uninstalled.\n"
+    )
+    crds = msgspec.json.decode(msgspec.json.encode([*map(crd, _COLUMNS)]))  # or YAML has aliases
+    return head + yaml.safe_dump_all(crds, sort_keys=False, default_flow_style=None, width=100)
+
+
+if __name__ == "__main__":
+    PATH.write_text(text())
