@@ -22,7 +22,7 @@ _COMMANDS = {
     "reset": "Resets them: 'nvidia-smi --gpu-reset --id={gpus}'.",
     "restore": "Starts again what was stopped.",
     "plugin": "Restarts the device plugin, after a reset.",
-    "reboot": "Reboots the node: 'systemctl reboot'.",
+    "reboot": "Reboots the node: 'systemctl reboot'. On Slurm the default is scontrol.",
     "check": "The site's own check after a repair: 'dcgmi diag -r 2'.",
 }
 _TIMEOUTS = {
@@ -87,7 +87,7 @@ def _sources(command: Command) -> Command:
     "--node",
     metavar="NAME",
     envvar="NODE_NAME",
-    help="As the cluster knows it. Default: $NODE_NAME.",
+    help="As the cluster knows it. Default: $NODE_NAME, or Slurm's name for this host.",
 )
 @_site_commands
 @_sources
@@ -122,7 +122,7 @@ def command(
     pod_resources: str,
     park: tuple[str, ...],
     policy: Policy,
-    slurm: "slurm_flags.ForAgent | None",
+    slurm: slurm_flags.ForAgent | None,
 ) -> int:
     """Watch this node's kernel log and GPUs, publish their health, and carry out orders.
 
@@ -135,18 +135,23 @@ def command(
         --reset-command 'nvidia-smi --gpu-reset --id={gpus}'
       nodeward agent --slurm --once
     """
+    log_as_json()
     if slurm and slurm.once:
         return slurm.run_once(node, sources, policy)
-    log_as_json()
     channel: Channel
     if slurm:
-        channel = slurm.channel(node)
+        from nodeward.live.slurm.channel import SlurmChannel
+        from nodeward.slurm.control import Slurm
+
+        name = slurm_flags.node_name(client := Slurm.installed(), node)
+        channel = SlurmChannel(client, name, lambda: monitor.survey, heartbeat, slurm.poll)
+        # With neither ASAP nor nextstate, Slurm waits for the jobs and leaves the drain in place.
+        commands = commands._replace(reboot=commands.reboot or ("scontrol", "reboot", name))
     elif node:
         from nodeward.live.kubernetes.channel import KubernetesChannel
 
         channel = KubernetesChannel(kubeconfig.connect(), node, pod_resources, park)
     else:
         raise click.UsageError("name this node with --node, or use --slurm")
-    return run_agent(
-        Monitor(sources, policy), channel, commands, Pace(heartbeat, nvml_interval), listen
-    )
+    monitor = Monitor(sources, policy)
+    return run_agent(monitor, channel, commands, Pace(heartbeat, nvml_interval), listen)

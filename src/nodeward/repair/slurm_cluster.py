@@ -6,7 +6,7 @@ _OUT = frozenset(
     ["DOWN", "DRAIN", "FAIL", "FUTURE", "INVALID_REG", "REBOOT_ISSUED", "ERROR", "UNKNOWN"]
 )
 _BUSY = frozenset(["ALLOCATED", "MIXED", "COMPLETING"])
-_ON_NODES = frozenset(
+ON_NODES = frozenset(
     ["RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING", "STOPPED", "SIGNALING", "RESIZING"]
 )
 
@@ -21,6 +21,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
     aliases: tuple[str, ...] = ()
     """Its host name and address, where they differ from its name."""
     features: tuple[str, ...] = ()
+    cpus_in_use: int = 0
     reason: str = ""
     comment: str = ""
     extra: str = ""
@@ -69,7 +70,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
 
     @property
     def on_nodes(self) -> bool:
-        return self.state in _ON_NODES
+        return self.state in ON_NODES
 
 
 class SlurmCluster(Struct, frozen=True):

@@ -12,7 +12,7 @@ from nodeward.slurm import documents, recipes, values
 _START = re.compile(r"^[ \t]*NodeName=(?=\S)", re.M)
 _END = re.compile(r"\n(?:JobId=|```|\$ )")
 _FIELD = re.compile(
-    r" (State|Gres|Partitions|NodeAddr|NodeHostName|AvailableFeatures|CfgTRES)=(\S*)"
+    r" (State|Gres|Partitions|NodeAddr|NodeHostName|AvailableFeatures|CPUAlloc|CfgTRES)=(\S*)"
 )
 _TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
 _LATER = r"(?:Instance\w+|ReservationName|TLSCert\w+|Topology|Parameters)="
@@ -41,6 +41,7 @@ class _JsonNode(Struct, frozen=True):
     hostname: str | None = None
     address: str | None = None
     features: values.Words | None = None
+    alloc_cpus: int = 0
     reason: str | None = None
     comment: str | None = None
     extra: str | None = None
@@ -82,6 +83,7 @@ def _from_text(record: str) -> Node:
         _listed(field.get("Partitions")),
         _aliases(name, field.get("NodeHostName"), field.get("NodeAddr")),
         _listed(field.get("AvailableFeatures")),
+        int(field.get("CPUAlloc", 0)),
         (texts.get("reason", "") + texts.get("more", "")).strip(),
         texts.get("comment", "").rstrip(),
         texts.get("extra", "").rstrip(),
@@ -97,6 +99,7 @@ def _from_json(node: _JsonNode) -> Node:
         tuple(node.partitions),
         _aliases(node.name, node.hostname, node.address),
         tuple(features) if isinstance(features, list) else _listed(features),
+        node.alloc_cpus,
         node.reason or "",
         node.comment or "",
         node.extra or "",

@@ -11,9 +11,14 @@ def cards_remark(node: str, addresses: Iterable[str]) -> str:
     return f"{CARDS}{node}/{'+'.join(addresses)}"
 
 
+def recorded(comment: str) -> dict[str, list[str]]:
+    """By node. The last counts, as a requeued job keeps the remarks of its earlier runs."""
+    return {node: [*filter(None, cards.split("+"))] for node, cards in _CARDS.findall(comment)}
+
+
 def cards_in(comment: str, nodes: Sequence[str]) -> list[str] | None:
     """Each as a node, a space and a PCI address. None unless every node recorded its own."""
-    recorded = dict(_CARDS.findall(comment))  # a requeued job keeps the remarks of earlier runs
-    if not all(node in recorded for node in nodes):
+    cards = recorded(comment)
+    if not all(node in cards for node in nodes):
         return None
-    return [f"{node} {pci}" for node in nodes for pci in recorded[node].split("+") if pci]
+    return [f"{node} {pci}" for node in nodes for pci in cards[node]]

@@ -49,8 +49,8 @@ def epoch(text: str, zone: tzinfo | None) -> int | None:
 
 
 def seconds(text: str) -> int | None:
-    """Of `1-12:00:00`. None for `UNLIMITED` and its like."""
-    if not (match := re.fullmatch(r"(?:(\d{1,5})-)?(\d\d?):(\d\d):(\d\d)", text)):
+    """Of `1-12:00:00` or `1:40`. None for `UNLIMITED` and its like."""
+    if not (match := re.fullmatch(r"(?:(\d{1,5})-)?(?:(\d\d?):)?(\d\d?):(\d\d)", text)):
         return None
     days, hours, minutes, rest = map(int, match.groups("0"))
     return ((days * 24 + hours) * 60 + minutes) * 60 + rest

@@ -3,6 +3,7 @@
 An agent writes only Extra, and the controller only Comment, so neither undoes the other's write.
 """
 
+import json
 import re
 from datetime import datetime
 from typing import TypeVar
@@ -15,8 +16,8 @@ VERSION = 1
 T = TypeVar("T", bound="_Message")
 
 _KEY = '"nodeward":'
-# Strings have their quotes and braces escaped, so the end can be found without parsing.
-_OURS = re.compile(rf'{_KEY}\s*(\{{"v":.*?"end":1\}})')
+_OURS = re.compile(rf"{_KEY}\s*(?=\{{)")
+_DECODER = json.JSONDecoder()
 _ESCAPES = str.maketrans({c: f"\\u{ord(c):04x}" for c in "=@"})
 
 
@@ -37,21 +38,34 @@ class Report(_Message, frozen=True):
     """No agent runs there to take orders."""
     claim: datetime | None = None
     """When `agent --once` set out to drain the node."""
+    answered: tuple[str, ...] = ()
+    """The faults for which it has done so."""
+
+
+class Lease(Stored, frozen=True):
+    journal: str
+    host: str
+    renewed: datetime
 
 
 class Dispatch(_Message, frozen=True):
     """The controller's."""
 
-    order: Order
+    order: Order | None = None
+    lease: Lease | None = None
+
+
+def dispatch_in(comment: str) -> Dispatch:
+    return read(comment, Dispatch) or Dispatch(VERSION)
 
 
 def read(field: str, kind: type[T]) -> T | None:
     """None unless the field has a message of this version."""
-    if _KEY not in field or not (match := _OURS.search(field)):
+    if not (place := _find(field)):
         return None
     try:
-        message = msgspec.json.decode(match[1], type=kind)
-    except (msgspec.DecodeError, RecursionError):
+        message = msgspec.json.decode(field[place[1] : place[2]], type=kind)
+    except msgspec.DecodeError:
         return None
     return message if message.v == VERSION else None
 
@@ -65,17 +79,26 @@ def written(field: str, message: _Message | None) -> str:
     if message is None:
         return theirs
     # No text of ours can then be taken for one of scontrol's own fields.
-    body = msgspec.json.encode(message).decode(errors="replace").translate(_ESCAPES)
-    ours = f'{_KEY}{body[:-1]},"end":1}}'
+    ours = _KEY + msgspec.json.encode(message).decode().translate(_ESCAPES)
     if re.fullmatch(r'\{\s*".*\}', theirs, re.S):
         return f"{theirs[:-1]},{ours}}}"
-    return f"{theirs} {{{ours}}}".removeprefix(" ")
+    return f"{{{ours}}}" if theirs in ("", "{}") else f"{theirs} {{{ours}}}"
+
+
+def _find(field: str) -> tuple[int, int, int] | None:
+    """Where our key starts, and where its value starts and ends."""
+    for key in _OURS.finditer(field):
+        try:
+            return key.start(), key.end(), _DECODER.raw_decode(field, key.end())[1]
+        except (ValueError, RecursionError):
+            continue
+    return None
 
 
 def _without_ours(field: str) -> str:
-    if not (match := _OURS.search(field)):
+    if not (place := _find(field)):
         return field
-    before, after = field[: match.start()], field[match.end() :]
+    before, after = field[: place[0]], field[place[2] :]
     if before.endswith("{") and after.startswith("}"):
         return before[:-1].removesuffix(" ") + after[1:]
     if before.rstrip().endswith(","):

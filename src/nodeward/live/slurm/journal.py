@@ -1,0 +1,144 @@
+"""The controller's journal, in SQLite."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from nodeward import files
+from nodeward.errors import InputError
+from nodeward.repair.flow import Record, Request
+from nodeward.repair.flow.fleet import FleetStatus
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"ndwd")
+_TABLES = ("records", "requests", "fleet")
+T = TypeVar("T")
+
+
+class Journal:
+    """Each write is on the disk when it returns. One that fails raises, and changes nothing."""
+
+    def __init__(self, path: str, *, leading: bool = False) -> None:
+        """The one that is `leading` makes the file if need be, and holds its lock until closed."""
+        self._path, self._lock = path, _locked(path) if leading else None
+        if not leading and not files.exists(path):
+            raise InputError(path, "there is no journal; run this where the controller runs")
+        with self._explaining():
+            self._db = sqlite3.connect(path, timeout=10, isolation_level=None)
+        try:
+            self._open(leading)
+        except InputError:
+            self.close()
+            raise
+
+    def _open(self, leading: bool) -> None:
+        with self._explaining():
+            self._db.execute("PRAGMA synchronous = EXTRA")
+            (tables,) = self._db.execute("SELECT count(*) FROM sqlite_master").fetchone()
+        if leading and not tables:
+            with self._transaction():
+                for table in _TABLES:
+                    self._db.execute(
+                        f"CREATE TABLE {table} (key TEXT PRIMARY KEY, json TEXT NOT NULL)"
+                    )
+                self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                self._put("fleet", "identity", secrets.token_hex(4))
+        with self._explaining():
+            (application,) = self._db.execute("PRAGMA application_id").fetchone()
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if application != _APPLICATION_ID:
+            raise InputError(self._path, "this is not nodeward's journal")
+        if version != FORMAT_VERSION:
+            cause = f"it has format version {version}, and this nodeward reads {FORMAT_VERSION}"
+            raise InputError(self._path, f"{cause}; upgrade")
+
+    def identity(self) -> str:
+        return self._all("fleet", str, "identity")["identity"]
+
+    def records(self) -> dict[str, Record]:
+        return self._all("records", Record)
+
+    def requests(self) -> dict[str, Request]:
+        return self._all("requests", Request)
+
+    def paused(self) -> bool:
+        return self._all("fleet", bool, "paused").get("paused", False)
+
+    def status(self) -> FleetStatus | None:
+        return self._all("fleet", FleetStatus, "status").get("status")
+
+    def save(self, node: str, record: Record | None) -> None:
+        """A request that the record has answered, or outlived, goes with the same write."""
+        with self._transaction():
+            self._put("records", node, record)
+            if request := self._all("requests", Request, node).get(node):
+                state = record and record.repair
+                if not state or state.id != request.repair or state.request == request.id:
+                    self._put("requests", node, None)
+
+    def request(self, node: str, request: Request) -> None:
+        with self._transaction():
+            self._put("requests", node, request)
+
+    def pause(self, paused: bool) -> None:
+        with self._transaction():
+            self._put("fleet", "paused", paused)
+
+    def publish(self, status: FleetStatus) -> None:
+        with self._transaction():
+            self._put("fleet", "status", status)
+
+    def close(self) -> None:
+        self._db.close()
+        if self._lock is not None:
+            os.close(self._lock)
+
+    def _all(self, table: str, kind: type[T], key: str | None = None) -> dict[str, T]:
+        with self._explaining():
+            rows = self._db.execute(f"SELECT * FROM {table} WHERE key = coalesce(?, key)", [key])
+            return {name: msgspec.json.decode(text, type=kind) for name, text in rows.fetchall()}
+
+    def _put(self, table: str, key: str, value: object) -> None:
+        if value is None:
+            self._db.execute(f"DELETE FROM {table} WHERE key = ?", [key])
+        else:
+            text = msgspec.json.encode(value).decode()
+            self._db.execute(f"REPLACE INTO {table} VALUES (?, ?)", [key, text])
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._explaining(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            raise InputError(self._path, str(error)) from None
+
+
+def _locked(path: str) -> int:
+    """A file of its own, as closing any descriptor of the database would drop SQLite's locks."""
+    try:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        lock = os.open(f"{os.path.realpath(path)}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise InputError(path, f"cannot be written: {files.os_cause(error)}") from None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        os.close(lock)
+        taken = isinstance(error, BlockingIOError)
+        cause = "another controller is using this journal" if taken else files.os_cause(error)
+        raise InputError(path, cause) from None
+    return lock

@@ -1,0 +1,45 @@
+"""Keeps out a second controller with another journal, which the journal's lock cannot see."""
+
+from datetime import datetime, timedelta
+
+from nodeward.errors import NodewardError
+from nodeward.live.slurm.picture import Picture
+from nodeward.logs.hosts import this_host
+from nodeward.slurm.messages import Lease
+
+_RENEW_AFTER, _LAPSE_AFTER = timedelta(minutes=1), timedelta(minutes=5)
+
+
+class RivalError(NodewardError):
+    """Another controller runs this cluster."""
+
+
+class Leader:
+    """Its lease is in the Comment of one node."""
+
+    def __init__(self, picture: Picture, identity: str) -> None:
+        self._picture, self._identity = picture, identity
+
+    def leads(self, now: datetime) -> bool:
+        """Only once a whole picture has shown its lease and no other. Raises RivalError."""
+        leases = self._leases()
+        live = {name: lease for name, lease in leases.items() if now - lease.renewed < _LAPSE_AFTER}
+        if rival := next((v for v in live.values() if v.journal != self._identity), None):
+            raise RivalError(
+                f"another controller runs this cluster, on {rival.host}; its claim lapses "
+                f"{_LAPSE_AFTER.seconds // 60} minutes after it is gone"
+            )
+        home = min(leases or (n.name for n in self._picture.nodes.values() if n.partitions))
+        if home not in live or now - live[home].renewed > _RENEW_AFTER:
+            self._picture.amend(home, lease=Lease(self._identity, this_host(), now))
+        return home in live
+
+    def resign(self) -> None:
+        for name, lease in self._leases().items():
+            if lease.journal == self._identity:
+                self._picture.amend(name, lease=None)
+
+    def _leases(self) -> dict[str, Lease]:
+        picture = self._picture
+        marked = (name for name, node in picture.nodes.items() if node.comment)
+        return {name: lease for name in marked if (lease := picture.dispatch(name).lease)}

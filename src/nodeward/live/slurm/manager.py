@@ -1,0 +1,164 @@
+"""The controller's side: a cordon is a drain, and an eviction is a wait or a requeue."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from nodeward.errors import NodewardError
+from nodeward.health.node import Task
+from nodeward.live.manager import Adviser, Census, Drain
+from nodeward.live.slurm import reports, requeueing
+from nodeward.live.slurm.chores import Chores
+from nodeward.live.slurm.journal import Journal
+from nodeward.live.slurm.lease import Leader, RivalError
+from nodeward.live.slurm.node_view import cordon_of, detailed, view_of, work_of
+from nodeward.live.slurm.occupancy import Occupancy
+from nodeward.live.slurm.picture import Picture
+from nodeward.live.slurm.requeueing import JobAdviser, Requeue
+from nodeward.repair.flow import Cordon, NodeView, Record, RepairState, Request, Work, in_the_way
+from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
+from nodeward.slurm import reasons
+from nodeward.slurm.commands import SlurmError
+from nodeward.slurm.control import Allocation, Slurm
+
+_BLIND_AFTER = 120
+
+
+class Options(NamedTuple):
+    acts: bool
+    """A controller that only observes writes nothing to Slurm."""
+    requeue: Requeue = Requeue.NONE
+    poll: float = 2
+    agent_silence: float = 300
+
+
+class SlurmManager:
+    def __init__(self, slurm: Slurm, journal: Journal, options: Options) -> None:
+        self._slurm, self._journal, self._requeue = slurm, journal, options.requeue
+        self._silence = timedelta(seconds=options.agent_silence)
+        self._picture, self._records = Picture(slurm, options.poll), journal.records()
+        self._leader = Leader(self._picture, journal.identity()) if options.acts else None
+        self._chores = Chores(slurm, self._picture)
+        self._pages_jobs = Occupancy(slurm)
+        self._requests: dict[str, Request] = {}
+        self._seen_at = time.monotonic()
+
+    def start(self, wake: Callable[[], None]) -> None:
+        """Refuses if another controller is at work. A Slurm that is down is waited for."""
+        with contextlib.suppress(SlurmError):
+            self._picture.take()
+            if self._leader:
+                self._leader.leads(datetime.now(UTC))
+
+    def census(self) -> Census | None:
+        picture, now = self._picture, datetime.now(UTC)
+        picture.take()
+        if self._leader and not self._leader.leads(now):
+            return None
+        self._seen_at, self._requests = time.monotonic(), self._journal.requests()
+        healths, silent = reports.roll_call(list(picture.nodes.values()), now - self._silence)
+        faulty = {name for name, health in healths.items() if health.action.needs_drain}
+        watched = {n for n, r in self._records.items() if r.repair.open or r.repair.dismissed}
+        unsettled = set(self._requests)
+        if self._leader:
+            self._chores.do(faulty, self._records)
+            marked = (name for name, node in picture.nodes.items() if node.comment)
+            unsettled.update(name for name in marked if picture.dispatch(name).order)
+        picture.jobs(faulty | watched | unsettled)  # all in one call
+        return Census(healths, silent, dict(self._records), self._journal.paused(), unsettled)
+
+    def view(self, node: str) -> NodeView:
+        request = self._requests.get(node)
+        if (known := self._picture.nodes.get(node)) is None:
+            return NodeView(unmanaged="Slurm no longer has the node.", request=request)
+        state = record.repair if (record := self._records.get(node)) else None
+        order = self._picture.dispatch(node).order if self._leader else None
+        jobs = self._picture.jobs([node])[node]
+        return view_of(known, jobs, state, order, request, datetime.now(UTC) - self._silence)
+
+    def adviser(self, under_way: Sequence[Drain]) -> Adviser:
+        return JobAdviser(lambda drain: self._jobs(drain.node, drain.work), self._requeue)
+
+    def _jobs(self, node: str, work: Sequence[Work]) -> list[Allocation]:
+        names = {each.name for each in work}
+        return [job for job in self._picture.jobs([node])[node] if job.id in names]
+
+    def save(self, node: str, record: Record | None) -> None:
+        self._journal.save(node, record)
+        if record:
+            self._records[node] = record
+        else:
+            self._records.pop(node, None)
+
+    def fence(self) -> None:
+        """The journal's lock lasts as long as the process, but the lease does not."""
+        if time.monotonic() - self._seen_at > _BLIND_AFTER:
+            raise RivalError("this pass has taken so long that another controller may lead")
+
+    def cordon(self, state: RepairState) -> None:
+        if cordon_of(self._picture.refresh(state.node), state) is Cordon.NONE:
+            self._slurm.drain(state.node, reasons.reason_for(state.fault, state.id))
+            self._picture.refresh(state.node)
+
+    def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
+        jobs, health = self._jobs(state.node, work), self.view(state.node).health
+        requeue = Requeue.ALL if state.approved_by else self._requeue
+        staying = requeueing.staying(jobs, health, requeue)
+        if leaving := [job for job in jobs if job not in staying and job.state != "COMPLETING"]:
+            self._require_drain(state)
+            still_here = {(job.id, job.start) for job in self._jobs(state.node, work)}
+            for job in leaving:
+                if (job.id, job.start) in still_here:
+                    self._slurm.requeue(job)
+            self._picture.refresh(state.node)
+        return requeueing.waiting_for(staying) if staying else None
+
+    def order(self, state: RepairState) -> None:
+        self._require_drain(state)
+        harmless = state.order and state.order.task is Task.VERIFY
+        if not harmless and in_the_way(state, self.view(state.node)):
+            raise NodewardError("a job is on the node")
+        self._picture.amend(state.node, order=state.order)
+
+    def _require_drain(self, state: RepairState) -> None:
+        cordon = cordon_of(self._picture.refresh(state.node), state)
+        if cordon is not (Cordon.THEIRS if state.borrowed_cordon else Cordon.OURS):
+            raise NodewardError("somebody has changed the node's drain")
+
+    def withdraw(self, node: str) -> None:
+        """The agent leaves its receipt and then looks for the order, so one sees the other."""
+        self._picture.amend(node, order=None)
+
+    def uncordon(self, state: RepairState) -> None:
+        before = self.view(state.node).health
+        node, now = self._picture.refresh(state.node), self.view(state.node).health
+        if before and now and now.action.strength > before.action.strength:
+            raise NodewardError("the agent has found a new fault")
+        if cordon_of(node, state) is Cordon.OURS:
+            self._slurm.resume(state.node)
+            self._picture.refresh(state.node)
+
+    def announce(self, notice: Notice) -> None:
+        """Slurm has no events. A new reason for each phase could overwrite an administrator's."""
+
+    def publish(self, status: FleetStatus) -> None:
+        self._journal.publish(status)
+
+    def detailed(self, overview: Overview) -> Overview:
+        nodes, work = list(self._picture.nodes.values()), dict[str, list[Work]]()
+        with contextlib.suppress(SlurmError):  # the page says so if Slurm stays away
+            busy = [node for node in nodes if node.busy]
+            work = {n: list(map(work_of, jobs)) for n, jobs in self._pages_jobs.of(busy).items()}
+        return detailed(overview, nodes, work)
+
+    def trouble(self) -> str | None:
+        waited = time.monotonic() - self._seen_at
+        return f"Slurm has given no census for {waited:.0f} s" if waited > _BLIND_AFTER else None
+
+    def close(self) -> None:
+        with contextlib.suppress(SlurmError):
+            if self._leader:
+                self._leader.resign()
+        self._journal.close()

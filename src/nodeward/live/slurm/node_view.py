@@ -1,0 +1,66 @@
+"""A Slurm node, in the terms of the step function."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from nodeward.health.node import Order
+from nodeward.live.slurm import reports
+from nodeward.repair.flow import Cordon, NodeView, RepairState, Request, Work
+from nodeward.repair.flow.fleet import Overview
+from nodeward.repair.slurm_cluster import Node
+from nodeward.slurm import reasons
+from nodeward.slurm.control import Allocation
+
+_UNREADY = {
+    "REBOOT_REQUESTED": "Slurm has yet to reboot the node",
+    "REBOOT_ISSUED": "slurmd has not registered since the reboot",
+    "NOT_RESPONDING": "slurmd does not respond",
+    "INVALID_REG": "slurmd has registered less than slurm.conf expects",
+}
+
+
+def cordon_of(node: Node, state: RepairState | None) -> Cordon:
+    """A drain is ours if its reason names the repair that the journal has open."""
+    if state and state.open and reasons.repair_of(node) == state.id:
+        return Cordon.OURS
+    return Cordon.THEIRS if reasons.is_spoken_for(node) else Cordon.NONE
+
+
+def work_of(job: Allocation) -> Work:
+    return Work(job.id, job.uses_gpus, batch=True, gpus=job.gpus // max(1, len(job.nodes)))
+
+
+def view_of(
+    node: Node,
+    jobs: Sequence[Allocation],
+    state: RepairState | None,
+    order: Order | None,
+    request: Request | None,
+    heard_since: datetime,
+) -> NodeView:
+    report, cordon = reports.reported(node.extra), cordon_of(node, state)
+    work = list(map(work_of, jobs))
+    if node.busy and not work:
+        work.append(Work("a job that squeue does not show", uses_gpus=True, batch=True))
+    return NodeView(
+        health=report.health if report else None,
+        silent=reports.is_silent(report, heard_since),
+        cordon=cordon,
+        marked=cordon is Cordon.OURS,
+        unmanaged=reports.exemption(node),
+        unready=next((why for flag, why in _UNREADY.items() if flag in node.state), None),
+        work=work,
+        order=order.id if order else None,
+        request=request,
+    )
+
+
+def detailed(overview: Overview, nodes: Sequence[Node], work: Mapping[str, list[Work]]) -> Overview:
+    labels = {
+        n.name: {"partition": ",".join(n.partitions), "features": ",".join(n.features)}
+        for n in nodes
+    }
+    out = frozenset(node.name for node in nodes if not node.in_service)
+    return replace(overview, labels=labels, work=work, cordoned=out)

@@ -1,0 +1,58 @@
+"""Which jobs a repair may requeue. It waits for the others, and never cancels one."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from nodeward.health.node import NodeHealth
+from nodeward.live.manager import Drain
+from nodeward.repair.flow import Forecast
+from nodeward.repair.holds import Cost, Hold
+from nodeward.slurm.control import Allocation
+from nodeward.words import some_of
+
+
+class Requeue(StrEnum):
+    NONE = "none"
+    HIT = "hit"
+    """The jobs that hold a broken GPU."""
+    ALL = "all"
+
+    def covers(self, job: Allocation, health: NodeHealth | None) -> bool:
+        broken = [gpu for gpu in health.gpus if gpu.broken] if health else []
+        hit = any(job.id in (gpu.holders or ()) for gpu in broken)
+        return job.requeueable and (self is Requeue.ALL or (self is Requeue.HIT and hit))
+
+
+def staying(
+    jobs: Sequence[Allocation], health: NodeHealth | None, requeue: Requeue
+) -> list[Allocation]:
+    return [job for job in jobs if job.state != "COMPLETING" and not requeue.covers(job, health)]
+
+
+def waiting_for(jobs: Sequence[Allocation]) -> str:
+    ends = [job.end for job in jobs if job.end and job.state != "SUSPENDED"]
+    text = f"Waiting for job{'s' * (len(jobs) > 1)} {some_of([job.id for job in jobs])}"
+    if len(ends) < len(jobs):
+        return f"{text}, with no end in sight."
+    return (
+        f"{text}, until {datetime.fromtimestamp(max(ends), UTC):%Y-%m-%d %H:%M} UTC at the latest."
+    )
+
+
+class JobAdviser:
+    """A node that waits for its jobs is held, so that it takes no place from one that is empty."""
+
+    def __init__(self, jobs_of: Callable[[Drain], Sequence[Allocation]], requeue: Requeue) -> None:
+        self._jobs_of, self._requeue = jobs_of, requeue
+
+    def forecast(self, drain: Drain) -> Forecast:
+        if not (jobs := staying(self._jobs_of(drain), drain.health, self._requeue)):
+            return Forecast()
+        release = "let the work end"
+        if movable := [job.id for job in jobs if job.requeueable]:
+            release += f", or approve the repair, which requeues {some_of(movable)}"
+        return Forecast([Hold(Cost.LOSS, [job.id for job in jobs], waiting_for(jobs), release)])
+
+    def commit(self, drain: Drain) -> None:
+        """A requeued job waits in the queue, and needs no room."""
