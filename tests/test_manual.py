@@ -1,32 +1,77 @@
+"""The manual's examples are run. Those that need a cluster stand in `sh` blocks, and are not."""
+
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+from nodeward.cli import config_file
+from tests import surface
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-COMMAND = re.compile(r"^\$ nodeward (.*)", re.M)
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def shows(output, excerpt):
+    """Its lines come in that order. `...` stands for what is left out, and spacing is free."""
+    lines = (" ".join(line.split()) for line in output.splitlines())
+    for wanted in filter(None, map(str.split, excerpt.splitlines())):
+        pattern = ".*".join(map(re.escape, re.split(r" ?\.\.\. ?", " ".join(wanted))))
+        assert any(re.match(pattern, line) for line in lines), f"{' '.join(wanted)}\n\n{output}"
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES[1:] if COMMAND.search(p.read_text())], ids=lambda p: p.name
+    "page", [page for page in PAGES if "\n$ nodeward" in page.read_text()], ids=lambda p: p.name
 )
-def test_a_pages_commands_run(nodeward, page):
-    for command in COMMAND.findall(page.read_text()):
-        result = nodeward(*shlex.split(command))
-        assert (result.status in (0, 1), result.err) == (True, ""), command
+def test_a_pages_commands_run_and_print_what_it_shows(nodeward, write, capfd, page):
+    for language, text in BLOCK.findall(page.read_text()):
+        if named := re.match(r"# (\w+\.\w+)\n", text):
+            write(named[1], text)
+        elif language == "python":
+            exec(text, {})
+            capfd.readouterr()
+        for command, excerpt in re.findall(r"^\$ nodeward (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+            command, _, file = command.partition(" > ")
+            result = nodeward(*shlex.split(command, comments=True))
+            assert (result.status in (0, 1), result.err) == (True, ""), command
+            shows(result.out, excerpt)
+            if file:
+                write(file.strip(), result.out)
 
 
-def test_the_example_policy_is_valid(nodeward, write):
-    policy = re.search(r"```toml\n(.*?)```", (ROOT / "docs/scan.md").read_text(), re.S)[1]
-    assert (
-        nodeward("explain", 13, "--policy", write("p.toml", policy), "-o", "json").json["action"]
-        == "inspect"
-    )
+@each_page
+def test_commands_that_are_not_run_have_real_flags(page):
+    known = {path: {flag for p in c.params for flag in p.opts} for path, c in surface.commands()}
+    code = "".join(text for language, text in BLOCK.findall(page.read_text()) if language == "sh")
+    for call in re.findall(r"(?:^|[|&] |sudo |kubectl )(nodeward [a-z][^|&>#\n]*)", code, re.M):
+        words = call.split()
+        path = next(p for p in (" ".join(words[:3]), " ".join(words[:2])) if p in known)
+        flags = {word.partition("=")[0] for word in words if re.match("--?[a-z]", word)}
+        assert flags - known.get(f"{path} list", known[path]) <= {"--help"}, call
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each_page
+def test_example_configurations_are_valid(nodeward, write, page):
+    for language, text in BLOCK.findall(page.read_text()):
+        if language == "toml":
+            assert nodeward("config", "--config", write("example.toml", text)).err == ""
+
+
+def test_the_manual_lists_the_shared_flags():
+    listed = re.search(
+        r"same everywhere:(.*?)\. ", (ROOT / "docs/configuration.md").read_text(), re.S
+    )[1]
+    assert tuple(re.findall("`(.*?)`", listed)) == config_file.SHARED
+
+
+@each_page
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall("^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], name
