@@ -98,3 +98,9 @@ def test_bash_completes(typed, offered):
     """
     result = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
     assert (result.stdout.split(), result.stderr) == (offered, "")
+
+
+def test_a_flag_that_names_a_file_leaves_it_to_the_shell_to_complete():
+    asking = {"COMP_WORDS": "nodeward report --inventory no", "COMP_CWORD": "3"}
+    environment = os.environ | asking | {"_NODEWARD_COMPLETE": "bash_complete"}
+    assert subprocess.check_output([NODEWARD], env=environment, text=True) == "file,no\n"

@@ -31,7 +31,7 @@ def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
     """With manifests, no cluster is used unless one is named."""
     if not paths:
         state = source.state()
-        return _Loaded(_within(scope, subjects_of(state.cluster, None, {})), state)
+        return _Loaded(subjects_of(state.cluster, None, {}), state)
     manifests, profiles = scope.manifests(paths), source.profiles()
     named = source.paths or source.kubeconfig or source.context
     cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
@@ -39,12 +39,13 @@ def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
         cluster.warnings.append("the manifests hold no Pod or built-in workload")
     subjects = [
         replace(subject, sample=with_variables(subject.sample, manifests.config_maps))
-        for subject in _within(scope, subjects)
+        for subject in subjects
     ]
     return _Loaded(subjects, State(cluster, profiles))
 
 
 def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
+    """Usage is still read for all of them, or one could be given the pods of another."""
     chosen = [
         subject
         for subject in subjects
@@ -70,7 +71,7 @@ def audit(
     history = logs.read_logs(log_paths, logs.ReadOptions(zone=usage.zone)) if log_paths else None
     subjects, state = _load(source, paths, scope)
     case = Case(
-        subjects,
+        _within(scope, subjects),
         state,
         usage.read(subjects, Formula().percentile),
         history.oom_kills if history else [],
@@ -88,7 +89,8 @@ def rightsize(
 ) -> rightsizing.Rightsizing:
     subjects, state = _load(source, paths, scope)
     subjects = [s for s in subjects if s.replicas or s.kind == "CronJob"]
-    return rightsizing.rightsize(subjects, state, usage.read(subjects, formula.percentile), formula)
+    chosen = _within(scope, subjects)
+    return rightsizing.rightsize(chosen, state, usage.read(subjects, formula.percentile), formula)
 
 
 def nodes(source: ClusterSource, name: str | None, usage: UsageSource, scope: Scope) -> Allocation:

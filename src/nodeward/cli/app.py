@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from nodeward import __version__
-from nodeward.cli import config, defaults, output
+from nodeward.cli import completion, config, defaults, output
 from nodeward.errors import NodewardError, did_you_mean
 
 if TYPE_CHECKING:
@@ -59,7 +59,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
-            return config.with_flag(importlib.import_module(f"nodeward.cli.{cmd_name}").command)
+            command = config.with_flag(importlib.import_module(f"nodeward.cli.{cmd_name}").command)
+            return completion.offering_files(command) if ctx.resilient_parsing else command
         if not ctx.resilient_parsing:
             ctx.fail(f"there is no command {cmd_name!r}{did_you_mean(cmd_name, _COMMANDS)}")
         return None
@@ -101,7 +102,7 @@ def nodeward() -> None:
 
 def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
     try:
-        return int(nodeward.main(arguments, name, "_NODEWARD_COMPLETE", standalone_mode=False) or 0)
+        return int(nodeward.main(arguments, name, completion.VARIABLE, standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
     except NodewardError as error:

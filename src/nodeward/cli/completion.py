@@ -1,9 +1,21 @@
 """`nodeward completion`"""
 
 import click
-from click.shell_completion import get_completion_class
 
+from nodeward.cli.defaults import leaves
 from nodeward.cli.output import write
+
+VARIABLE = "_NODEWARD_COMPLETE"
+"""By which a shell asks for completions."""
+
+
+def offering_files(command: click.Command) -> click.Command:
+    """Click completes a file's name only for a flag of its own type for paths."""
+    for each in leaves(command):
+        for flag in each.params:
+            if (flag.metavar or "").startswith(("FILE", "PATH", "FOLDER")):
+                flag.type = click.Path(readable=False)
+    return command
 
 
 @click.command("completion")
@@ -18,7 +30,9 @@ def command(ctx: click.Context, shell: str) -> int:
       nodeward completion zsh > "${fpath[1]}/_nodeward"
       nodeward completion fish > ~/.config/fish/completions/nodeward.fish
     """
+    from click.shell_completion import get_completion_class
+
     completer = get_completion_class(shell)
     assert completer
-    write(completer(ctx.find_root().command, {}, "nodeward", "_NODEWARD_COMPLETE").source())
+    write(completer(ctx.find_root().command, {}, "nodeward", VARIABLE).source())
     return 0
