@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from nodeward import __version__
-from nodeward.cli import completion, config, defaults, output
+from nodeward.cli import completion, output
 from nodeward.errors import NodewardError, did_you_mean
 
 if TYPE_CHECKING:
@@ -59,6 +59,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _COMMANDS:
+            from nodeward.cli import config  # not above, or --help would wait for it
+
             command = config.with_flag(importlib.import_module(f"nodeward.cli.{cmd_name}").command)
             return completion.offering_files(command) if ctx.resilient_parsing else command
         if not ctx.resilient_parsing:
@@ -83,7 +85,9 @@ class _Commands(click.Group):
             return super().make_context(*arguments, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with output.noticing_a_closed_pipe(), defaults.blaming_the_file(ctx):
+        from nodeward.cli.defaults import blaming_the_file
+
+        with output.noticing_a_closed_pipe(), blaming_the_file(ctx):
             return super().invoke(ctx)
 
 

@@ -2,7 +2,6 @@
 
 import click
 
-from nodeward.cli.defaults import leaves
 from nodeward.cli.output import write
 
 VARIABLE = "_NODEWARD_COMPLETE"
@@ -11,6 +10,8 @@ VARIABLE = "_NODEWARD_COMPLETE"
 
 def offering_files(command: click.Command) -> click.Command:
     """Click completes a file's name only for a flag of its own type for paths."""
+    from nodeward.cli.defaults import leaves
+
     for each in leaves(command):
         for flag in each.params:
             if (flag.metavar or "").startswith(("FILE", "PATH", "FOLDER")):
