@@ -54,12 +54,12 @@ def url_of(item):
     return url(item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"])
 
 
-def until(condition, what, timeout=30):
+def until(condition, what, timeout=30, pause=0.005):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(what)
-        time.sleep(0.005)
+        time.sleep(pause)
     return result
 
 

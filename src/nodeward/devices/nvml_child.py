@@ -38,8 +38,8 @@ class _Gpu:
         sram = nvml.c_nvmlEccSramErrorStatus_v1_t()
         has_sram = ask(nvml.nvmlDeviceGetSramEccErrorStatus, ctypes.byref(sram)) is not None
         processes = [
-            *(ask(nvml.nvmlDeviceGetComputeRunningProcesses) or ()),
-            *(ask(nvml.nvmlDeviceGetGraphicsRunningProcesses) or ()),
+            *(ask(nvml.nvmlDeviceGetComputeRunningProcesses_v3) or ()),
+            *(ask(nvml.nvmlDeviceGetGraphicsRunningProcesses_v3) or ()),
         ]
         volatile = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
         facts = {

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.e2e.repair import rig
+
+
+@pytest.fixture(scope="session")
+def bed():
+    with rig.testbed() as bed:
+        yield bed
+
+
+@pytest.fixture
+def fleet(bed):
+    fleet = rig.Fleet(bed)
+    yield fleet
+    logs = fleet.logs()
+    fleet.close()
+    print(logs)  # pytest shows it if the test has failed
+    assert "Traceback" not in logs

@@ -1,0 +1,305 @@
+"""The chart on a real control plane, with agents and controllers as real processes.
+
+Each runs with its pod's own arguments, under a token that is bound to that pod.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from tests import objects
+from tests.e2e.api import control_plane, until, url
+from tests.e2e.repair.kubelet import Kubelets, PatientApi, is_work, key_of
+from tests.live import pod_resources
+from tests.live.machine import Machine
+
+CHART = Path(__file__).parents[3] / "deploy/chart"
+OURS = "/apis/nodeward.io/v1"
+PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
+_CONTROL = {"nodeSelector": {objects.HOST: "control"}, "tolerations": [{"operator": "Exists"}]}
+_VERSIONS = {"Deployment": "apps/v1", "PodDisruptionBudget": "policy/v1"}
+_numbers = itertools.count()
+
+
+def wait(condition, what, timeout=45):
+    return until(condition, what, timeout, pause=0.05)
+
+
+class Process:
+    def __init__(self, folder, arguments, environment):
+        self.log = Path(folder, f"{arguments[0]}-{next(_numbers)}.log")
+        with self.log.open("w") as log:
+            self.child = subprocess.Popen(
+                [sys.executable, "-m", "nodeward", *map(str, arguments)],
+                env=os.environ | {"NODEWARD_CONFIG": ""} | environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def kill(self):
+        self.child.kill()
+        self.child.wait()
+
+    def stop(self):
+        self.child.send_signal(signal.SIGTERM)
+        return self.child.wait(20)
+
+    def address(self, what="metrics are"):
+        pattern = f"{what} at (http://[\\d.:]+)"
+        return wait(lambda: re.search(pattern, self.log.read_text()), f"{self.log} says {what}")[1]
+
+    def get(self, path):
+        try:
+            with urllib.request.urlopen(self.address() + path, timeout=10) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+
+class Testbed:
+    def __init__(self, folder):
+        self.folder, self.api = folder, PatientApi(folder)
+        self.kubelets = Kubelets(self.api)
+        self.create(objects.thing("Namespace", "ml", None))
+        self.create(objects.node("control", 0, taints=[{"key": "control", "effect": "NoSchedule"}]))
+        self.install(["cordon", "drain", "repair"])
+        for path in (f"{OURS}/nodehealths", f"{OURS}/noderepairs", f"{OURS}/repairfleets"):
+            wait(lambda path=path: self.tool("kubectl", "get", "--raw", path, check=False), path)
+
+    def tool(self, name, *arguments, check=True):
+        homes = {
+            f"HELM_{part}_HOME": str(self.folder / "helm") for part in ("CACHE", "CONFIG", "DATA")
+        }
+        environment = os.environ | homes | {"KUBECACHEDIR": str(self.folder / "cache")}
+        program = Path(os.environ.get("K8S_BIN", ""), name)
+        command = [program, "--kubeconfig", self.folder / "kubeconfig", *arguments]
+        result = subprocess.run(command, env=environment, text=True, capture_output=True)
+        assert not (check and result.returncode), result.stderr
+        return result.stdout
+
+    def install(self, enable):
+        values = {"image": {"repository": "nodeward"}, "enable": enable, "controller": _CONTROL}
+        (file := self.folder / "values.json").write_text(json.dumps(values))
+        release = "nodeward", CHART, "--namespace", "nodeward", "--create-namespace"
+        self.tool("helm", "upgrade", "--install", *release, "--values", file)
+
+    def create(self, *items):
+        for item in items:
+            path = url(item["kind"], item["metadata"].get("namespace"))
+            body = item | {"apiVersion": _VERSIONS.get(item["kind"], "v1")}
+            self.api.call("POST", path, body, allow=(409,))
+
+    def identity(self, part, node="control", server=None):
+        """The arguments of the chart's pod on a node, with a kubeconfig for that pod's token."""
+        query = (
+            f"?labelSelector=app.kubernetes.io/component={part}&fieldSelector=spec.nodeName={node}"
+        )
+        kind = "daemonsets" if part == "agent" else "deployments"
+        owner = self.api.call("GET", f"/apis/apps/v1/namespaces/nodeward/{kind}/nodeward-{part}")
+        arguments = owner["spec"]["template"]["spec"]["containers"][0]["args"]
+
+        def current():
+            pods = self.api.items(url("Pod", "nodeward") + query)
+            alive = (pod for pod in pods if "deletionTimestamp" not in pod["metadata"])
+            return next((p for p in alive if p["spec"]["containers"][0]["args"] == arguments), None)
+
+        pod = wait(current, f"a pod for the {part} on {node}")
+        bound = {"kind": "Pod", "apiVersion": "v1", "name": pod["metadata"]["name"]}
+        account = f"/api/v1/namespaces/nodeward/serviceaccounts/{pod['spec']['serviceAccountName']}"
+        request = {"spec": {"boundObjectRef": bound, "expirationSeconds": 86400}}
+        token = self.api.call("POST", f"{account}/token", request)["status"]["token"]
+        config = json.loads((self.folder / "kubeconfig").read_text())
+        config["users"][0]["user"]["token"] = token
+        if server:
+            config["clusters"][0]["cluster"]["server"] = server
+        (file := self.folder / f"{part}-{next(_numbers)}.kubeconfig").write_text(json.dumps(config))
+        # The chart's commands would reset and reboot this very machine.
+        harmless = [word for word in arguments if "-command=" not in word]
+        return [*harmless, f"--kubeconfig={file}", "--listen=127.0.0.1:0"]
+
+
+@contextlib.contextmanager
+def testbed():
+    with control_plane() as folder:
+        bed = Testbed(folder)
+        try:
+            yield bed
+        finally:
+            bed.kubelets.stopped.set()
+
+
+class Node:
+    def __init__(self, fleet, name, flags, knows_holders, hardware):
+        self.name, self._fleet, self._flags = name, fleet, flags
+        self.machine, self.agent = Machine(fleet.folder / name, **hardware), None
+        self.machine.on_reboot, self.identity = self.reboot, None
+        self._socket, self._server = fleet.folder / f"{name}.sock", None
+        fleet.bed.kubelets.sizes[name] = self.machine.count
+        if knows_holders:
+            self._server = pod_resources.serve(self._socket, self._holdings)
+        labels = {"nvidia.com/gpu.present": "true", PLUGIN: "true"}
+        fleet.bed.create(objects.node(name, self.machine.count, labels=labels))
+        self.report_boot()
+
+    def _holdings(self, context):
+        held = self._fleet.bed.kubelets.on(self.name).items()
+        return [
+            pod_resources.holding(pod, [self.machine.get(g, "uuid") for g in gpus])
+            for pod, gpus in held
+        ]
+
+    def report_boot(self):
+        status = {"nodeInfo": {"bootID": self.machine.boot_id}}
+        self._fleet.api.call("PATCH", f"{url('Node', name=self.name)}/status", {"status": status})
+
+    def start(self):
+        with self.machine.lock:
+            if not self._fleet.closed and (
+                self.agent is None or self.agent.child.poll() is not None
+            ):
+                self.identity = self.identity or self._fleet.bed.identity("agent", self.name)
+                flags = [*self.machine.flags(), f"--pod-resources={self._socket}", *self._flags]
+                environment = self.machine.environment | {"NODE_NAME": self.name}
+                self.agent = Process(self._fleet.folder, [*self.identity, *flags], environment)
+
+    def reboot(self):
+        with self.machine.lock:
+            self.agent.kill()
+            self.machine.boot()
+            self.start()
+        self.report_boot()
+
+    def close(self):
+        with self.machine.lock:
+            if self.agent:
+                self.agent.kill()
+        if self._server:
+            self._server.stop(None)
+        self.machine.close()
+
+    def _status(self, plural):
+        found = self._fleet.api.call("GET", f"{OURS}/{plural}/{self.name}", allow=(404,))
+        return (found or {}).get("status", {})
+
+    @property
+    def health(self):
+        return self._status("nodehealths")
+
+    @property
+    def repair(self):
+        return self._status("noderepairs").get("repair", {})
+
+    @property
+    def object(self):
+        return self._fleet.api.call("GET", url("Node", name=self.name))
+
+    @property
+    def cordoned(self):
+        return self.object["spec"].get("unschedulable", False)
+
+    @property
+    def work(self):
+        pods = self._fleet.api.items(f"{url('Pod')}?fieldSelector=spec.nodeName={self.name}")
+        return sorted(key_of(pod) for pod in pods if is_work(pod))
+
+    def until(self, phase, says="", timeout=45):
+        """Its repair, once that is in the phase and its reason has the words."""
+
+        def reached():
+            repair = self.repair
+            return repair.get("phase") == phase and says in repair.get("reason", "") and repair
+
+        try:
+            return wait(reached, f"{self.name} is {phase} and says {says!r}", timeout)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}, but: {self.repair} {self.health}") from None
+
+
+class Fleet:
+    """One test's nodes and controllers."""
+
+    def __init__(self, bed):
+        self.bed, self.api, self.closed = bed, bed.api, False
+        self._scratch = tempfile.TemporaryDirectory(prefix="nw-")
+        self.folder, self.nodes, self.controllers = Path(self._scratch.name), [], []
+
+    def add(self, count, *flags, start=True, knows_holders=False, **hardware):
+        names = [f"gpu-{next(_numbers)}" for _ in range(count)]
+        nodes = [Node(self, name, flags, knows_holders, hardware) for name in names]
+        self.nodes += nodes
+        if start:
+            self.start(*nodes)
+        return nodes
+
+    def start(self, *nodes):
+        for node in nodes:
+            node.start()
+        for node in nodes:
+            wait(
+                lambda node=node: node.health and "unchecked" not in node.health,
+                f"{node.name}'s agent",
+            )
+
+    def controller(self, *flags, server=None):
+        identity = self.bed.identity("controller", server=server)
+        usual = "--page=127.0.0.1:0", "--lease=3s", "--max-per-hour=1000"
+        self.controllers.append(process := Process(self.folder, [*identity, *usual, *flags], {}))
+        return process
+
+    def run(self, *items):
+        """Creates them, and waits until every pod runs or has been refused a node."""
+        self.bed.create(*items)
+        wanted = sum(item["spec"].get("replicas", item["kind"] == "Pod") for item in items)
+        before = {item["metadata"]["name"].partition("-")[0] for item in items}
+
+        def decided():
+            pods = [p for p in self.pods().values() if p["metadata"]["labels"]["app"] in before]
+            waiting = (
+                c["status"] == "False" for p in pods for c in p["status"].get("conditions", ())
+            )
+            return sum(p["status"]["phase"] == "Running" for p in pods) + sum(waiting) >= wanted
+
+        wait(decided, "the pods are placed")
+
+    def pods(self):
+        return {key_of(pod): pod for pod in self.api.items(url("Pod", "ml"))}
+
+    def finish(self, pod):
+        path = f"{url('Pod', *pod.split('/'))}/status"
+        self.api.call("PATCH", path, {"status": {"phase": "Succeeded"}}, allow=(404,))
+
+    def nodeward(self, *arguments):
+        command = [sys.executable, "-m", "nodeward", *arguments]
+        config = f"--kubeconfig={self.bed.folder / 'kubeconfig'}"
+        return subprocess.run([*command, config], text=True, capture_output=True)
+
+    def logs(self):
+        return "\n".join(
+            f"== {log.name}\n{log.read_text()}" for log in sorted(self.folder.glob("*.log"))
+        )
+
+    def close(self):
+        self.closed = True
+        for process in self.controllers:
+            process.kill()
+        for node in self.nodes:
+            node.close()
+        gone = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+        for kind in ("Deployment", "ReplicaSet", "PodDisruptionBudget", "Pod"):
+            self.api.call("DELETE", url(kind, "ml"), gone)
+        for node in self.nodes:
+            self.api.call("DELETE", url("Node", name=node.name), allow=(404,))
+        lease = "/apis/coordination.k8s.io/v1/namespaces/nodeward/leases"
+        for path in (f"{OURS}/nodehealths", f"{OURS}/noderepairs", f"{OURS}/repairfleets", lease):
+            self.api.call("DELETE", path, gone)
+        self._scratch.cleanup()
