@@ -2,6 +2,7 @@ from pathlib import Path
 
 import polars as pl
 
+from nodeward.logs import runs, saved_rows
 from tests.lines import BANNER, at, card, up, xid
 
 LINES = [
@@ -51,3 +52,18 @@ def test_saving_never_overwrites_a_log(nodeward, write):
     assert "not an event file" in nodeward("scan", "kern.log", "--save", "kern.log").error
     assert Path("kern.log").read_text().splitlines() == LINES
     assert "cannot be written" in nodeward("scan", "kern.log", "--save", "no/folder.parquet").error
+
+
+def test_a_file_larger_than_a_batch_keeps_its_boots_and_its_oom_kills(scan, nodeward, monkeypatch):
+    monkeypatch.setattr(saved_rows, "_BATCH", 3)
+    monkeypatch.setattr(runs, "_BULK_ROWS", 2)
+    kill = "Out of memory: Killed process 42 (trainer) total-vm:1kB"
+    original = scan([*LINES[:4], at(901, xid(64)), at(999, kill)], "--save", "events.parquet")
+    assert original["oom_kills"][0]["process"] == "trainer"
+    assert nodeward("scan", "events.parquet", "-o", "json").json == original
+
+
+def test_a_file_without_digests_still_merges_with_its_log(scan, nodeward):
+    expected = [incident["count"] for incident in scan(LINES)["incidents"]]
+    both = nodeward("scan", VERSION_1, "gpu-1.log", "-o", "json").json
+    assert [incident["count"] for incident in both["incidents"]] == expected

@@ -29,36 +29,48 @@ class Group(NamedTuple):
     packed: bytes
 
 
-class Calm(NamedTuple):
-    spans: list[tuple[int, int]]
-    """The places of each host's first and last row."""
+class Span(NamedTuple):
+    """One host's rows, from a boot or a jump of its clocks to the next."""
+
+    first: int
+    last: int
+    """Places in the batch."""
     groups: list[Group]
     """In the order of their first rows."""
 
 
-def group(packed: bytes, topics: list[Topic], window: int) -> Calm | None:
-    """None if any host's rows would not make a single stretch."""
+def group(packed: bytes, topics: list[Topic], window: int) -> list[Span] | None:
+    """In the order of their first rows. None if a host's boot id changes, or time goes far back."""
     rows = np.frombuffer(packed, ROW_TYPE)
     numbers = rows["topic"].astype(np.int64)
     present = np.flatnonzero(np.bincount(numbers)).tolist()
     sources = {(topics[n].host, topics[n].boot_id) for n in present}
     hosts = {host: number for number, (host, _) in enumerate(sources)}
-    if len(hosts) < len(sources) or any(topics[n].subject.kind == BOOT for n in present):
+    if len(hosts) < len(sources):
         return None
-    host_of = np.zeros(len(topics), np.int64)
+    host_of, is_boot = np.zeros(len(topics), np.int64), np.zeros(len(topics), bool)
     host_of[present] = [hosts[topics[n].host] for n in present]
+    is_boot[present] = [topics[n].subject.kind == BOOT for n in present]
     order, changes = _sorted_by(host_of[numbers])
+    changes |= is_boot[numbers[order[1:]]]
     for clock in (rows["wall"][order], rows["uptime"][order]):
-        upset = (np.diff(clock) < -DISORDER) | np.diff(clock < 0)
-        if (upset & ~changes).any():
-            return None
-    spans = [(int(order[start]), int(order[stop - 1])) for start, stop in _spans(changes)]
-    groups = _groups(rows, numbers, window)
-    return None if groups is None else Calm(sorted(spans), groups)
+        changes |= (np.diff(clock) < -DISORDER) | np.diff(clock < 0)
+    span_of = np.zeros(len(rows), np.int64)
+    span_of[order[1:]] = changes.cumsum()
+    if (groups := _groups(rows, numbers, span_of, window)) is None:
+        return None
+    spans = [Span(int(order[start]), int(order[stop - 1]), []) for start, stop in _spans(changes)]
+    for found in groups:
+        if not is_boot[found.topic]:  # its span says it all
+            spans[span_of[found.places[0]]].groups.append(found)
+    return sorted(spans)
 
 
-def _groups(rows: NDArray[np.void], numbers: Integers, window: int) -> list[Group] | None:
+def _groups(
+    rows: NDArray[np.void], numbers: Integers, span_of: Integers, window: int
+) -> list[Group] | None:
     order, changes = _sorted_by(numbers)
+    changes |= np.diff(span_of[order]) != 0
     ticks = np.where(rows["wall"] >= 0, rows["wall"], np.maximum(rows["uptime"], 0))[order]
     reach = np.concatenate([np.maximum.accumulate(ticks[a:b]) for a, b in _spans(changes)])
     ahead = ticks[1:] - reach[:-1]

@@ -94,18 +94,18 @@ class RunBuilder:
     def _add_in_bulk(self, batch: Batch) -> bool:
         from nodeward.logs import bulk
 
-        if (calm := bulk.group(batch.rows, self._topics.all, self._window)) is None:
+        if (spans := bulk.group(batch.rows, self._topics.all, self._window)) is None:
             return False
-        for first, last in calm.spans:
+        for first, last, groups in spans:
             wall, uptime, *_, number = ROW.unpack_from(batch.rows, first * ROW.size)
             stretch = self._advance(number, wall, uptime)
             stretch.last_wall, stretch.last_uptime, *_ = ROW.unpack_from(
                 batch.rows, last * ROW.size
             )
-        for topic, earliest, latest, places, packed in calm.groups:
-            current = self._extend(topic, earliest, latest, packed, batch.messages[places[0]])
-            if self._keep_messages:
-                current.messages += map(batch.messages.__getitem__, places.tolist())
+            for topic, earliest, latest, places, packed in groups:
+                current = self._extend(topic, earliest, latest, packed, batch.messages[places[0]])
+                if self._keep_messages:
+                    current.messages += map(batch.messages.__getitem__, places.tolist())
         return True
 
     def _advance(self, number: int, wall: int, uptime: int) -> Stretch:

@@ -5,28 +5,24 @@ as a log does, so a saved file merges with other files, and with those logs, lik
 """
 
 import tempfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.logs import messages, runs
-from nodeward.logs.bulk import ROW_TYPE
 from nodeward.logs.clock import UNKNOWN, Stamp, wall_of
 from nodeward.logs.events import Boot, Coverage, Moment
 from nodeward.logs.history import Chain
-from nodeward.logs.messages import Subject
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.pieces import Piece
-from nodeward.logs.rows import Batch, Source, Topic, Topics
-from nodeward.logs.runs import RunBuilder
+from nodeward.logs.rows import Source
+from nodeward.logs.saved_rows import Loader
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "nodeward.events.version"
@@ -49,13 +45,13 @@ _SCHEMA = pl.Schema(
         "uptime": pl.Duration("us"),
         "line": pl.Int64(),
         "repeats": pl.Int64(),
+        "digest": pl.UInt32(),  # files of the first release lack it
         "message": pl.String(),
         "pid": pl.Int64(),
         "process": pl.String(),
     }
 )
 _PLAIN_SCHEMA = {**_SCHEMA, "time": pl.Int64(), "uptime": pl.Int64()}
-_TOPIC = ["kind", "code", "pci", "detail", "host", "utc_offset", "year_inferred"]
 
 _Row = tuple[object, ...]
 
@@ -77,7 +73,7 @@ def _rows(chains: list[Chain], boots: list[Boot], coverage: list[Coverage]) -> I
     yield from (_marker(boot.host, messages.BOOT, boot.moment) for boot in boots)
     for chain in chains:
         shared = chain.host, *chain.subject, chain.epoch.boots_since
-        for (wall, uptime, line, _, repeats, text), run in chain.records():
+        for (wall, uptime, line, digest, repeats, text), run in chain.records():
             message = text.decode()
             yield (
                 *shared,
@@ -88,6 +84,7 @@ def _rows(chains: list[Chain], boots: list[Boot], coverage: list[Coverage]) -> I
                 None if uptime == UNKNOWN else uptime,
                 line,
                 repeats,
+                digest,
                 message,
                 *messages.process_of(chain.subject.kind, message),
             )
@@ -109,7 +106,7 @@ def load(path: str, name: str, options: ReadOptions, shelf: str | None) -> list[
         table = pl.scan_parquet(path, glob=False).cast({"time": pl.Int64(), "uptime": pl.Int64()})
         source = Source(name, table.select(pl.col("file_date").max()).collect().item() or 0.0)
         piece = Piece(source, line_count=1, saw_kernel=True, sightings=_sightings(table))
-        loader = _Loader(table, options)
+        loader = Loader(table, pl.col("kind") != _SEEN, options)
     except (pl.exceptions.PolarsError, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(name, f"not a whole event file ({cause})") from None
@@ -136,41 +133,3 @@ def _sightings(table: pl.LazyFrame) -> dict[str | None, list[Stamp]]:
     for host, wall, offset in seen.iter_rows():
         sightings[host] += [] if wall is None else [Stamp(wall, offset)]
     return dict(sightings)
-
-
-class _Loader:
-    """Sorts the table into the order of a log: by host, by boot, by time.
-
-    Undated rows come last, since a dated boot would count as one that followed them.
-    """
-
-    def __init__(self, table: pl.LazyFrame, options: ReadOptions) -> None:
-        self._options = options
-        undated, is_boot = pl.col("time").is_null(), pl.col("kind") == messages.BOOT
-        self._table = (
-            table.filter(pl.col("kind") != _SEEN)
-            .drop("pid", "process")
-            .sort("host", undated, -pl.col("boots_since"), ~is_boot, "time", "uptime", "line")
-            .collect()
-        )
-
-    def stretches(self) -> Iterator[list[runs.Stretch]]:
-        options = self._options
-        for part in self._table.iter_slices(4 * _BATCH):
-            named = [*_TOPIC, "file", "file_date"]
-            distinct = part.select(named).unique(maintain_order=True).with_row_index("topic")
-            part = part.join(distinct, on=named, nulls_equal=True, maintain_order="left")
-            topics = Topics()
-            for _, *subject, host, offset, inferred, file, date in distinct.iter_rows():
-                origin = Source(file, date) if file else None
-                topics.number(Topic(Subject(*subject), host, offset, inferred, None, origin))
-            texts = part["message"].fill_null("").cast(pl.Binary).to_list()
-            rows = np.zeros(len(part), ROW_TYPE)
-            rows["wall"] = part["time"].fill_null(UNKNOWN).to_numpy()
-            rows["uptime"] = part["uptime"].fill_null(UNKNOWN).to_numpy()
-            rows["digest"] = np.fromiter(map(zlib.crc32, texts), np.uint32, len(texts))
-            for column in ("line", "repeats", "topic"):
-                rows[column] = part[column].fill_null(0).to_numpy()
-            builder = RunBuilder(topics, options.window_micros, options.keeps_messages)
-            builder.add(Batch(rows.tobytes(), texts))
-            yield builder.take()
