@@ -1,6 +1,8 @@
 """From logs and a fleet's records to the reliability study."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import tzinfo
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from nodeward.reliability.inputs import Inputs, Settings
 from nodeward.reliability.report import Missing, Report
 from nodeward.reliability.study import study
 from nodeward.slurm import history, recipes
+
+_SECONDS_TO_FAIL = 0.3
 
 
 class Records(NamedTuple):
@@ -33,13 +37,20 @@ def report(scan: Callable[[], Scan] | None, records: Records, settings: Settings
         raise NodewardError("--since is later than --until")
     warnings: list[str] = []
     zone, warn = settings.zone, warnings.append
-    inputs = Inputs(
-        inventory=read_inventory(records.inventory, zone),
-        outages=read_outages(records.outages, zone, warn) if records.outages else None,
-        jobs=_read_jobs(records.jobs, zone, warn) if records.jobs else None,
-        scan=scan() if scan else None,
-        fleet_size=records.fleet_size,
-    )
+    inventory = read_inventory(records.inventory, zone)
+    outages = read_outages(records.outages, zone, warn) if records.outages else None
+    # Jobs are mostly read outside the interpreter and logs within it, so the two overlap well.
+    with ThreadPoolExecutor(1) as aside:
+        jobs = aside.submit(_read_jobs, records.jobs, zone, warn)
+        with contextlib.suppress(TimeoutError):
+            jobs.result(_SECONDS_TO_FAIL)
+        inputs = Inputs(
+            scan=scan() if scan else None,
+            inventory=inventory,
+            jobs=jobs.result(),
+            outages=outages,
+            fleet_size=records.fleet_size,
+        )
     found = study(inputs, settings)
     missing = list(_missing(inputs, found))
     return msgspec.structs.replace(found, missing=missing, warnings=warnings + found.warnings)
@@ -47,7 +58,7 @@ def report(scan: Callable[[], Scan] | None, records: Records, settings: Settings
 
 def _read_jobs(
     paths: Sequence[str], zone: tzinfo | None, warn: Callable[[str], None]
-) -> pl.DataFrame:
+) -> pl.DataFrame | None:
     frames = []
     for path in paths:
         name = files.display_name(path)
@@ -55,8 +66,8 @@ def _read_jobs(
             cause = f"it is not the output of sacct with its header; save that of `{recipes.SACCT}`"
             raise InputError(name, cause)
         frames.append(frame)
-    if len(frames) == 1:
-        return frames[0]
+    if len(frames) < 2:
+        return next(iter(frames), None)
     # A job that ran through the border of two files is in both, and has ended in one.
     jobs = pl.concat(frames).sort("end", maintain_order=True)
     return jobs.unique(["job", "start"], keep="last", maintain_order=True)

@@ -64,7 +64,7 @@ def _of_node(node: Node) -> Machine:
     shares = sum(n for name, n in node.gpus.items() if "/mig-" not in name)
     cards = number("gpu.count") or shares // (number("gpu.replicas") or 1)
     if sliced:  # under the `single` strategy, the labels too are about slices
-        return Machine(node.name, 0, model)
+        return Machine(node.name, None, model)
     return Machine(node.name, cards, model or None, round(number("gpu.memory") / 1024) or None)
 
 

@@ -69,23 +69,25 @@ class Exposure(Struct, frozen=True):
 class Fleet:
     """The inventory's nodes with GPUs, or else all that the other inputs name."""
 
-    def __init__(self, inventory: Sequence[Machine], named: Iterable[str], size: int | None):
+    def __init__(
+        self, inventory: Sequence[Machine], named: Iterable[str], size: int | None
+    ) -> None:
         self._listed = HostIndex(machine.node for machine in inventory)
         self._spelling = HostIndex(named).unify()
-        machines = [machine for machine in inventory if machine.gpus] or list(inventory)
+        machines = [machine for machine in inventory if machine.gpus != 0] or list(inventory)
         self.strangers = sorted(
             {name for name in self._spelling.values() if len(self._listed.candidates(name)) != 1}
         )
         """Named by an input, but no part of the fleet."""
         if not inventory or (size or 0) > len(machines):
-            machines += [Machine(name, 0) for name in self.strangers]
+            machines += [Machine(name, None) for name in self.strangers]
             self.strangers = []
         if size is not None and size < len(machines):
             cause = f"it is {size:,}, but the inputs name {counted(len(machines), 'node')}"
             raise InputError("--fleet-size", cause)
         self.names = [machine.node for machine in machines]
         self._ids = {name: number for number, name in enumerate(self.names)}
-        machines += [Machine("", 0)] * ((size or 0) - len(machines))
+        machines += [Machine("", None)] * ((size or 0) - len(machines))
         self._nodes = pl.DataFrame(map(_row, machines), _NODES, orient="row").with_row_index("id")
 
     def id_of(self, name: str) -> int | None:

@@ -25,7 +25,12 @@ def about_fleet(inputs: Inputs, fleet: Fleet) -> Iterator[str]:
             f"the fleet is taken to be the {counted(len(fleet.names), 'node')} that the inputs "
             "name; any others would improve every rate: --inventory or --fleet-size counts them"
         )
-    if inputs.inventory and not any(machine.gpus for machine in inputs.inventory):
+    if uncounted := [machine.node for machine in inputs.inventory if machine.gpus is None]:
+        yield (
+            f"the inventory does not say how many GPUs {some_of(uncounted)} "
+            f"{'has' if len(uncounted) == 1 else 'have'}; a second --inventory, as CSV, can"
+        )
+    elif inputs.inventory and not any(machine.gpus for machine in inputs.inventory):
         yield "no node of the inventory has a GPU, so there are no rates per GPU"
     if fleet.strangers:
         yield f"left out, for want of exactly one match in the inventory: {some_of(fleet.strangers)}"

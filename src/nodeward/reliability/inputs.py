@@ -12,7 +12,7 @@ class Machine(Struct, frozen=True):
     """A node of the inventory. None means that the source did not say."""
 
     node: str
-    gpus: int
+    gpus: int | None
     model: str | None = None
     memory_gb: float | None = None
     """Of each GPU."""

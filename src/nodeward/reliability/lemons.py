@@ -1,18 +1,12 @@
-"""The nodes that fail more than chance allows, and the GPUs that are worn."""
-
-from collections.abc import Iterable
-from datetime import datetime
+"""The nodes that fail more than chance allows."""
 
 import polars as pl
 from msgspec import Struct
 
-from nodeward.health import Action, Evidence, Verdict, Wear
 from nodeward.reliability import statistics
 from nodeward.reliability.fleet import by_model
 from nodeward.reliability.patterns import Basis
 from nodeward.reliability.statistics import ALPHA, HOUR, RateRatio
-
-_REMAPS_TO_WATCH = 3
 
 
 class Lemon(Struct, frozen=True):
@@ -33,19 +27,6 @@ class Holdout(Struct, frozen=True):
     flagged: int
     later_failures: int
     against_others: RateRatio
-
-
-class WornGpu(Struct, frozen=True):
-    node: str
-    pci: str | None
-    uuid: str | None
-    serial: str | None
-    replace: bool
-    """If not, it is one to watch."""
-    reasons: list[str]
-    wear: Wear
-    last_fault: datetime | None
-    evidence: list[Evidence]
 
 
 def lemons(basis: Basis, failures: pl.DataFrame, nodes: pl.DataFrame) -> list[Lemon]:
@@ -89,19 +70,3 @@ def _flagged(failures: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
     tested = pl.concat(parts).select("id", "node", "model", "failures", "expected", "p_value")
     corrected = statistics.q_values(tested["p_value"].to_numpy())
     return tested.with_columns(q_value=corrected).filter(pl.col("q_value") <= ALPHA)
-
-
-def worn_gpus(verdicts: Iterable[Verdict]) -> list[WornGpu]:
-    """By the verdicts of `scan`, so that the two never disagree."""
-    worn = [
-        WornGpu(
-            v.host, v.pci, v.uuid, v.serial, replace, v.reasons, v.wear, v.last_fault, v.evidence
-        )
-        for v in verdicts
-        if (replace := v.action is Action.REPLACE_GPU)
-        or v.wear.remap_failures
-        or v.wear.remaps >= _REMAPS_TO_WATCH
-    ]
-    return sorted(
-        worn, key=lambda gpu: (not gpu.replace, -gpu.wear.remap_failures, -gpu.wear.remaps)
-    )

@@ -15,8 +15,8 @@ from nodeward.reliability.statistics import Proportion
 
 STAGES = (
     ("uncorrectable",),
-    ("remapped", "remap_failed", "no_remap_logged"),
-    ("contained", "uncontained", "no_containment_logged"),
+    ("remapped", "no_remap_logged", "remap_failed"),
+    ("contained", "no_containment_logged", "uncontained"),
     ("no_reset", "reset_when_idle", "reset_now"),
 )
 _CODES = [DOUBLE_BIT, ROW_REMAP, REMAP_FAILED, CONTAINED, UNCONTAINED]

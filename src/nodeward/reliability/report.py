@@ -1,12 +1,13 @@
 """The whole result of a study. What the inputs cannot show is empty or None."""
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from nodeward.logs import Event
 from nodeward.reliability.availability import Availability, Reason
 from nodeward.reliability.comparison import Comparison
 from nodeward.reliability.fleet import Exposure, Period
 from nodeward.reliability.job_impact import JobImpact, Jobs
-from nodeward.reliability.lemons import Holdout, Lemon, WornGpu
+from nodeward.reliability.lemons import Holdout, Lemon
 from nodeward.reliability.memory_path import MemoryPath
 from nodeward.reliability.patterns import Pattern
 from nodeward.reliability.persistence import Persistence, WindowCount
@@ -15,6 +16,7 @@ from nodeward.reliability.published import DELTA, Published
 from nodeward.reliability.rates import Mtbe, WorstGpu
 from nodeward.reliability.recovery import Recovery
 from nodeward.reliability.timeline import Timeline
+from nodeward.reliability.worn import WornGpu
 
 
 class Assumptions(Struct, frozen=True):
@@ -79,6 +81,7 @@ class Report(Struct, frozen=True, kw_only=True):
     assumptions: Assumptions
     missing: list[Missing] = []
     warnings: list[str]
+    events: list[Event] | UnsetType = UNSET
 
     def mtbe_of(self, group: str) -> list[Mtbe]:
         """For each model."""

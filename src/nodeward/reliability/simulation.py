@@ -11,8 +11,8 @@ import numpy as np
 from nodeward.reliability.statistics import Array
 
 _MOST_RUNS, _FEWEST_RUNS = 40_000, 100
-_BUDGET, _BATCH = 16_000_000, 250_000
-"""In failures: for all runs, and for those that are held in memory together."""
+_BUDGET, _BATCH = 16_000_000, 10_000
+"""In failures: for all runs, and for as many as stay in a core's cache."""
 
 
 class Failures(NamedTuple):
@@ -32,7 +32,7 @@ class Failures(NamedTuple):
         if self.measured is None or not self.measured.any():
             return self.repairs(random, size)
         weights = self.measured / self.measured.sum()
-        return random.choice(self.measured, size, p=weights) * random.random(size)
+        return np.asarray(random.choice(self.measured, size, p=weights) * random.random(size))
 
 
 def peaks(failures: Failures, hours: float, seed: int) -> Array | None:

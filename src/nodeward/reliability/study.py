@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
+from msgspec import UNSET
 
 from nodeward.reliability import (
     availability,
@@ -20,6 +21,7 @@ from nodeward.reliability import (
     rates,
     recovery,
     timeline,
+    worn,
     xids,
 )
 from nodeward.reliability.fleet import Fleet, Period, by_model
@@ -48,7 +50,7 @@ def study(inputs: Inputs, settings: Settings) -> Report:
         period=period,
         log_period=log_period,
         fleet=fleet.exposure(log_period or period),
-        worn_gpus=lemons.worn_gpus(scan.gpus) if scan else [],
+        worn_gpus=worn.worn_gpus(scan) if scan else [],
         assumptions=Assumptions(
             settings.window.total_seconds(),
             settings.job_window.total_seconds(),
@@ -56,6 +58,7 @@ def study(inputs: Inputs, settings: Settings) -> Report:
             settings.policy.thresholds.containment_window.total_seconds(),
         ),
         warnings=warnings,
+        events=scan.events if scan else UNSET,
         **fields,
     )
 

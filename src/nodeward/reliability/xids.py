@@ -33,6 +33,11 @@ def is_xid(incident: Incident) -> bool:
     return incident.kind in (Kind.XID, Kind.OFF_BUS)
 
 
+def code_of(incident: Incident) -> int:
+    """The driver does not always give a GPU that fell off the bus its number."""
+    return catalog.OFF_THE_BUS if incident.code is None else incident.code
+
+
 def entry(code: int) -> catalog.Entry:
     return catalog.look_up(Kind.XID, code)
 
@@ -43,7 +48,7 @@ def errors_of(incidents: Iterable[Incident], fleet: Fleet, period: Period) -> pl
         (
             incident.host,
             incident.pci or "",
-            catalog.OFF_THE_BUS if incident.code is None else incident.code,
+            code_of(incident),
             incident.first.timestamp(),
             incident.last.timestamp(),
             incident.count,

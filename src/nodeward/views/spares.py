@@ -11,6 +11,7 @@ _OF_THE_UNIT = {
     "node": "The unit is a node, with all its GPUs.",
     "gpu": "The unit is a GPU. The Delta study's 99.3% is often quoted per GPU, but it is per node.",
 }
+_PUBLISHED = "The Delta study published 5% spare at 2.2 h and 2% at 5 min, for its 152 nodes."
 
 
 def show(page: Page, spares: Spares) -> None:
@@ -94,6 +95,7 @@ def _show_faster(page: Page, spares: Spares, faster: FasterRecovery) -> None:
         ),
     ]
     page.table(rows, ["MTTR", f">{span(spares.mttr_hours)}", f">{span(faster.mttr_hours)}"], 2)
+    page.say(_PUBLISHED, Style.DIM, indent=2)
 
 
 def _show_sizes(page: Page, spares: Spares) -> None:
@@ -102,8 +104,8 @@ def _show_sizes(page: Page, spares: Spares) -> None:
     if spares.mttf_hours:
         header += [">JOB MTTF", ">CHECKPOINT EVERY", ">EFFECTIVE TIME"]
         costs = (
-            f"; effective time is with a spare at hand, checkpoints of "
-            f"{span(spares.checkpoint_hours)} and restarts of {span(spares.restart_hours)}"
+            f"Effective time is with a spare at hand, checkpoints of "
+            f"{span(spares.checkpoint_hours)} and restarts of {span(spares.restart_hours)}."
         )
     rows = [
         [
@@ -117,8 +119,9 @@ def _show_sizes(page: Page, spares: Spares) -> None:
         for size in spares.job_sizes
     ]
     page.gap()
-    page.say(f"By job size, without spares{costs}:")
+    page.say("By job size:")
     page.table(rows, header, indent=2)
+    page.say(costs, Style.DIM, indent=2)
 
 
 def as_csv(spares: Spares) -> str:

@@ -1,5 +1,6 @@
 """The tables about jobs and outages."""
 
+from nodeward.reliability import xids
 from nodeward.reliability.report import Report
 from nodeward.reliability.statistics import Proportion
 from nodeward.views import faults
@@ -23,7 +24,7 @@ def job_impact(report: Report) -> Table:
             number(row.gpu_hours_lost),
             names.meaning(row.code),
         ]
-        for row in sorted(report.job_impact, key=lambda row: -row.failed)
+        for row in sorted(report.job_impact, key=lambda r: (r.code in xids.NOT_COUNTED, -r.failed))
     ]
     if (jobs := report.jobs) and rows:
         groups = {
@@ -65,10 +66,10 @@ def availability(report: Report) -> Table:
             "Measured": [uptime(c.measured) for c in columns],
             "Minutes lost a day": [number(c.minutes_lost_per_day) for c in columns],
             "Outages": [UNKNOWN if c.measured is None else f"{c.outages:,}" for c in columns],
-            "MTTF": [span(c.mttf_hours) for c in columns],
-            "MTTF, 95%": [between(c.mttf_hours_ci95, span) for c in columns],
+            "MTTF, in hours": [number(c.mttf_hours) for c in columns],
+            "MTTF, 95%": [between(c.mttf_hours_ci95) for c in columns],
             "MTTR": [span(c.mttr_hours) for c in columns],
-            "Median repair": [span(c.mttr_median_hours) for c in columns],
+            "Median outage": [span(c.mttr_median_hours) for c in columns],
             "MTTF / (MTTF + MTTR)": [uptime(c.formula) for c in columns],
             "The same, if each error were an outage": [
                 uptime(c.formula_from_errors) for c in columns

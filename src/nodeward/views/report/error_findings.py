@@ -75,7 +75,7 @@ def _by_memory(pair: Comparison) -> str:
     ratio = f"Per GB it is {between(per_gb.ci95)}"
     if per_gb.significant and per_gb.ci95[0] > 1:
         return f"{ratio}, so the amount of memory does not explain it."
-    return f"{ratio}, so their larger memory can explain it."
+    return f"{ratio}, so the amount of memory may explain it."
 
 
 def worst_gpu(report: Report) -> Iterator[Finding]:
@@ -111,5 +111,5 @@ def memory_recovery(report: Report) -> Iterator[Finding]:
             "a reset at once.",
             f"A row was remapped for {total('remapped'):,}, and the remap failed for "
             f"{total('remap_failed'):,}. The driver contained {total('contained'):,} to one "
-            f"application, and failed to for {total('uncontained'):,}.",
+            f"application, and could not contain {total('uncontained'):,}.",
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nodeward.reliability import xids
+from nodeward.reliability.fleet import UNKNOWN_MODEL
 from nodeward.reliability.rates import Mtbe
 from nodeward.reliability.report import Report
 from nodeward.reliability.statistics import HOUR, RateRatio
@@ -11,7 +12,7 @@ from nodeward.views.figures import UNKNOWN, between, chance, number, percent, sp
 from nodeward.views.report import names
 
 Cells = list[str]
-_MTBE = [">Errors", ">System", ">Node", ">GPU", ">GB"]
+_MTBE = [">Errors", ">Overall", ">Per node", ">Per GPU", ">Per GB"]
 
 
 class Table(NamedTuple):
@@ -23,7 +24,7 @@ class Table(NamedTuple):
 
 def table(title: str, header: Sequence[str], rows: list[Cells], note: str = "") -> Table:
     """Without the columns of which nothing is known."""
-    unknown = "", UNKNOWN, names.model("unknown")
+    unknown = "", UNKNOWN, names.model(UNKNOWN_MODEL)
     known = [n for n in range(len(header)) if any(row[n] not in unknown for row in rows)]
     return Table(title, [header[n] for n in known], [[row[n] for n in known] for row in rows], note)
 
@@ -60,20 +61,21 @@ def mtbe(report: Report) -> Table:
     ]
     note = f"Allowing for errors that cluster on nodes, a node's MTBE is {'; '.join(resampled)}."
     rows.sort(key=lambda row: row[1].model)
-    return _mtbe(report, "Mean hours between errors", rows, note * bool(resampled))
+    return _mtbe(report, "Mean time between errors (MTBE), in hours", rows, note * bool(resampled))
 
 
 def _commonest(rows: Sequence[Mtbe]) -> list[tuple[str, Mtbe]]:
     seen = [row for row in rows if row.count and row.group not in xids.GROUPS]
-    return [(names.group(row.group), row) for row in sorted(seen, key=lambda row: -row.count)]
+    seen.sort(key=lambda row: (names.code_of(row.group) in xids.NOT_COUNTED, -row.count))
+    return [(names.group(row.group), row) for row in seen]
 
 
 def by_xid(report: Report) -> Table:
-    return _mtbe(report, "Mean hours between errors, by Xid", _commonest(report.mtbe))
+    return _mtbe(report, "MTBE by Xid, in hours", _commonest(report.mtbe))
 
 
 def by_component(report: Report) -> Table:
-    return _mtbe(report, "Mean hours between errors, by component", _commonest(report.components))
+    return _mtbe(report, "MTBE by component, in hours", _commonest(report.components))
 
 
 def comparisons(report: Report) -> Table:
@@ -87,7 +89,7 @@ def comparisons(report: Report) -> Table:
         for c in report.comparisons
     ]
     header = ["Group", "Models", ">Per GPU", ">95%", ">p", ">Per GB", ">95%", ">p"]
-    return table("How many times as often", header, rows)
+    return table("Models compared: how many times as often", header, rows)
 
 
 def persistence(report: Report) -> Table:

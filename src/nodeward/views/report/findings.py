@@ -10,7 +10,7 @@ from nodeward.words import counted, some_of
 
 _BURSTY = 2
 _REMEDIES = {
-    "detect": "A node is drained long after its error; `nodeward controller` does it at once.",
+    "detect": "Nodes go on taking work after an error; `nodeward controller` drains them at once.",
     "drain": "Running work holds sick nodes; checkpoint and requeue it, or shorten time limits.",
     "repair": "Try a reset or a reboot without waiting for a person, and keep parts at hand.",
 }
@@ -38,8 +38,8 @@ def _availability(report: Report) -> Iterator[Finding]:
     if found.measured is not None:
         still = f", {found.open:,} still open" * bool(found.open)
         repairs = (
-            f" A repair took {span(found.mttr_hours)} on average"
-            + f", and half took at most {span(found.mttr_median_hours)}"
+            f" They lasted {span(found.mttr_hours)} on average"
+            + f", and half at most {span(found.mttr_median_hours)}"
             * (found.mttr_median_hours is not None)
         )
         yield Finding(
@@ -59,8 +59,9 @@ def _jobs(report: Report) -> Iterator[Finding]:
     if (jobs := report.jobs) is None:
         return
     if not jobs.met.of:
-        why = "None met a GPU error." if report.mtbe else "Logs would show which met a GPU error."
-        yield Finding(f"{part(jobs.baseline)} finished jobs failed.", why)
+        failed = f"{part(jobs.baseline)} finished jobs failed." * bool(jobs.baseline.of)
+        met = ", and none met a GPU error" * bool(report.mtbe)
+        yield Finding(f"The fleet ran {counted(jobs.count, 'job')}{met}.", failed)
         return
     lost = f", losing up to {number(jobs.gpu_hours_lost)} GPU-hours" * bool(jobs.gpu_hours_lost)
     evidence = f"That is {percent(jobs.met.share)} of the {jobs.met.of:,} that met one."
@@ -78,7 +79,7 @@ def _lemons(report: Report) -> Iterator[Finding]:
     if not (nodes := list(dict.fromkeys(lemon.node for lemon in report.lemons))):
         return
     worst = report.lemons[0]
-    what = "outages" if worst.basis == "outages" else "spells of errors"
+    what = names.FAILURES[worst.basis]
     evidence = (
         f"{worst.node} had {worst.failures:,} {what}, where {number(worst.expected)} were to be "
         f"expected.{f' The others: {some_of(nodes[1:], 4)}.' * (len(nodes) > 1)}"
@@ -124,7 +125,7 @@ def _ageing(report: Report) -> Iterator[Finding]:
         headline = "How long a node has run says nothing of when it will fail."
     whose = f" on {names.model(pattern.model)}" * (len(report.fleet) > 1)
     evidence = (
-        f"The Weibull shape of {pattern.basis}{whose} is {weibull.shape:.2f} "
+        f"The Weibull shape of {names.FAILURES[pattern.basis]}{whose} is {weibull.shape:.2f} "
         f"(95%: {low:.2f} to {high:.2f}), where 1 is memoryless."
     )
     if (pattern.daily_dispersion or 0) > _BURSTY:

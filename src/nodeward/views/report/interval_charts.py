@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from nodeward.reliability import xids
 from nodeward.reliability.report import Report
-from nodeward.views.figures import between, number, percent
+from nodeward.reliability.statistics import Proportion
+from nodeward.views.figures import between, number, part, percent
 from nodeward.views.report import names
 from nodeward.views.report.error_tables import per_gpu
 from nodeward.views.report.time_charts import Tick
@@ -27,6 +28,7 @@ class Row(NamedTuple):
     label: str
     note: str
     marks: list[Mark]
+    tally: str = ""
 
 
 class Intervals(NamedTuple):
@@ -88,26 +90,28 @@ def _power_of_ten(power: int) -> str:
 
 
 def job_impact(report: Report) -> Intervals | None:
-    met = sorted(report.job_impact, key=lambda row: -row.jobs)[:_MOST_XIDS]
-    if not met or not report.jobs:
+    """For the Xids that the most jobs met, and for NVLink by the job's size."""
+    if not report.job_impact or not (jobs := report.jobs):
         return None
+    met = sorted(report.job_impact, key=lambda r: (r.code in xids.NOT_COUNTED, -r.jobs))
     rows = [
-        Row(
-            f"Xid {row.code}",
-            f"{row.failed:,} of {row.jobs:,}: {names.meaning(row.code)}",
-            [
-                Mark(
-                    1,
-                    low,
-                    at,
-                    high,
-                    f"{percent(row.probability)}; 95%: {between(row.ci95, percent)}",
-                )
-            ],
+        _share(
+            f"Xid {r.code}",
+            names.meaning(r.code),
+            Proportion(r.failed, r.jobs, r.probability, r.ci95),
         )
-        for row in sorted(met, key=lambda row: -row.probability)
-        for low, high, at in [[round(100 * share, 2) for share in (*row.ci95, row.probability)]]
+        for r in sorted(
+            met[:_MOST_XIDS], key=lambda r: (r.code in xids.NOT_COUNTED, -r.probability)
+        )
     ]
-    usual = report.jobs.baseline.share
+    sizes = {"several GPUs": jobs.nvlink_multi_gpu, "one GPU": jobs.nvlink_single_gpu}
+    rows += [_share("NVLink", f"jobs on {size}", own) for size, own in sizes.items() if own.of]
+    usual = jobs.baseline.share
     baseline = None if usual is None else Tick(round(100 * usual, 2), percent(usual))
     return Intervals(rows, [Tick(at, f"{at}%") for at in range(0, 101, 25)], [], baseline)
+
+
+def _share(label: str, note: str, failed: Proportion) -> Row:
+    low, high, at = (round(100 * share, 2) for share in (*failed.ci95, failed.share or 0))
+    title = f"{part(failed)}; 95%: {between(failed.ci95, percent)}"
+    return Row(label, note, [Mark(1, low, at, high, title)], f"{failed.count:,} of {failed.of:,}")

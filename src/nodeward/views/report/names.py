@@ -18,6 +18,7 @@ STEPS = {
     "reset_when_idle": "Reset when idle",
     "reset_now": "Reset at once",
 }
+FAILURES = {"errors": "spells of errors", "outages": "outages"}
 _GROUPS = {
     xids.ALL: "All errors",
     xids.UNCORRECTABLE: "Uncorrectable memory",

@@ -14,7 +14,7 @@ from nodeward.views.figures import span
 from nodeward.views.report import names
 from nodeward.words import counted
 
-_COLOURS, _TIME_TICKS, _SHADES = 5, 4, 5
+_COLOURS, _TIME_TICKS, _SHADES = 5, 6, 5
 _STEP_NAMES = {7 * DAY: "week", DAY: "day", HOUR: "hour", 60: "minute"}
 
 
@@ -143,9 +143,7 @@ def _times(timeline: Timeline) -> list[Tick]:
     midnight, days = start.replace(hour=0, minute=0, second=0, microsecond=0), (end - start).days
     if days > 75:
         months = (start.year * 12 + start.month - 1 + n for n in range(days // 28 + 2))
-        every = next(
-            n for n in (1, 2, 3, 6, 12, 24, 60, 1200, 12000) if days / 30 / n <= _TIME_TICKS
-        )
+        every = next(n for n in (1, 2, 3, 6, 12, 24, 60, 240, 2400) if days / 31 / n <= _TIME_TICKS)
         marks = [midnight.replace(m // 12, m % 12 + 1, 1) for m in months if not m % every]
         form = "%b %Y"
     else:

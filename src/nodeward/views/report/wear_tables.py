@@ -1,15 +1,12 @@
 """The tables about worn GPUs and bad nodes, and the fleet beside Delta's."""
 
-from nodeward.health import label
 from nodeward.reliability import xids
-from nodeward.reliability.lemons import WornGpu
 from nodeward.reliability.report import Report
+from nodeward.reliability.worn import WornGpu
 from nodeward.views import faults
-from nodeward.views.figures import UNKNOWN, between, chance, number, span
+from nodeward.views.figures import UNKNOWN, between, chance, number
 from nodeward.views.report import names
 from nodeward.views.report.error_tables import Table, table
-
-_FAILURES = {"errors": "spells of errors", "outages": "outages"}
 
 
 def worn_gpus(report: Report) -> Table:
@@ -33,17 +30,16 @@ def worn_gpus(report: Report) -> Table:
 def evidence(gpu: WornGpu) -> Table:
     rows = [
         [
-            faults.clock(item.first) if item.first else "",
-            label(item.kind, item.code) if item.kind else "state",
-            f"{item.count:,}",
-            f"{item.file}:{item.line}" if item.line else item.file,
-            item.text,
+            f"Xid {errors.code}",
+            f"{errors.count:,}",
+            *(faults.clock(time) if time else "" for time in (errors.first, errors.last)),
+            f"{errors.file}:{errors.line}",
+            names.meaning(errors.code),
         ]
-        for item in gpu.evidence
+        for errors in gpu.errors
     ]
-    return table(
-        f"The evidence of {gpu.node}", ["First", "Error", ">Lines", "Where", "Meaning"], rows
-    )
+    header = ["At this address", ">Errors", "First", "Last", "The last is at", "Meaning"]
+    return table(f"The errors of {gpu.node} {gpu.pci}", header, rows)
 
 
 def lemons(report: Report) -> Table:
@@ -51,7 +47,7 @@ def lemons(report: Report) -> Table:
         [
             lemon.node,
             names.model(lemon.model),
-            _FAILURES[lemon.basis],
+            names.FAILURES[lemon.basis],
             f"{lemon.failures:,}",
             number(lemon.expected),
             chance(lemon.q_value),
@@ -70,7 +66,7 @@ def patterns(report: Report) -> Table:
     rows = [
         [
             names.model(p.model),
-            _FAILURES[p.basis],
+            names.FAILURES[p.basis],
             f"{p.failures:,}",
             exact(p.gap_variation),
             exact(p.daily_dispersion),
@@ -101,12 +97,12 @@ def beside_delta(report: Report) -> Table:
         found = report.availability_by_model[every.model]
         hours = map(number, (every.node_hours, memory.gpu_hours, memory.gb_hours))
         whose = f"This fleet, {names.model(every.model)}"
-        rows.append([whose, *hours, span(found.mttr_hours), share(found.formula_from_errors)])
+        rows.append([whose, *hours, number(found.mttr_hours), share(found.formula_from_errors)])
     for delta in report.published if rows else ():
         published = delta.node_hours, delta.uncorrectable_gpu_hours, delta.uncorrectable_gb_hours
         whose = f"Delta, {delta.model} (published)"
         rows.append(
-            [whose, *map(number, published), span(delta.mttr_hours), share(delta.availability)]
+            [whose, *map(number, published), str(delta.mttr_hours), share(delta.availability)]
         )
     header = [
         "Fleet",
@@ -117,7 +113,7 @@ def beside_delta(report: Report) -> Table:
         ">Availability",
     ]
     note = (
-        "MTBE is in hours; memory means uncorrectable errors. Availability is per node and by the "
+        "Times are in hours. Memory is the MTBE of uncorrectable errors. Availability is per node and by the "
         f"formula, not measured. Delta's figures are from {report.published[0].source}."
     )
     return table("Beside the Delta study", header, rows, note)
