@@ -31,7 +31,17 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser, request):
+def picture(request):
+    def take(page, moment):
+        if folder := os.environ.get("SCREENSHOTS"):
+            name = re.sub(r"\W+", "-", f"{request.node.name}-{moment}")
+            page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+
+    return take
+
+
+@pytest.fixture
+def visit(browser, picture):
     """Opens a file, or an address on loopback. `page.problems` collects what must not happen."""
     pages = []
 
@@ -57,8 +67,6 @@ def visit(browser, request):
     yield open_page
     problems = [problem for page in pages for problem in page.problems]
     for number, page in enumerate(pages):
-        if folder := os.environ.get("SCREENSHOTS"):
-            name = re.sub(r"\W+", "-", f"{request.node.name}-{number}")
-            page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
+        picture(page, number)
         page.close()
     assert problems == []

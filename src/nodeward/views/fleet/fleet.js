@@ -50,7 +50,7 @@ function draw() {
   const wanted = Object.hasOwn(SHOWS, view.show) ? SHOWS[view.show] : () => true;
   const shown = fleet.nodes.filter((n) => wanted(n) && terms.every((t) => wordsOf(n).includes(t)));
   const chosen = fleet.groupings.find(({ label }) => label === view.group);
-  const grouping = view.group === "-" ? undefined : (chosen ?? fleet.groupings[0]);
+  const grouping = view.group === "-" ? undefined : (chosen ?? fleet.groupings.find((g) => g.likely));
   drawMap(map, shown, grouping, fleet);
 
   const names = new Set(shown.map((node) => node.name));

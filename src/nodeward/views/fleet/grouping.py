@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from nodeward.views.fleet.model import Part
 
-_LIKELY = ["rack", "block|clique|switch|leaf|row", "zone", "partition|pool|group", "product|type"]
+_LIKELY = ["rack", "block|clique|switch|leaf", "zone", "partition|pool|group", "product|gpu type"]
 _MOST = 12
 
 
@@ -14,6 +14,8 @@ class Grouping(Part, frozen=True):
     label: str
     groups: list[tuple[str, list[int]]]
     """Each value with the places of its nodes. Those without the label are in none."""
+    likely: bool
+    """Whether it will do unasked. Any other label may come and go, as during a repair."""
 
 
 def groupings(names: Sequence[str], labels: Mapping[str, Mapping[str, str]]) -> list[Grouping]:
@@ -27,7 +29,11 @@ def groupings(names: Sequence[str], labels: Mapping[str, Mapping[str, str]]) -> 
     ]
     useful.sort(key=lambda key: (_rank(key), -sum(map(len, found[key].values())), key))
     return [
-        Grouping(key, sorted(found[key].items(), key=lambda group: natural(group[0])))
+        Grouping(
+            key,
+            sorted(found[key].items(), key=lambda group: natural(group[0])),
+            _rank(key) < len(_LIKELY),
+        )
         for key in useful[:_MOST]
     ]
 

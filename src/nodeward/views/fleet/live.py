@@ -10,15 +10,19 @@ from nodeward.views.fleet import live_nodes, phrases
 from nodeward.views.fleet.model import Badge, Call, Fleet, Node, Stage, Tone
 from nodeward.words import counted, some_of
 
-_LATELY, _MOST_FINISHED = timedelta(days=1), 10
+_MOST_FINISHED, _LONGEST_PASS = 10, timedelta(minutes=2)
 _NEEDS_PERSON, _UNDER_WAY, _HELD, _WAITING = "Needs a person", "Under repair", "Held", "Waiting"
 
 
 def fleet_of(overview: Overview | None, now: datetime, unit: str, trouble: str | None) -> Fleet:
     blind = [Call(Badge("blind", Tone.BAD), phrases.sentence(trouble))] if trouble else []
     if overview is None or (status := overview.status) is None:
-        source = "Another controller leads, or this one has not read the cluster yet."
-        return Fleet("This controller is standing by.", source, now, blind, unit=unit, live=True)
+        why = "Another controller leads, or this one has not read the cluster yet."
+        calls = [
+            *blind,
+            Call(Badge("unknown", Tone.PLAIN), why, "The leader's page shows the fleet."),
+        ]
+        return Fleet("This controller is standing by.", "Live.", now, calls, unit=unit, live=True)
     names = overview.healths.keys() | overview.silent | overview.records.keys()
     nodes = {name: live_nodes.node_of(name, overview, now) for name in names}
     repairs = sorted((r.repair for r in overview.records.values()), key=lambda r: (r.since, r.node))
@@ -32,7 +36,7 @@ def fleet_of(overview: Overview | None, now: datetime, unit: str, trouble: str |
         now,
         [
             *blind,
-            *_of_fleet(status, len(under_way)),
+            *_of_fleet(status, len(under_way), now),
             *_of_repairs(under_way, nodes),
             *_of_agents(overview),
         ],
@@ -50,7 +54,10 @@ def _mode(status: FleetStatus) -> str:
     return f"Live. The controller may {some_of(status.enabled)}."
 
 
-def _of_fleet(status: FleetStatus, repairs: int) -> Iterator[Call]:
+def _of_fleet(status: FleetStatus, repairs: int, now: datetime) -> Iterator[Call]:
+    if status.heard_at and status.heard_at < now - _LONGEST_PASS:
+        text = f"The controller last looked at the fleet{phrases.at(status.heard_at, now)}."
+        yield Call(Badge("stale", Tone.BAD), text, "Its log should say why.")
     if status.brake:
         remedy = "Find the cause. `nodeward repairs approve NODE` lets one node through."
         yield Call(Badge("brake", Tone.BAD), status.brake, remedy)
@@ -68,7 +75,8 @@ def _of_repairs(repairs: Sequence[RepairState], nodes: Mapping[str, Node]) -> It
         node = nodes[state.node]
         if node.repair and node.status and (state.needs_person or state.held):
             text = state.reason if state.held else f"{phrases.sentence(state.fault)} {state.reason}"
-            yield Call(node.status, text, " ".join(node.repair.releases), state.node)
+            tone = Tone.BAD if state.needs_person else node.repair.order.tone
+            yield Call(Badge(node.status.text, tone), text, node.repair.release, state.node)
 
 
 def _of_agents(overview: Overview) -> Iterator[Call]:
@@ -106,7 +114,9 @@ def _finished(
     records: Mapping[str, Record], nodes: Mapping[str, Node], now: datetime
 ) -> Iterator[Stage]:
     done = [
-        r.repair for r in records.values() if not r.repair.open and r.repair.since > now - _LATELY
+        r.repair
+        for r in records.values()
+        if not r.repair.open and r.repair.since > now - live_nodes.LATELY
     ]
     done.sort(key=lambda state: state.since, reverse=True)
     if done:

@@ -1,7 +1,7 @@
 """One node, from its agent's word and the controller's record."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -15,6 +15,8 @@ from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import Badge, Gpu, Moment, Node, Occupant, Repair, Tone
 from nodeward.words import counted
 
+LATELY = timedelta(days=1)
+_MOST_PAST = 5
 _SILENT = "Its agent is silent, so nothing is known of its GPUs now."
 
 
@@ -30,6 +32,7 @@ def node_of(name: str, overview: Overview, now: datetime) -> Node:
     ]
     busy = sum(item.gpus for item in work)
     listed = tuple(_occupant(item, state) for item in work if state or item.uses_gpus)
+    past = [each for each in reversed(record.all) if not each.open] if record else []
     need = Need(health.action, health.urgency)
     node = Node(
         name,
@@ -37,9 +40,10 @@ def node_of(name: str, overview: Overview, now: datetime) -> Node:
         phrases.order(need) if need.action.needs_attention else None,
         _SILENT if name in overview.silent else health.unchecked or "",
         ("out of service",) * cordoned,
+        timeline=_timeline(record.repair, now) if record else (),
         gpus=tuple(map(_gpu, told)),
         events=tuple(_events(told, health.notes, now)),
-        history=tuple(_past(s, now) for s in reversed(record.all) if not s.open) if record else (),
+        history=tuple(_past(each, now) for each in past[:_MOST_PAST]),
         work=listed,
         more_work=len(work) - len(listed),
     )
@@ -52,10 +56,14 @@ def with_repair(node: Node, state: RepairState, now: datetime) -> Node:
         order if state.open else Badge(order.text.partition(",")[0], Tone.PLAIN),
         [state.fault + phrases.at(state.fault_at, now)],
         [state.reason],
-        list(_releases(state)),
-        [Moment(phrases.clock(e.time, now), e.phase, e.reason) for e in state.timeline],
+        " ".join(_releases(state)),
     )
     return replace(node, status=_status(state), repair=repair)
+
+
+def _timeline(state: RepairState, now: datetime) -> tuple[Moment, ...]:
+    entries = state.timeline if state.open or state.since > now - LATELY else ()
+    return tuple(Moment(phrases.clock(e.time, now), e.phase, e.reason) for e in entries)
 
 
 def _status(state: RepairState) -> Badge:
@@ -92,7 +100,7 @@ def _gpu(gpu: GpuHealth) -> Gpu:
 
 def _events(gpus: Sequence[GpuHealth], notes: Sequence[str], now: datetime) -> Iterator[Moment]:
     for time, gpu in sorted(
-        ((g.fault_at, g) for g in gpus if g.fault_at), key=lambda pair: pair[0]
+        ((g.last_fault, g) for g in gpus if g.last_fault), key=lambda pair: pair[0]
     ):
         records = counted(gpu.events, "log record") if gpu.events else ""
         yield Moment(phrases.clock(time, now), "fault", gpu.story, records)

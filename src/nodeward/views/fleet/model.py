@@ -68,8 +68,7 @@ class Repair(Part, frozen=True):
     faults: Sequence[str]
     why: Sequence[str]
     """Why it stands where it does."""
-    releases: Sequence[str] = ()
-    timeline: Sequence[Moment] = ()
+    release: str = ""
 
 
 class Node(Part, frozen=True):
@@ -80,6 +79,8 @@ class Node(Part, frozen=True):
     """Why nothing is known of its GPUs' health."""
     remarks: Sequence[str] = ()
     repair: Repair | None = None
+    timeline: Sequence[Moment] = ()
+    """Of that repair, or of one that has just finished."""
     gpus: Sequence[Gpu] = ()
     """Those of which there is something to tell."""
     events: Sequence[Moment] = ()

@@ -112,7 +112,7 @@ def _waiting(plan: Plan, now: datetime) -> Iterator[Call]:
                 yield Call(Badge("replace", Tone.BAD), f"{told.faults[0]}.", node=repair.node)
             if repair.holds:
                 held = Badge("held", told.order.tone)
-                yield Call(held, repair.reason, " ".join(told.releases), repair.node)
+                yield Call(held, repair.reason, told.release, repair.node)
 
 
 def _left_out(plan: Plan, logs: Mapping[str, _Log], now: datetime) -> Iterator[Call]:

@@ -31,12 +31,12 @@ def repair(planned: repairing.Repair, now: datetime) -> Repair:
         phrases.order(Need(planned.action, planned.urgency), targets),
         [fault(gpu, now) for gpu in planned.gpus],
         why,
-        [
+        " ".join(
             phrases.sentence(
                 hold.release + f"; or `--allow {hold.cost}`" * (hold.cost is not Cost.BUDGET)
             )
             for hold in planned.holds
-        ],
+        ),
     )
 
 

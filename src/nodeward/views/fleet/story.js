@@ -13,6 +13,7 @@ function story(node, fleet) {
     element("p.note", [`GPUs: ${tally(node.cells, fleet.legend) || "unknown"}`, ...node.places].join(" · ")),
     node.unchecked && element("p.callout", prose(node.unchecked)),
     chapter("Repair", node.repair && repairOf(node.repair)),
+    chapter(node.repair ? "Timeline" : "Last repair", node.timeline && moments(node.timeline)),
     chapter("GPUs", node.gpus?.map(gpuOf) ?? (!node.unchecked && element("p", "No fault is known."))),
     chapter("Events", node.events && moments(node.events)),
     chapter(`${fleet.unit}s`, workOf(node, fleet)),
@@ -22,10 +23,9 @@ function story(node, fleet) {
 
 const chapter = (title, body) => body && [element("h3", title), body];
 
-const repairOf = ({ why, releases = [], timeline }) => [
+const repairOf = ({ why, release }) => [
   why.map((line) => element("p", prose(line))),
-  releases.map((line) => element("p", element("b", "To release it: "), prose(line))),
-  timeline && moments(timeline),
+  release && element("p", element("b", "To release it: "), prose(release)),
 ];
 
 const gpuOf = ({ name, order, reasons, card, wear, steps }) => [
