@@ -3,18 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import ahocorasick_rs
-
 from nodeward.logs.lines import MAX_LINE_BYTES, Line
 from nodeward.logs.messages import NEEDLES
+from nodeward.logs.needles import search_for
 from nodeward.streams import Reader
 
-# Only the "leftmost" kinds search with SIMD.
-_FINDER = ahocorasick_rs.BytesAhoCorasick(NEEDLES, ahocorasick_rs.MatchKind.LeftmostFirst)
+_find_needles = search_for(NEEDLES)
 _MARKS = frozenset(i for i, needle in enumerate(NEEDLES) if needle.startswith(b"-- "))
-_MARK_FINDER = ahocorasick_rs.BytesAhoCorasick(
-    [NEEDLES[i] for i in _MARKS], ahocorasick_rs.MatchKind.LeftmostFirst
-)
+_find_marks = search_for([NEEDLES[i] for i in _MARKS])
 _WORTH_NUMPY = 16 << 20
 
 
@@ -73,7 +69,7 @@ class LineFinder:
 
     def is_quiet(self, block: Block) -> bool:
         """If so, it is done with. Nearly all blocks are."""
-        if self.mark or _FINDER.find_matches_as_indexes(memoryview(block.buffer)[: block.size]):
+        if self.mark or _find_needles(block.buffer, block.size):
             return False
         self.line_count += _count_lines(block, 0, block.size)
         return True
@@ -81,9 +77,7 @@ class LineFinder:
     def find(self, block: Block) -> list[Line]:
         starts: dict[int, bool] = {0: False} if self.mark else {}
         end = 0
-        for needle, index, _ in _FINDER.find_matches_as_indexes(
-            memoryview(block.buffer)[: block.size]
-        ):
+        for needle, index, _ in _find_needles(block.buffer, block.size):
             if index >= end:
                 start, end = block.line_around(index)
                 starts[start] = needle in _MARKS
@@ -101,7 +95,7 @@ class LineFinder:
 
 
 def has_mark(text: bytes) -> bool:
-    return bool(_MARK_FINDER.find_matches_as_indexes(text))
+    return bool(_find_marks(text, len(text)))
 
 
 def _count_lines(block: Block, start: int, stop: int) -> int:

@@ -1,0 +1,12 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nodeward.logs.messages import NEEDLES
+from nodeward.logs.needles import one_by_one, search_for
+
+
+@given(st.lists(st.sampled_from([*NEEDLES, b"-", b"x"])), st.integers(0, 9))
+def test_the_plain_search_finds_what_the_fast_one_does(lines, cut):
+    data = bytearray(b"\n".join(lines))
+    size = max(0, len(data) - cut)
+    assert one_by_one(NEEDLES)(data, size) == search_for(NEEDLES)(data, size)
