@@ -85,7 +85,7 @@ class Page:
         self, rows: Sequence[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0
     ) -> None:
         """A title that starts with `>` stands over a column that is aligned right."""
-        titles = [Span(title.removeprefix(">"), Style.DIM) for title in header]
+        titles = [Span(printable(title.removeprefix(">")), Style.DIM) for title in header]
         body = [[_clean(cell) for cell in row] for row in rows]
         lines = [titles, *body] if header else body
         widths = [max(len(span.text) for span in column) for column in zip(*lines, strict=True)]

@@ -84,8 +84,8 @@ def _node(
         "" if log else "No log was given for this node, so its GPUs were not checked.",
         machine.remarks,
         stories.repair(repair, now) if repair else None,
-        tuple(map(stories.gpu, verdicts)),
-        stories.events(incidents, now),
+        gpus=tuple(map(stories.gpu, verdicts)),
+        events=stories.events(incidents, now),
         work=machine.work,
         more_work=machine.more_work,
     )
