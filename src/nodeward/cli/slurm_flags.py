@@ -44,7 +44,7 @@ class ForController(NamedTuple):
         from nodeward.live.slurm.requeueing import Requeue
         from nodeward.slurm.control import Slurm
 
-        options = Options(bool(settings.enabled), Requeue(self.requeue), self.poll, agent_silence)
+        options = Options(settings.enabled, Requeue(self.requeue), self.poll, agent_silence)
         return SlurmManager(Slurm.installed(), Journal(self.journal, leading=True), options)
 
 

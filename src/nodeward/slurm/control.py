@@ -37,6 +37,10 @@ class Allocation(NamedTuple):
     """0 where the site does not account for them."""
     uses_gpus: bool
 
+    @property
+    def ending(self) -> bool:
+        return self.state == "COMPLETING"
+
 
 class Slurm:
     """Each method runs one command, and may raise SlurmError."""

@@ -1,35 +1,78 @@
 """What the controller does on Slurm besides the steps of a repair."""
 
 import logging
-from collections.abc import Mapping, Set
+import time
+from collections import deque
+from collections.abc import Iterable, Set
+from datetime import datetime
+from typing import NamedTuple
 
+from nodeward.errors import NodewardError
 from nodeward.live.slurm import job_notes, reports
-from nodeward.live.slurm.node_view import cordon_of
+from nodeward.live.slurm.node_view import cordon_of, require_drain
 from nodeward.live.slurm.picture import Picture
-from nodeward.repair.flow import Cordon, Record, RepairState
+from nodeward.live.slurm.requeueing import Requeue
+from nodeward.repair.flow import Cordon, Phase, RepairState
+from nodeward.repair.slurm_cluster import Node
 from nodeward.slurm.commands import SlurmError
-from nodeward.slurm.control import Slurm
+from nodeward.slurm.control import Allocation, Slurm
+from nodeward.slurm.messages import Report
 
 log = logging.getLogger(__name__)
-_MOST_NOTED_A_PASS, _MOST_TRIES = 3, 3
+_MOST_NOTED_A_PASS, _MOST_TRIES = 3, 5
+
+
+class _Fault(NamedTuple):
+    node: Node
+    report: Report
+    seen: float
+    tries: int = 0
 
 
 class Chores:
     def __init__(self, slurm: Slurm, picture: Picture) -> None:
         self._slurm, self._picture = slurm, picture
-        self._tries: dict[tuple[object, ...], int] = {}
-        """For each fault, how many are left to note it on its jobs."""
+        self._known: set[tuple[str, datetime | None]] = set()
+        self._unnoted: deque[_Fault] = deque()
 
-    def do(self, faulty: Set[str], records: Mapping[str, Record]) -> None:
-        for record in records.values():
-            if record.repair.open and record.repair.node in self._picture.nodes:
-                self._keep_drained(record.repair)
-        faults = {self._fault(name): name for name in sorted(faulty)}
-        # A new fault waits for one pass, so that its drain comes first.
-        due = [fault for fault in faults if self._tries.get(fault)]
-        self._tries = {fault: self._tries.get(fault, _MOST_TRIES) for fault in faults}
-        for fault in due[:_MOST_NOTED_A_PASS]:
-            self._tries[fault] = 0 if self._note(faults[fault]) else self._tries[fault] - 1
+    def tend(self, repairs: Iterable[RepairState], *, frees_hit_jobs: bool) -> None:
+        """One node's trouble holds no other up."""
+        for state in (state for state in repairs if state.node in self._picture.nodes):
+            try:
+                self._keep_drained(state)
+                # A job on a broken GPU only hangs, so it need not wait for the node's other jobs.
+                if frees_hit_jobs and state.phase is Phase.WAITING:
+                    self.requeue(state, Requeue.HIT)
+            except NodewardError as error:
+                log.warning("%s", error, extra={"node": state.node})
+
+    def requeue(self, state: RepairState, which: Requeue, among: Set[str] | None = None) -> None:
+        picture, name = self._picture, state.node
+
+        def due() -> list[Allocation]:
+            jobs, report = picture.jobs([name])[name], reports.reported(picture.nodes[name].extra)
+            spared = which.spared(jobs, report.health if report else None)
+            chosen = (job for job in jobs if among is None or job.id in among)
+            return [job for job in chosen if not job.ending and job not in spared]
+
+        if due():
+            require_drain(picture.refresh(name), state)
+            for job in due():  # by the fresh look
+                log.info("requeueing job %s", job.id, extra={"node": name})
+                self._slurm.requeue(job)
+            picture.refresh(name)
+
+    def note_faults(self, faulty: Set[str]) -> None:
+        # Before new faults are taken in, so that their drains come first.
+        for _ in range(min(len(self._unnoted), _MOST_NOTED_A_PASS)):
+            self._note(self._unnoted.popleft())
+        known, self._known = self._known, set()
+        for name in sorted(faulty):
+            if report := reports.reported((node := self._picture.nodes[name]).extra):
+                faults = {(name, gpu.first_fault) for gpu in report.health.faulty}
+                self._known |= faults
+                if faults - known:
+                    self._unnoted.append(_Fault(node, report, time.time()))
 
     def _keep_drained(self, state: RepairState) -> None:
         """Slurm 22.05 drops the drain when a reboot times out, and may then revive the node itself."""
@@ -40,16 +83,12 @@ class Chores:
             if cordon_of(node, state) is Cordon.OURS:
                 self._slurm.drain(node.name, node.reason)
 
-    def _fault(self, name: str) -> tuple[object, ...]:
-        report = reports.reported(self._picture.nodes[name].extra)
-        return name, *(gpu.first_fault for gpu in (report.health.faulty if report else ()))
-
-    def _note(self, name: str) -> bool:
-        node = self._picture.nodes[name]
+    def _note(self, fault: _Fault) -> None:
         try:
-            if report := reports.reported(node.extra):
-                job_notes.note_fault(self._slurm, node, report)
+            job_notes.note_fault(self._slurm, fault.node, fault.report, fault.seen)
         except SlurmError as error:
-            log.warning("the fault was not noted on its jobs: %s", error, extra={"node": name})
-            return False
-        return True
+            if fault.tries + 1 < _MOST_TRIES:
+                self._unnoted.append(fault._replace(tries=fault.tries + 1))
+            else:
+                extra = {"node": fault.node.name}
+                log.warning("the fault was not noted on its jobs: %s", error, extra=extra)

@@ -18,10 +18,10 @@ _SLACK = 2
 _MOST_NODES, _MOST_TRIES = 16, 4
 
 
-def note_fault(slurm: Slurm, node: Node, report: Report) -> None:
-    """On the jobs that had, or may have had, a faulty GPU when it failed."""
+def note_fault(slurm: Slurm, node: Node, report: Report, seen: float) -> None:
+    """On the jobs that had, or may have had, a faulty GPU. The node took jobs until `seen`."""
     for job in slurm.allocations([node.name], ended_too=True):
-        met = [gpu for gpu in report.health.faulty if _ran_then(job, gpu)]
+        met = [gpu for gpu in report.health.faulty if _ran_then(job, gpu, seen)]
         cards = _cards(slurm, job, node, report) if met else ()
         sure = [gpu for gpu in met if cards is not None and gpu.pci in cards]
         unsure = [gpu for gpu in met if cards is None or (cards and gpu.device is not Device.GPU)]
@@ -36,11 +36,11 @@ def note_fault(slurm: Slurm, node: Node, report: Report) -> None:
             _add(slurm, job, f"{opening}. {reasons.plain(gpu.story)}. This job {had}.", opening)
 
 
-def _ran_then(job: Allocation, gpu: GpuHealth) -> bool:
+def _ran_then(job: Allocation, gpu: GpuHealth, seen: float) -> bool:
     if not (gpu.first_fault and gpu.last_fault and job.start):
         return False
     lasted = job.state in ON_NODES or gpu.first_fault.timestamp() <= (job.end or 0) + _SLACK
-    return lasted and job.start <= gpu.last_fault.timestamp()
+    return lasted and job.start <= (seen if gpu.broken else gpu.last_fault.timestamp())
 
 
 def _cards(slurm: Slurm, job: Allocation, node: Node, report: Report) -> Sequence[str] | None:

@@ -13,11 +13,20 @@ from nodeward.live.slurm import reports, requeueing
 from nodeward.live.slurm.chores import Chores
 from nodeward.live.slurm.journal import Journal
 from nodeward.live.slurm.lease import Leader, RivalError
-from nodeward.live.slurm.node_view import cordon_of, detailed, view_of, work_of
+from nodeward.live.slurm.node_view import cordon_of, detailed, require_drain, view_of, work_of
 from nodeward.live.slurm.occupancy import Occupancy
 from nodeward.live.slurm.picture import Picture
 from nodeward.live.slurm.requeueing import JobAdviser, Requeue
-from nodeward.repair.flow import Cordon, NodeView, Record, RepairState, Request, Work, in_the_way
+from nodeward.repair.flow import (
+    Cordon,
+    NodeView,
+    Record,
+    RepairState,
+    Request,
+    Switch,
+    Work,
+    in_the_way,
+)
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
 from nodeward.slurm import reasons
 from nodeward.slurm.commands import SlurmError
@@ -27,7 +36,7 @@ _BLIND_AFTER = 120
 
 
 class Options(NamedTuple):
-    acts: bool
+    enabled: frozenset[Switch]
     """A controller that only observes writes nothing to Slurm."""
     requeue: Requeue = Requeue.NONE
     poll: float = 2
@@ -37,9 +46,10 @@ class Options(NamedTuple):
 class SlurmManager:
     def __init__(self, slurm: Slurm, journal: Journal, options: Options) -> None:
         self._slurm, self._journal, self._requeue = slurm, journal, options.requeue
+        self._frees_hit_jobs = Switch.DRAIN in options.enabled and self._requeue is not Requeue.NONE
         self._silence = timedelta(seconds=options.agent_silence)
         self._picture, self._records = Picture(slurm, options.poll), journal.records()
-        self._leader = Leader(self._picture, journal.identity()) if options.acts else None
+        self._leader = Leader(self._picture, journal.identity()) if options.enabled else None
         self._chores = Chores(slurm, self._picture)
         self._pages_jobs = Occupancy(slurm)
         self._requests: dict[str, Request] = {}
@@ -63,11 +73,15 @@ class SlurmManager:
         watched = {n for n, r in self._records.items() if r.repair.open or r.repair.dismissed}
         unsettled = set(self._requests)
         if self._leader:
-            self._chores.do(faulty, self._records)
             marked = (name for name, node in picture.nodes.items() if node.comment)
             unsettled.update(name for name in marked if picture.dispatch(name).order)
         picture.jobs(faulty | watched | unsettled)  # all in one call
-        return Census(healths, silent, dict(self._records), self._journal.paused(), unsettled)
+        paused = self._journal.paused()
+        if self._leader:
+            repairs = (record.repair for record in self._records.values() if record.repair.open)
+            self._chores.tend(repairs, frees_hit_jobs=self._frees_hit_jobs and not paused)
+            self._chores.note_faults(faulty)
+        return Census(healths, silent, dict(self._records), paused, unsettled)
 
     def view(self, node: str) -> NodeView:
         request = self._requests.get(node)
@@ -103,29 +117,17 @@ class SlurmManager:
             self._picture.refresh(state.node)
 
     def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
-        jobs, health = self._jobs(state.node, work), self.view(state.node).health
         requeue = Requeue.ALL if state.approved_by else self._requeue
-        staying = requeueing.staying(jobs, health, requeue)
-        if leaving := [job for job in jobs if job not in staying and job.state != "COMPLETING"]:
-            self._require_drain(state)
-            still_here = {(job.id, job.start) for job in self._jobs(state.node, work)}
-            for job in leaving:
-                if (job.id, job.start) in still_here:
-                    self._slurm.requeue(job)
-            self._picture.refresh(state.node)
+        self._chores.requeue(state, requeue, {each.name for each in work})
+        staying = requeue.spared(self._jobs(state.node, work), self.view(state.node).health)
         return requeueing.waiting_for(staying) if staying else None
 
     def order(self, state: RepairState) -> None:
-        self._require_drain(state)
+        require_drain(self._picture.refresh(state.node), state)
         harmless = state.order and state.order.task is Task.VERIFY
         if not harmless and in_the_way(state, self.view(state.node)):
             raise NodewardError("a job is on the node")
         self._picture.amend(state.node, order=state.order)
-
-    def _require_drain(self, state: RepairState) -> None:
-        cordon = cordon_of(self._picture.refresh(state.node), state)
-        if cordon is not (Cordon.THEIRS if state.borrowed_cordon else Cordon.OURS):
-            raise NodewardError("somebody has changed the node's drain")
 
     def withdraw(self, node: str) -> None:
         """The agent leaves its receipt and then looks for the order, so one sees the other."""

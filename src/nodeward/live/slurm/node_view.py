@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from nodeward.errors import NodewardError
 from nodeward.health.node import Order
 from nodeward.live.slurm import reports
 from nodeward.repair.flow import Cordon, NodeView, RepairState, Request, Work
@@ -26,6 +27,11 @@ def cordon_of(node: Node, state: RepairState | None) -> Cordon:
     if state and state.open and reasons.repair_of(node) == state.id:
         return Cordon.OURS
     return Cordon.THEIRS if reasons.is_spoken_for(node) else Cordon.NONE
+
+
+def require_drain(node: Node, state: RepairState) -> None:
+    if cordon_of(node, state) is not (Cordon.THEIRS if state.borrowed_cordon else Cordon.OURS):
+        raise NodewardError("somebody has changed the node's drain")
 
 
 def work_of(job: Allocation) -> Work:

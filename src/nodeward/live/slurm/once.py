@@ -94,7 +94,7 @@ def _act(slurm: Slurm, name: str, report: Report, hook: Hook) -> str:
         return "Somebody else has just drained it."
     slurm.drain(name, reasons.reason_for(health.summary, _NO_REPAIR))
     reports.publish(slurm, node, replace(report, answered=faults))
-    job_notes.note_fault(slurm, node, report)
+    job_notes.note_fault(slurm, node, report, time.time())
     return "It is drained now."
 
 

@@ -18,16 +18,15 @@ class Requeue(StrEnum):
     """The jobs that hold a broken GPU."""
     ALL = "all"
 
-    def covers(self, job: Allocation, health: NodeHealth | None) -> bool:
-        broken = [gpu for gpu in health.gpus if gpu.broken] if health else []
-        hit = any(job.id in (gpu.holders or ()) for gpu in broken)
-        return job.requeueable and (self is Requeue.ALL or (self is Requeue.HIT and hit))
-
-
-def staying(
-    jobs: Sequence[Allocation], health: NodeHealth | None, requeue: Requeue
-) -> list[Allocation]:
-    return [job for job in jobs if job.state != "COMPLETING" and not requeue.covers(job, health)]
+    def spared(self, jobs: Sequence[Allocation], health: NodeHealth | None) -> list[Allocation]:
+        """Those to wait for. One that is ending is not among them."""
+        gpus = health.gpus if health and self is Requeue.HIT else ()
+        hit = {name for gpu in gpus if gpu.broken for name in gpu.holders or ()}
+        return [
+            job
+            for job in jobs
+            if not (job.ending or (job.requeueable and (self is Requeue.ALL or job.id in hit)))
+        ]
 
 
 def waiting_for(jobs: Sequence[Allocation]) -> str:
@@ -47,7 +46,7 @@ class JobAdviser:
         self._jobs_of, self._requeue = jobs_of, requeue
 
     def forecast(self, drain: Drain) -> Forecast:
-        if not (jobs := staying(self._jobs_of(drain), drain.health, self._requeue)):
+        if not (jobs := self._requeue.spared(self._jobs_of(drain), drain.health)):
             return Forecast()
         release = "let the work end"
         if movable := [job.id for job in jobs if job.requeueable]:
