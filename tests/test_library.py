@@ -87,6 +87,13 @@ def test_the_stub_declares_each_name_and_each_function_is_documented():
     assert all(value.__doc__ for value in values if inspect.isfunction(value))
 
 
+def test_a_script_runs_once_though_a_large_scan_spawns_workers(write, tmp_path):
+    for host in "ab":
+        write(f"logs/{host}.log", [at(0, xid(79), host), *[at(1, "x" * 200, host)] * 25_000])
+    script = write("ask.py", "import polars, nodeward\nprint(len(nodeward.scan('logs').gpus))")
+    assert subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True) == "2\n"
+
+
 def test_a_scan_imports_nothing_heavy():
     script = "import sys, nodeward; nodeward.scan; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nodeward.errors import NodewardError
@@ -29,11 +30,26 @@ def _can_fork() -> bool:
 
 
 @contextlib.contextmanager
+def _without_main() -> Iterator[None]:
+    """Or each spawned worker would run the script that called the library, all over again."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
+
+
+@contextlib.contextmanager
 def pool(size: int) -> Iterator["Executor"]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
-    executor = ProcessPoolExecutor(
+    class Pool(ProcessPoolExecutor):
+        def submit(self, *call: Any, **named: Any) -> Any:
+            with _without_main():  # this is where workers start
+                return super().submit(*call, **named)
+
+    executor = Pool(
         size,
         multiprocessing.get_context("fork" if _can_fork() else "spawn"),
         initializer=signal.signal,
