@@ -53,6 +53,11 @@ class Row(NamedTuple):
         return InputError(self.file, cause, f"{self.counts} {self.line}, {column}")
 
 
+def single_spaced(text: str) -> str:
+    """For a name that rows are grouped by."""
+    return " ".join(text.split())
+
+
 def read_table(path: str, columns: Sequence[Column]) -> Iterator[Row]:
     return parse_table(files.display_name(path), files.read_text(path), columns)
 

@@ -16,7 +16,8 @@ def fleet(found):
     "table",
     [
         INVENTORY,
-        [*INVENTORY, INVENTORY[1], "login-1,0,,"],
+        [*INVENTORY, INVENTORY[1], "login-1,0,,", "Total,24,,"],
+        [*INVENTORY[:2], "gpu-2,4E+00,a100,40.0", *INVENTORY[3:]],
         ["node,gpus,model,memory_gb", '"gpu-[1,2]",4,A100,40', "gpu-[3-4],8,H100,80"],
         "GPUs\r\n\r\nGPU Model;Hostname;GPU count;Memory (GB)\r\n"
         "A100;gpu-[1-2];4,0;40 GB\r\nH100;gpu-[3-4];8;81559 MiB\r\n;;;\r\n".encode("utf-16"),

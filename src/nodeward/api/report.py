@@ -84,7 +84,7 @@ def _missing(inputs: Inputs, found: Report) -> Iterator[Missing]:
     if not inputs.inventory:
         commands = [recipes.NODES, "kubectl get nodes -o json"]
         yield Missing("--inventory", "rates by GPU model, per GPU and per GB", commands)
-    elif not all(model.memory_gb for model in found.fleet):
+    elif inputs.scan and not all(model.memory_gb for model in found.fleet):
         command = "pdsh -a nvidia-smi --query-gpu=name,memory.total --format=csv,noheader"
         yield Missing(
             "--inventory", "rates per GB, as a CSV of node,gpus,model,memory_gb", [command]

@@ -1,6 +1,7 @@
 """An inventory: a table, a Kubernetes dump, or what Slurm says of its nodes."""
 
 import functools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
@@ -11,7 +12,7 @@ from nodeward.kube.decoding import decode_file
 from nodeward.kube.objects import Node
 from nodeward.reliability.inputs import Machine
 from nodeward.slurm import history, hostlist
-from nodeward.tables import NODE, Column, Row, parse_table
+from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
 _COLUMNS = [
     NODE,
@@ -32,6 +33,7 @@ _MODEL_LABELS = (
     "karpenter.k8s.aws/instance-gpu-name",
     "alibabacloud.com/gpu-card-model",
 )
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum)\W*", re.I)
 _KUBERNETES = re.compile(rb"""\s*[{\[]|(?s:.*?)^[- ]*["']?(?:apiVersion|kind)["']?:""", re.M)
 
 
@@ -70,8 +72,13 @@ def _of_node(node: Node) -> Machine:
 
 def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[Machine]:
     seen: dict[str, tuple[Machine, int]] = {}
+    models: dict[str, str] = {}
     for row in parse_table(name, text, _COLUMNS):
-        for machine in _of_row(row, zone):
+        if _TOTAL.fullmatch(row.text("node")):
+            continue
+        # One model, however it is typed.
+        model = row.optional("model", single_spaced)
+        for machine in _of_row(row, model and models.setdefault(model.casefold(), model), zone):
             first, line = seen.setdefault(machine.node.casefold(), (machine, row.line))
             if first is machine:
                 yield machine
@@ -80,28 +87,33 @@ def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[Machine]:
                 raise row.error("node", cause)
 
 
-def _of_row(row: Row, zone: tzinfo | None) -> list[Machine]:
+def _of_row(row: Row, model: str | None, zone: tzinfo | None) -> list[Machine]:
     time = functools.partial(times.parse_time, zone=zone)
     since, until = row.optional("since", time), row.optional("until", time)
     if since and until and until < since:
         raise row.error("until", "it is before `since`")
-    rest = row.value("gpus", _count), row.optional("model", str), row.optional("memory_gb", _size)
+    rest = row.value("gpus", _count), model, row.optional("memory_gb", _size)
     return [Machine(node, *rest, since, until) for node in row.value("node", hostlist.expand)]
 
 
+def _number(text: str) -> float:
+    """NaN, which passes no test, for anything else."""
+    plain = re.fullmatch(r"\d{1,7}(?:[.,]\d+)?(?:e\+?\d\d?)?", text, re.I)
+    return float(text.replace(",", ".")) if plain else math.nan
+
+
 def _count(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,4})(?:[.,]00?)?", text)
-    if not match or int(match[1]) > _MOST_GPUS:
+    count = _number(text)
+    if not (count <= _MOST_GPUS and count.is_integer()):
         raise ValueError(f"{text!r} is not a number of GPUs from 0 to {_MOST_GPUS:,}")
-    return int(match[1])
+    return int(count)
 
 
 def _size(text: str) -> float:
     """`80`, `80 GB`, or `81559 MiB` as nvidia-smi has it."""
-    match = re.fullmatch(r"(\d{1,7}(?:[.,]\d+)?)\s?(?:(g|m)(?:i?b|i)?)?", text, re.I)
-    if match:
-        size = float(match[1].replace(",", "."))
-        size = round(size / 1024) if match[2] in ("m", "M") else size
-    if not match or size > _MOST_GB:
+    amount, *unit = re.split(r"\s*([gm])(?:i?b|i)?$", text.lower())
+    size = _number(amount) / (1024 if "m" in unit else 1)
+    # No GPU has under half a GB: such a figure had a comma for its thousands.
+    if not (size == 0 or 0.5 <= size <= _MOST_GB):
         raise ValueError(f"{text!r} is not one GPU's memory in GB, such as 80")
-    return size
+    return round(size) if "m" in unit else size

@@ -10,7 +10,7 @@ from nodeward import files, times
 from nodeward.errors import InputError
 from nodeward.reliability.inputs import Outage
 from nodeward.slurm import history
-from nodeward.tables import NODE, Column, Row, parse_table
+from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
 EXPORT_VERSION = 1
 _COLUMNS = [
@@ -64,5 +64,5 @@ def _outage(row: Row, zone: tzinfo | None) -> Outage:
     # In a table of someone's own, `fault` is more likely a reason than a time.
     exported = "drained" in row.cells or row.text("fault")[:4].isdecimal()
     fault = row.optional("fault", time) if exported else None
-    reason = row.text("reason") or ("" if exported else row.text("fault"))
+    reason = single_spaced(row.text("reason") or ("" if exported else row.text("fault")))
     return Outage(row.value("node", str), start, end, reason, fault, row.optional("drained", time))

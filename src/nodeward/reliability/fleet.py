@@ -88,6 +88,7 @@ class Fleet:
         self.names = [machine.node for machine in machines]
         self._ids = {name: number for number, name in enumerate(self.names)}
         machines += [Machine("", None)] * ((size or 0) - len(machines))
+        self.size = len(machines)
         self._nodes = pl.DataFrame(map(_row, machines), _NODES, orient="row").with_row_index("id")
 
     def id_of(self, name: str) -> int | None:

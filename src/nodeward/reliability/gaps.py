@@ -11,7 +11,7 @@ from nodeward.reliability.fleet import Fleet, Period
 from nodeward.reliability.inputs import Inputs
 from nodeward.words import counted, some_of
 
-_ENOUGH_COVERAGE = 0.5
+_ENOUGH_COVERAGE = 0.8
 
 
 def log_times(scan: Scan) -> list[datetime]:
@@ -38,10 +38,11 @@ def about_fleet(inputs: Inputs, fleet: Fleet) -> Iterator[str]:
 
 def about_logs(scan: Scan, fleet: Fleet, period: Period | None) -> Iterator[str]:
     logged = {fleet.id_of(covered.host) for covered in scan.hosts}
-    if silent := [name for number, name in enumerate(fleet.names) if number not in logged]:
+    if silent := fleet.size - len(logged - {None}):
+        named = some_of([name for number, name in enumerate(fleet.names) if number not in logged])
         yield (
-            f"no logs for {counted(len(silent), 'node')} of {len(fleet.names):,} "
-            f"({some_of(silent)}); they count as free of errors, so the rates may look too good"
+            f"no logs for {counted(silent, 'node')} of {fleet.size:,}"
+            f"{f' ({named})' * bool(named)}; they count as free of errors, so the rates may look too good"
         )
     if undated := sum(xids.is_xid(i) and not i.first for i in scan.incidents):
         yield (

@@ -100,9 +100,8 @@ def _job_size(nodes: int, question: Question, record: TrackRecord) -> JobSize:
 
 def _faster(nodes: int, question: Question, record: TrackRecord) -> FasterRecovery | None:
     mttr = _hours(question.faster)
-    if not record.mttf_hours or (record.mttr_hours or 0) <= mttr:
+    if (faster := record.with_mttr(mttr)) is None:
         return None
-    faster = TrackRecord.of_means(record.mttf_hours, mttr)
     size, estimates = _job_size(nodes, question, faster), _estimates(nodes, question, faster)
     return FasterRecovery(mttr, faster.availability, size, list(estimates))
 

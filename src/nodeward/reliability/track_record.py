@@ -5,7 +5,9 @@ from datetime import datetime
 from typing import Self
 
 import numpy as np
+import polars as pl
 from msgspec import Struct
+from msgspec.structs import replace
 from scipy import special
 
 from nodeward.errors import NodewardError
@@ -13,7 +15,7 @@ from nodeward.reliability import outages
 from nodeward.reliability.availability import availability
 from nodeward.reliability.fleet import Fleet, Period
 from nodeward.reliability.inputs import Outage
-from nodeward.reliability.statistics import Array
+from nodeward.reliability.statistics import HOUR, Array
 
 
 class TrackRecord(Struct, frozen=True):
@@ -23,8 +25,8 @@ class TrackRecord(Struct, frozen=True):
     repairs: Array | None = None
     """Measured, in hours."""
     fleet_size: int = 0
-    fleet_down: Array | None = None
-    """The share of time with none of the fleet's nodes down, with one, and so on."""
+    history: tuple[pl.DataFrame, Period] | None = None
+    """The fleet's merged outages."""
     warnings: Sequence[str] = ()
 
     @classmethod
@@ -63,19 +65,29 @@ class TrackRecord(Struct, frozen=True):
             found.mttr_hours,
             repairs,
             len(nodes),
-            outages.shares_of_time(merged, period),
+            (merged, period),
             [unsure] * (size is None),
         )
 
-    def shares_down(self, nodes: int) -> Array | None:
-        """Like `fleet_down`, for a job on so many of the fleet's nodes, picked at random."""
-        if self.fleet_down is None or nodes > self.fleet_size:
+    def with_mttr(self, mttr: float) -> "TrackRecord | None":
+        """The same failures, were each repaired so soon. None if that is no sooner."""
+        if not self.mttf_hours or (self.mttr_hours or 0) <= mttr:
             return None
-        down = np.flatnonzero(self.fleet_down)[:, None]
-        ours = np.arange(min(nodes, len(self.fleet_down) - 1) + 1)
+        faster = self.of_means(self.mttf_hours, mttr)
+        if self.history is None:
+            return faster
+        merged, period = self.history
+        cut = merged.with_columns(end=pl.min_horizontal("end", pl.col("start") + mttr * HOUR))
+        return replace(faster, fleet_size=self.fleet_size, history=(cut, period))
+
+    def shares_down(self, nodes: int) -> Array | None:
+        """The share of time with none down, with one, and so on, of so many picked at random."""
+        if self.history is None or nodes > self.fleet_size:
+            return None
+        shares = outages.shares_of_time(*self.history)
+        down, ours = np.flatnonzero(shares)[:, None], np.arange(min(nodes + 1, len(shares)))
         ways = _log_choose(down, ours) + _log_choose(self.fleet_size - down, nodes - ours)
-        chances = special.softmax(ways, axis=1)  # hypergeometric
-        return np.asarray(self.fleet_down[down[:, 0]] @ chances)
+        return np.asarray(shares[down[:, 0]] @ special.softmax(ways, axis=1))  # hypergeometric
 
 
 def _log_choose(n: Array, k: Array) -> Array:

@@ -31,8 +31,8 @@ def rate(report: Report) -> Iterator[Finding]:
         yield Finding("The logs show no GPU error that counts.", " ".join(bounds))
         return
     each = [
-        f"{number(row.node_hours)} h{f' on {row.model}' * (len(rows) > 1)} "
-        f"(95%: {between(row.node_hours_ci95)})"
+        f"{span(row.node_hours)}{f' on {row.model}' * (len(rows) > 1)} "
+        f"(95%: {between(row.node_hours_ci95, span)})"
         for row in rows
         if row.node_hours
     ]

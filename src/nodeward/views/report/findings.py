@@ -86,9 +86,11 @@ def _lemons(report: Report) -> Iterator[Finding]:
     )
     later = next((h.against_others for h in report.holdouts if h.basis == worst.basis), None)
     if later and later.ratio is not None:
+        lasts = "tend to stay bad" if later.ci95[0] > 1 else "may only have had a bad spell"
         evidence += (
-            f" Those that stood out in the period's first half failed {number(later.ratio)} times "
-            f"as often as the rest in its second (95%: {between(later.ci95)})."
+            f" Such nodes {lasts}: those that stood out in the period's first half failed "
+            f"{number(later.ratio)} times as often as the rest in its second "
+            f"(95%: {between(later.ci95)})."
         )
     verb = "fails" if len(nodes) == 1 else "fail"
     yield Finding(f"{counted(len(nodes), 'node')} {verb} more often than chance allows.", evidence)
