@@ -97,6 +97,27 @@ def test_a_replay_shows_what_independence_misses(spares, nodeward, write):
     )
 
 
+@pytest.mark.parametrize(
+    ("flags", "mttf", "mttr"),
+    [
+        ("--mttf 99h --mttr 1h", 99, 1),
+        ("--mttr 1h", 23_976, 1),
+        ("--mttf 99h", 99, 24),
+        ("--availability 96%", 576, 24),
+    ],
+)
+def test_outages_supply_what_is_not_stated(spares, write, flags, mttf, mttr):
+    measured = "--outages", write("o.csv", outages(("gpu-1", 0, DAY))), "--fleet-size", 10
+    found = spares(*measured, *DAYS_100, *flags.split(), "--duration", "1d")
+    assert (found["mttf_hours"], found["mttr_hours"]) == pytest.approx((mttf, mttr))
+    assert (counts(found)["replay"], len(found["estimates"])) == (1, 3)
+
+
+def test_nodes_that_are_never_down_need_no_spare(spares):
+    assert counts(spares("--nodes", 9, "--availability", "100%")) == {"independent": 0}
+    assert set(counts(spares("--mttf", "90d", "--mttr", "0")).values()) == {0}
+
+
 def test_outages_that_never_end_or_take_no_time(spares, write):
     for end, needed in [(None, 1), (HOUR, 0)]:
         table = write("o.csv", outages(("gpu-1", HOUR, end)))
@@ -142,7 +163,7 @@ def test_no_checkpoint_interval_beats_the_best(mttf):
         ("--mttf 292 --mttr 1h", "--mttf: '292' is not a duration"),
         ("--mttf 9h --mttr 1h --availability 0.9", "give only two"),
         ("--mttf 9h --mttr 1h --checkpoint 0", "--checkpoint: it must be longer"),
-        ("--outages o.csv --availability 0.9", "cannot go with"),
+        ("--availability 0.993%", "under 1% of the time"),
         ("--outages o.csv", "the outages span no time"),
     ],
 )

@@ -79,6 +79,12 @@ def test_whatever_is_missing_every_form_is_whole(nodeward, write, flags):
         assert not re.search(r"\b(None|nan|inf|NaN)\b", result.out)
 
 
+def test_a_storm_does_not_flatten_the_chart(nodeward, write):
+    lines = [error(day * DAY, 31) for day in range(40)] + [error(9 * n, 95) for n in range(500)]
+    page = nodeward("report", write("k.log", sorted(lines)), "-o", "html").out
+    assert "the worst day had 501" in page
+
+
 def test_names_stay_text(nodeward, write):
     flags = (
         write("k.log", [error(0, 79), error(DAY, 63)]),

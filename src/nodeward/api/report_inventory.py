@@ -39,7 +39,7 @@ _KUBERNETES = re.compile(rb"""\s*[{\[]|(?s:.*?)^[- ]*["']?(?:apiVersion|kind)["'
 
 def read_inventory(paths: Sequence[str], zone: tzinfo | None) -> list[Machine]:
     """Of a node that several files list, the last counts."""
-    return list({m.node: m for path in paths for m in _read(path, zone)}.values())
+    return list({m.node.casefold(): m for path in paths for m in _read(path, zone)}.values())
 
 
 def _read(path: str, zone: tzinfo | None) -> list[Machine]:

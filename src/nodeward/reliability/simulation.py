@@ -29,7 +29,7 @@ class Failures(NamedTuple):
 
     def remainders(self, random: np.random.Generator, size: tuple[int, int]) -> Array:
         """Of the repairs under way at some instant, which are more often the long ones."""
-        if self.measured is None or not self.measured.any():
+        if self.measured is None:
             return self.repairs(random, size)
         weights = self.measured / self.measured.sum()
         return np.asarray(random.choice(self.measured, size, p=weights) * random.random(size))

@@ -122,7 +122,9 @@ def _estimates(nodes: int, question: Question, record: TrackRecord) -> Iterator[
     yield Estimate("independent", count, count / nodes, achieved, None, in_replay(count))
 
     if record.mttf_hours and record.mttr_hours is not None:
-        failures = simulation.Failures(nodes / record.mttf_hours, record.mttr_hours, record.repairs)
+        failures = simulation.Failures(
+            nodes / record.mttf_hours, record.mttr_hours, record.repair_times()
+        )
         peaks = simulation.peaks(failures, _hours(question.duration), question.seed)
         if peaks is not None:
             count = fewest(shares := np.bincount(peaks) / len(peaks), target)

@@ -23,7 +23,7 @@ class TrackRecord(Struct, frozen=True):
     mttf_hours: float | None = None
     mttr_hours: float | None = None
     repairs: Array | None = None
-    """Measured, in hours."""
+    """Measured, in hours. An open outage counts as long as it is so far."""
     fleet_size: int = 0
     history: tuple[pl.DataFrame, Period] | None = None
     """The fleet's merged outages."""
@@ -51,10 +51,6 @@ class TrackRecord(Struct, frozen=True):
         found = availability(merged, nodes, None, None)
         if not found.measured:
             raise NodewardError("no node was ever up in this period; is --fleet-size missing?")
-        hours, _ = outages.hours_of(merged)
-        # Open outages are among the repairs as long as they are so far. Stretching all of them
-        # to the MTTR makes up for what is still to come.
-        repairs = hours * found.mttr_hours / hours.mean() if found.mttr_hours else None
         unsure = (
             f"only the {len(nodes):,} nodes that had an outage are known, which makes the fleet "
             "look worse than it is; --fleet-size gives its real size"
@@ -63,11 +59,17 @@ class TrackRecord(Struct, frozen=True):
             found.measured,
             found.mttf_hours,
             found.mttr_hours,
-            repairs,
+            outages.hours_of(merged)[0],
             len(nodes),
             (merged, period),
             [unsure] * (size is None),
         )
+
+    def repair_times(self) -> Array | None:
+        """Stretched to the MTTR, which allows for what is still to come of open outages."""
+        if self.repairs is None or not self.repairs.any() or not self.mttr_hours:
+            return None
+        return np.asarray(self.repairs * self.mttr_hours / self.repairs.mean())
 
     def with_mttr(self, mttr: float) -> "TrackRecord | None":
         """The same failures, were each repaired so soon. None if that is no sooner."""

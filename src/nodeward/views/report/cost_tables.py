@@ -6,7 +6,7 @@ from nodeward.reliability.statistics import Proportion
 from nodeward.views import faults
 from nodeward.views.figures import UNKNOWN, between, number, percent, span, uptime
 from nodeward.views.report import names
-from nodeward.views.report.error_tables import Cells, Table, table
+from nodeward.views.report.table import Cells, Table, table
 
 
 def job_impact(report: Report) -> Table:

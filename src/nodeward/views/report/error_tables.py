@@ -1,32 +1,16 @@
 """The tables about errors."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from nodeward.reliability import xids
-from nodeward.reliability.fleet import UNKNOWN_MODEL
 from nodeward.reliability.rates import Mtbe
 from nodeward.reliability.report import Report
 from nodeward.reliability.statistics import HOUR, RateRatio
 from nodeward.views.figures import UNKNOWN, between, chance, number, percent, span
 from nodeward.views.report import names
+from nodeward.views.report.table import Cells, Table, table
 
-Cells = list[str]
 _MTBE = [">Errors", ">Overall", ">Per node", ">Per GPU", ">Per GB"]
-
-
-class Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: list[Cells]
-    note: str = ""
-
-
-def table(title: str, header: Sequence[str], rows: list[Cells], note: str = "") -> Table:
-    """Without the columns of which nothing is known."""
-    unknown = "", UNKNOWN, names.model(UNKNOWN_MODEL)
-    known = [n for n in range(len(header)) if any(row[n] not in unknown for row in rows)]
-    return Table(title, [header[n] for n in known], [[row[n] for n in known] for row in rows], note)
 
 
 def per_gpu(report: Report) -> bool:
@@ -89,7 +73,8 @@ def comparisons(report: Report) -> Table:
         for c in report.comparisons
     ]
     header = ["Group", "Models", ">Per GPU", ">95%", ">p", ">Per GB", ">95%", ">p"]
-    return table("Models compared: how many times as often", header, rows)
+    note = "These tests take errors to be independent, so one bad GPU can make a model look worse."
+    return table("Models compared: how many times as often", header, rows, note)
 
 
 def persistence(report: Report) -> Table:

@@ -66,7 +66,9 @@ def _jobs(report: Report) -> Iterator[Finding]:
     lost = f", losing up to {number(jobs.gpu_hours_lost)} GPU-hours" * bool(jobs.gpu_hours_lost)
     evidence = f"That is {percent(jobs.met.share)} of the {jobs.met.of:,} that met one."
     if jobs.baseline.of:
-        evidence += f" Of those that met none, {percent(jobs.baseline.share)} failed."
+        evidence += (
+            f" Of those that met none, {percent(jobs.baseline.share)} failed for other reasons."
+        )
     if jobs.nvlink_single_gpu.of and jobs.nvlink_multi_gpu.of:
         evidence += (
             f" With NVLink errors, {part(jobs.nvlink_multi_gpu)} jobs on several GPUs failed, and "

@@ -4,8 +4,8 @@ from nodeward.reliability.report import Report
 from nodeward.views import data
 from nodeward.views.page import Page, Style
 from nodeward.views.report import cost_tables, error_tables, names, wear_tables
-from nodeward.views.report.error_tables import Table
 from nodeward.views.report.findings import findings
+from nodeward.views.report.table import Table
 
 _TABLES = {  # and how many rows of each to show
     error_tables.mtbe: 12,

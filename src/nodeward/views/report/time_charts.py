@@ -15,6 +15,8 @@ from nodeward.views.report import names
 from nodeward.words import counted
 
 _COLOURS, _TIME_TICKS, _SHADES = 5, 6, 5
+_STORM = 10
+"""How many times the usual height."""
 _STEP_NAMES = {7 * DAY: "week", DAY: "day", HOUR: "hour", 60: "minute"}
 
 
@@ -37,6 +39,8 @@ class Columns(NamedTuple):
     layers: list[Layer]
     times: list[Tick]
     amounts: list[Tick]
+    cut_from: int | None = None
+    """The highest column, if it runs off the top."""
 
 
 class Cell(NamedTuple):
@@ -61,14 +65,20 @@ def errors(timeline: Timeline | None) -> Columns | None:
         rest = series[_COLOURS - 1 :]
         series[_COLOURS - 1 :] = [("The rest", np.sum([counts for _, counts in rest], axis=0))]
     tops = np.cumsum([counts for _, counts in series], axis=0).tolist()
-    amounts, most = _amounts(max(tops[-1]))
+    # One storm would flatten all the rest.
+    highest, usual = max(tops[-1]), np.quantile(tops[-1], 0.9)
+    cut = usual >= 1 and highest > _STORM * usual
+    amounts, most = _amounts(2 * usual if cut else highest)
+    tops = np.minimum(tops, most).tolist()
     layers = [
         Layer(label, f"series-{number}", _bars(low, high, most, 0.1))
         for number, ((label, _), low, high) in enumerate(
             zip(series, [[0] * len(tops[0]), *tops], tops, strict=False), 1
         )
     ]
-    return Columns(_step(timeline), len(tops[0]), layers, _times(timeline), amounts)
+    return Columns(
+        _step(timeline), len(tops[0]), layers, _times(timeline), amounts, highest if cut else None
+    )
 
 
 def nodes_down(timeline: Timeline | None) -> Columns | None:

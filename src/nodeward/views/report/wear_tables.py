@@ -6,7 +6,7 @@ from nodeward.reliability.worn import WornGpu
 from nodeward.views import faults
 from nodeward.views.figures import UNKNOWN, between, chance, number
 from nodeward.views.report import names
-from nodeward.views.report.error_tables import Table, table
+from nodeward.views.report.table import Table, table
 
 
 def worn_gpus(report: Report) -> Table:
