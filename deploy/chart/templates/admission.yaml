@@ -5,6 +5,10 @@
 ({{ $new }}.map(k, k) + {{ $old }}.map(k, k)).all(k, k in {{ toJson (index . 1) }} || {{ $new }}[?k] == {{ $old }}[?k])
 {{- end -}}
 
+{{- define "nodeward.sameStatus" -}}
+{{ include "nodeward.same" (list "?status" (list "conditions")) }} && object.status.?conditions.orValue([]).filter(c, c.type != "GPURepairNeeded") == oldObject.status.?conditions.orValue([]).filter(c, c.type != "GPURepairNeeded")
+{{- end -}}
+
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -34,9 +38,7 @@ spec:
         request.kind.kind != "Node" || (
         {{ include "nodeward.same" (list "?metadata" (list "labels" "managedFields")) }} &&
         {{ include "nodeward.same" (list "metadata.?labels" .Values.agent.park) }} &&
-        {{ include "nodeward.same" (list "?status" (list "conditions")) }} &&
-        object.status.?conditions.orValue([]).filter(c, c.type != "GPURepairNeeded") ==
-        oldObject.status.?conditions.orValue([]).filter(c, c.type != "GPURepairNeeded"))
+        {{ include "nodeward.sameStatus" . }})
       message: an agent may change only its own condition, and the labels that it parks
       reason: Forbidden
 ---
@@ -48,7 +50,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}
   matchConditions:
     - name: controller
       expression: request.userInfo.username == "{{ include "nodeward.account" . }}-controller"
@@ -56,8 +58,9 @@ spec:
     - expression: >-
         {{ include "nodeward.same" (list "?metadata" (list "annotations" "managedFields")) }} &&
         {{ include "nodeward.same" (list "metadata.?annotations" (list "nodeward.io/repair")) }} &&
-        {{ include "nodeward.same" (list "?spec" (list "unschedulable")) }}
-      message: the controller may change only a node's cordon, and its own mark
+        {{ include "nodeward.same" (list "?spec" (list "unschedulable")) }} &&
+        {{ include "nodeward.sameStatus" . }}
+      message: the controller may change only a node's cordon, and its own mark and condition
       reason: Forbidden
 {{- range list "agent" "controller" }}
 ---

@@ -49,6 +49,8 @@ rules:
   - {apiGroups: [nodeward.io], resources: [noderepairs], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [nodeward.io], resources: [repairfleets], verbs: [list, watch, create]}
   - {apiGroups: [nodeward.io], resources: [noderepairs/status, repairfleets/status], verbs: [patch]}
+  # To turn a silent agent's condition to Unknown.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   {{- if has "cordon" .Values.enable }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
   {{- end }}

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
 from http import HTTPStatus
 
 from nodeward import files
@@ -10,13 +9,13 @@ from nodeward.errors import NodewardError
 from nodeward.health import node
 from nodeward.kubeapi import node_health, pod_resources
 from nodeward.kubeapi.client import ApiError, Client
+from nodeward.kubeapi.condition import Condition
 from nodeward.kubeapi.events import Events
 from nodeward.kubeapi.node_health import NodeHealth
-from nodeward.kubeapi.resources import MERGE_PATCH, STRATEGIC_PATCH, NodeMarks, node_path
+from nodeward.kubeapi.resources import MERGE_PATCH, NodeMarks, node_path
 from nodeward.kubeapi.watching import Watch
 
 log = logging.getLogger(__name__)
-CONDITION = "GPURepairNeeded"
 PARKED = "paused-for-nodeward"
 
 
@@ -34,7 +33,7 @@ class KubernetesChannel:
             self._changed,
             selector=f"metadata.name={name}",
         )
-        self._told: tuple[str, str] | None = None
+        self._shown: tuple[str, str] | None = None
         self._socket_failure: str | None = None
 
     def start(self, wake: Callable[[], None]) -> None:
@@ -63,31 +62,12 @@ class KubernetesChannel:
         self._show_on_node(health)
 
     def _show_on_node(self, health: node.NodeHealth) -> None:
-        faulty = health.action.needs_drain
-        status = "True" if faulty else "Unknown" if health.unchecked else "False"
-        reason = health.action.title().replace("_", "").replace("Gpu", "GPU")
-        reason = (
-            reason
-            if health.action.needs_attention
-            else "Unchecked"
-            if health.unchecked
-            else "Healthy"
-        )
-        if (status, reason) == self._told:
-            return
-        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
-        condition = {
-            "type": CONDITION,
-            "status": status,
-            "reason": reason,
-            "message": health.summary,
-        }
-        condition |= {"lastHeartbeatTime": now, "lastTransitionTime": now}
-        patch = {"status": {"conditions": [condition]}}
-        self._client.send("PATCH", f"{node_path(self._name)}/status", patch, STRATEGIC_PATCH)
-        if health.action.needs_attention:
-            self._events.emit(self._name, reason, health.summary, warning=True)
-        self._told = status, reason
+        condition = Condition.of(health)
+        if condition[:2] != self._shown:
+            condition.show(self._client, self._name)
+            if health.action.needs_attention:
+                self._events.emit(self._name, condition.reason, condition.message, warning=True)
+            self._shown = condition[:2]
 
     def order(self) -> node.Order | None:
         own = self._own.items.get(self._name)

@@ -4,6 +4,7 @@ import contextlib
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from http import HTTPStatus
+from itertools import islice
 from socket import gethostname
 
 from nodeward.errors import NodewardError
@@ -22,6 +23,9 @@ from nodeward.repair.flow import NodeView, Phase, Record, RepairState, Work
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
 from nodeward.scheduler.profile import Profiles
 from nodeward.scheduler.state import State
+
+_TURN = 50
+"""How many conditions are put right at once. The rest wait for the next heartbeat."""
 
 
 class KubernetesManager:
@@ -153,6 +157,8 @@ class KubernetesManager:
 
     def publish(self, status: FleetStatus) -> None:
         self.mirror.fleets.accept(put_fleet(self._client, "status", status))
+        for node, condition in islice(views.stale_conditions(self.mirror, self._silence), _TURN):
+            condition.show(self._client, node)
 
     def detailed(self, overview: Overview) -> Overview:
         return views.detailed(overview, self.mirror)

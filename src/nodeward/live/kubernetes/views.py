@@ -1,7 +1,7 @@
 """Kubernetes objects in the step function's terms."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -9,6 +9,8 @@ from nodeward.health import Urgency
 from nodeward.kube.pods import Pod
 from nodeward.kube.quantity import is_gpu
 from nodeward.kube.requests import demand_of
+from nodeward.kubeapi import condition
+from nodeward.kubeapi.condition import Condition
 from nodeward.kubeapi.node_health import NodeHealth
 from nodeward.kubeapi.repairs import NodeRepair
 from nodeward.kubeapi.resources import OPT_OUT
@@ -40,6 +42,21 @@ def census_of(
     records = {name: found.status for name, found in repairs.items() if found.status}
     ordered = {name for name, found in resources.items() if found.order}
     return Census(healths, silent, records, paused, ordered)
+
+
+def stale_conditions(mirror: Mirror, silence: float) -> Iterator[tuple[str, Condition]]:
+    """A silent agent cannot take back its own word that the node is healthy."""
+    for name, (node, marks) in mirror.nodes.copy().items():
+        shown = next((c for c in node.status.conditions if c.type == condition.TYPE), None)
+        if shown is None or marks.opted_out:
+            continue
+        if is_silent(mirror, name, silence):
+            if shown.status == "False":
+                yield name, condition.SILENT
+        elif shown.reason == condition.SILENT.reason:
+            found = mirror.healths.items.get(name)
+            if found and found.status:
+                yield name, Condition.of(found.status)
 
 
 def detailed(overview: Overview, mirror: Mirror) -> Overview:

@@ -1,0 +1,86 @@
+"""The kubelet's socket, the webhook and the HTTP server."""
+
+import http.client
+import tempfile
+import time
+
+import grpc
+import pytest
+
+from nodeward.errors import NodewardError
+from nodeward.kubeapi.pod_resources import gpu_holders
+from nodeward.live import server, webhook
+from nodeward.live.server import Address, Reply
+from nodeward.repair.flow.fleet import Notice, Topic
+from tests.e2e.api import until
+from tests.live.pod_resources import holding, serve
+from tests.live.receiver import receiver
+
+
+def holders(pods):
+    with tempfile.TemporaryDirectory() as folder:
+        kubelet = serve(f"{folder}/k.sock", pods)
+        try:
+            return gpu_holders(f"{folder}/k.sock")
+        finally:
+            kubelet.stop(None)
+
+
+@pytest.mark.parametrize(
+    ("pods", "expected"),
+    [
+        ([], {}),
+        (
+            [holding("ml/a", ["GPU-1", "GPU-2"], cpu_ids=[1, 300])],
+            {"GPU-1": ["ml/a"], "GPU-2": ["ml/a"]},
+        ),
+        (
+            [holding("ml/a", ["GPU-1::0"]), holding("ml/b", ["GPU-1::3"])],
+            {"GPU-1": ["ml/a", "ml/b"]},
+        ),
+        ([holding("ml/a", ["mlx5_0"], "rdma/ib")], {}),
+        ([holding("ml/a", ["MIG-7"], "nvidia.com/mig-1g.10gb")], None),
+        ([holding("ml/a", ["0"])], None),
+        ([holding("ml/a", [], dynamic_resources=[{"claim_name": "gpu"}])], None),
+        ([holding(f"ml/{'p' * 200}{n}", [], "x/y") for n in range(500)], {}),
+    ],
+)
+def test_holders_are_known_only_where_the_kubelet_names_the_card(pods, expected):
+    assert holders(lambda context: pods) == expected
+
+
+def test_a_kubelet_that_refuses_is_not_taken_for_an_empty_node():
+    with pytest.raises(NodewardError, match="refuses: rate limit"):
+        holders(lambda context: context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "rate limit"))
+    with pytest.raises(NodewardError, match="does not answer"):
+        holders(lambda context: time.sleep(1) or [])
+
+
+def test_the_webhook_tries_again_and_tells_only_what_needs_people(monkeypatch):
+    monkeypatch.setattr(webhook, "_PAUSES", (0, 0))
+    with receiver([503]) as (address, heard):
+        hook = webhook.Webhook(address)
+        hook.tell(Notice(Topic.PROGRESS, "Rebooting.", "gpu-1"))
+        hook.tell(Notice(Topic.STUCK, "said <!channel>", "gpu-1"))
+        (body,) = until(lambda: heard, "it is told")
+    assert (body["text"], body["message"]) == ("gpu-1: said &lt;!channel&gt;", "said <!channel>")
+    hook.tell(Notice(Topic.BRAKE, "Nobody listens."))
+    until(lambda: hook.failures == 1, "it gives up")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "host", "status"),
+    [
+        ("GET", "/?x=1", "localhost:1", 200),
+        ("GET", "/", "[::1]:1", 200),
+        ("GET", "/", "rebound.example", 421),
+        ("GET", "/other", "localhost", 404),
+        ("POST", "/", "localhost", 501),
+    ],
+)
+def test_the_server_only_reads_and_only_under_its_own_name(method, path, host, status):
+    url = server.serve(Address.parse("0"), {"/": lambda: Reply("here")})
+    connection = http.client.HTTPConnection(url.removeprefix("http://"))
+    connection.request(method, path, headers={"Host": host})
+    assert connection.getresponse().status == status
+    connection.close()

@@ -1,0 +1,114 @@
+"""An order is carried out at most once, and whatever it stops is restored."""
+
+import pytest
+
+from nodeward.health import Policy
+from nodeward.health.node import Order, Task
+from nodeward.live import site_commands
+from nodeward.live.mechanic import Mechanic
+from nodeward.live.monitor import Monitor, Sources
+from nodeward.live.site_commands import SiteCommands
+from tests.live.machine import COMMANDS
+
+
+class Channel:
+    def __init__(self):
+        self.parked, self.held = [], {}
+        self.park = self.parked.append
+
+    def holders(self):
+        return self.held
+
+    def objection(self, order):
+        return None
+
+
+@pytest.fixture
+def bench(machine):
+    monitor, channel = Monitor(Sources(**machine.paths), Policy()), Channel()
+    monitor.probe()
+    commands = SiteCommands(*map(machine.command, COMMANDS), release_timeout=0)
+    yield monitor, channel, Mechanic(monitor, channel, commands)
+    monitor.close()
+
+
+def reset(machine, *gpus, boot=None):
+    return Order("o", "r", Task.RESET_GPU, boot or machine.boot_id, gpus or (machine.pci(0),))
+
+
+def test_an_order_for_another_boot_an_unknown_gpu_or_one_in_use_is_refused(machine, bench):
+    _, channel, mechanic = bench
+    assert mechanic.objection(reset(machine)) is None
+    assert "has rebooted" in mechanic.objection(reset(machine, boot="earlier"))
+    assert "no GPU ; reboot" in mechanic.objection(reset(machine, "; reboot"))
+    channel.held[machine.get(0, "uuid")] = ["ml/train-0"]
+    assert "in use by ml/train-0" in mechanic.objection(reset(machine))
+    assert mechanic.objection(reset(machine, machine.pci(1))) is None
+
+
+def test_a_reset_cures_what_came_before_it_and_nothing_that_came_during_it(machine, bench):
+    monitor, _, mechanic = bench
+    machine.fault("hang")
+    mechanic.carry_out(reset(machine))
+    assert (monitor.health().receipt.result, monitor.health().action) == ("succeeded", "none")
+    machine.hooks["reset"] = lambda gpus: machine.fault("hang", 1)
+    mechanic.carry_out(reset(machine, machine.pci(1)))
+    assert monitor.health().action == "reset_gpu"
+
+
+def test_a_monitor_that_has_the_device_open_is_found_by_its_minor_number(machine, bench):
+    monitor, channel, mechanic = bench
+    (process := machine.folder / "proc/99/fd").mkdir(parents=True)
+    (process / "5").symlink_to(f"/dev/nvidia{machine.get(0, 'minor')}")
+    (process.parent / "comm").write_text("nv-hostengine\n")
+    mechanic.carry_out(reset(machine))
+    assert monitor.health().receipt.detail == "the GPU is still held by nv-hostengine (pid 99)"
+    assert (machine.did(*COMMANDS), channel.parked) == (
+        ["stop", "restore", "plugin"],
+        [True, False],
+    )
+    mechanic.carry_out(reset(machine, machine.pci(3)))
+    assert monitor.health().receipt.result == "succeeded"
+
+
+def test_an_agent_that_dies_in_a_reset_restores_and_does_not_try_again(machine, bench, tmp_path):
+    machine.set(0, persistent=1)
+    saved = []
+    machine.hooks["reset"] = lambda gpus: saved.append(
+        (tmp_path / "state_dir/agent.json").read_text()
+    )
+    bench[2].carry_out(reset(machine))
+    (again := tmp_path / "again").mkdir()
+    (again / "agent.json").write_text(saved[0])
+    machine.set(0, persistent=0)
+    machine.done.clear()
+
+    monitor = Monitor(Sources(**machine.paths | {"state_dir": str(again)}), Policy())
+    mechanic = Mechanic(monitor, Channel(), SiteCommands(*map(machine.command, COMMANDS)))
+    mechanic.recover()
+    mechanic.restore()
+    assert monitor.health().receipt.detail == "the agent was interrupted"
+    assert (machine.did(*COMMANDS), machine.get(0, "persistent")) == (["restore", "plugin"], "1")
+    monitor.close()
+
+
+@pytest.mark.parametrize("task", [Task.RESET_GPU, Task.REBOOT_NODE])
+def test_there_is_no_built_in_command(machine, bench, task):
+    monitor, channel, _ = bench
+    Mechanic(monitor, channel, SiteCommands()).carry_out(Order("o", "r", task, machine.boot_id))
+    assert "the agent has no --" in monitor.health().receipt.detail
+
+
+@pytest.mark.parametrize(
+    ("command", "gpus", "failure"),
+    [
+        ("sh -c 'echo $*; exit 3' sh --id={gpus}", ["a", "b"], "sh ended with status 3: --id=a,b"),
+        ("sh -c 'echo $*; exit 3' sh --id={gpus}", [], "sh ended with status 3"),
+        ("sh -c 'printf \"\\033[2Jx\"; exit 1'", [], "sh ended with status 1: [2Jx"),
+        ("sleep 60", [], "sleep did not end in 0.5 s"),
+        ("no-such-program", [], "no-such-program cannot be run: no such file or directory"),
+        ("sh -c 'sleep 2 &'", [], None),
+    ],
+)
+def test_a_commands_failure_is_told_in_its_own_words(command, gpus, failure):
+    assert site_commands.run(site_commands.parse_command(command), gpus, 0.5) == failure
