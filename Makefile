@@ -7,7 +7,7 @@ READY := $(VENV)/.ready
 KUBERNETES := 1.34.3
 export K8S_BIN ?= $(CURDIR)/.tools/kubernetes-$(KUBERNETES)/bin
 
-.PHONY: demo test lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser pins
+.PHONY: demo test lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser chaos pins
 
 demo: $(READY)
 	@$(BIN)/nodeward demo
@@ -25,8 +25,8 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-e2e-kubernetes: $(READY) $(K8S_BIN)/kube-scheduler
-	$(BIN)/pytest -q tests/e2e/test_*.py
+e2e-kubernetes: $(READY) $(K8S_BIN)/helm
+	$(BIN)/pytest -q tests/e2e/test_*.py tests/e2e/repair/test_*.py
 
 e2e-prometheus: $(READY)
 	@command -v promtool >/dev/null || { echo "Install prometheus and promtool." >&2; exit 1; }
@@ -35,18 +35,24 @@ e2e-prometheus: $(READY)
 e2e-slurm: $(READY)
 	$(BIN)/pytest -q tests/e2e/slurm/test_*.py
 
-e2e-browser: $(READY)
+e2e-browser: $(READY) $(K8S_BIN)/helm
 	$(BIN)/pytest -q tests/e2e/browser/test_*.py
+
+REPAIRS ?= 200
+SEED ?= 1
+chaos: $(READY) $(K8S_BIN)/helm
+	$(BIN)/python -m tests.e2e.repair.chaos --repairs $(REPAIRS) --seed $(SEED)
+	$(BIN)/python -m tests.e2e.slurm.chaos --repairs $(REPAIRS) --seed $(SEED)
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
 	touch $@
 
-$(K8S_BIN)/kube-scheduler:
+$(K8S_BIN)/helm:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or set K8S_BIN." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix $(dir $(K8S_BIN)) --override-channels --channel conda-forge \
-		kubernetes-server=$(KUBERNETES) kubernetes-client=$(KUBERNETES) etcd
+		kubernetes-server=$(KUBERNETES) kubernetes-client=$(KUBERNETES) etcd kubernetes-helm
 
 # Pins the newest versions that pyproject.toml allows.
 pins:
