@@ -56,6 +56,13 @@ def test_a_node_whose_labels_count_slices_has_an_unknown_number_of_gpus(report):
     assert "does not say how many GPUs gpu-1 has" in found["warnings"][0]
 
 
+def test_a_host_is_found_by_its_nodes_address(report):
+    dump = [node("i-0abc", {"nvidia.com/gpu": "8"})]
+    dump[0]["status"]["addresses"] = [{"type": "InternalDNS", "address": "ip-10-0-0-7.internal"}]
+    found = report([error(0, 79, "ip-10-0-0-7")], inventory=dump)
+    assert row(found["mtbe"], group="all")["count"] == 1
+
+
 def test_a_real_kubernetes_dump(nodeward, shared):
     path = shared / "datasets/openb/openb_node_list_gpu_node.yaml.gz"
     models = nodeward("report", "--inventory", path, "-o", "json").json["fleet"]

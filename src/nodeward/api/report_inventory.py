@@ -11,6 +11,7 @@ from nodeward.errors import InputError
 from nodeward.kube.decoding import decode_file
 from nodeward.kube.objects import Node
 from nodeward.reliability.inputs import Machine
+from nodeward.repair.hosts import aliases_of
 from nodeward.slurm import history, hostlist
 from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
@@ -65,9 +66,11 @@ def _of_node(node: Node) -> Machine:
     model, sliced, _ = model.removesuffix("-SHARED").partition("-MIG-")
     shares = sum(n for name, n in node.gpus.items() if "/mig-" not in name)
     cards = number("gpu.count") or shares // (number("gpu.replicas") or 1)
+    aliases = tuple(filter(None, aliases_of([node])[node.name]))
     if sliced:  # under the `single` strategy, the labels too are about slices
-        return Machine(node.name, None, model)
-    return Machine(node.name, cards, model or None, round(number("gpu.memory") / 1024) or None)
+        return Machine(node.name, None, model, aliases=aliases)
+    memory = round(number("gpu.memory") / 1024)
+    return Machine(node.name, cards, model or None, memory or None, aliases=aliases)
 
 
 def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[Machine]:

@@ -16,17 +16,7 @@ from nodeward.logs.rows import ROW, Batch, Source, Topic, Topics
 from nodeward.logs.runs import RunBuilder, Stretch
 
 _BATCH = 250_000
-_TOPIC = [
-    "kind",
-    "code",
-    "pci",
-    "detail",
-    "host",
-    "utc_offset",
-    "year_inferred",
-    "file",
-    "file_date",
-]
+_TOPIC = [*Subject._fields, "host", "utc_offset", "year_inferred", "file", "file_date"]
 _FIELDS = {  # of a row: the column, and what stands for null
     "wall": ("time", UNKNOWN),
     "uptime": ("uptime", UNKNOWN),
@@ -65,19 +55,11 @@ class Loader:
         starts = part.select(differs).to_series()
         heads = part.filter(starts)
         distinct = heads.unique()
-        numbers = [
-            self._topics.number(
-                Topic(
-                    Subject(*subject),
-                    host,
-                    offset,
-                    inferred,
-                    None,
-                    Source(file, date) if file else None,
-                )
-            )
-            for *subject, host, offset, inferred, file, date in distinct.iter_rows()
-        ]
+        numbers = []
+        for *subject, host, offset, inferred, file, date in distinct.iter_rows():
+            origin = Source(file, date) if file else None
+            topic = Topic(Subject(*subject), host, offset, inferred, None, origin)
+            numbers.append(self._topics.number(topic))
         distinct = distinct.with_columns(number=pl.Series(numbers, dtype=pl.UInt32))
         heads = heads.join(distinct, _TOPIC, nulls_equal=True, maintain_order="left")
         return heads["number"].gather(starts.cum_sum() - 1).to_numpy()

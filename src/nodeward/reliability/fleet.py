@@ -3,8 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
-from typing import Self
 
 import polars as pl
 from msgspec import Struct
@@ -12,6 +10,7 @@ from msgspec import Struct
 from nodeward.errors import InputError
 from nodeward.logs import HostIndex
 from nodeward.reliability.inputs import Machine
+from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR
 from nodeward.words import counted
 
@@ -26,30 +25,6 @@ _NODES = pl.Schema(
         "until": pl.Float64(),
     }
 )
-
-
-class Period(Struct, frozen=True):
-    since: datetime
-    until: datetime
-
-    @classmethod
-    def spanning(
-        cls, times: Sequence[datetime], since: datetime | None, until: datetime | None
-    ) -> Self | None:
-        """An end that is not given is that of the times."""
-        since, until = since or min(times, default=None), until or max(times, default=None)
-        return cls(since, until) if since and until and since <= until else None
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        return self.since.timestamp(), self.until.timestamp()
-
-    @property
-    def hours(self) -> float:
-        return (self.until.timestamp() - self.since.timestamp()) / HOUR
-
-    def time_of(self, seconds: float) -> datetime:
-        return datetime.fromtimestamp(seconds, self.since.tzinfo)
 
 
 class Exposure(Struct, frozen=True):
@@ -73,11 +48,11 @@ class Fleet:
         self, inventory: Sequence[Machine], named: Iterable[str], size: int | None
     ) -> None:
         self._listed = HostIndex(machine.node for machine in inventory)
+        self._aliases = {alias: m.node for m in inventory for alias in m.aliases}
+        self._by_alias = HostIndex(self._aliases)
         self._spelling = HostIndex(named).unify()
         machines = [machine for machine in inventory if machine.gpus != 0] or list(inventory)
-        self.strangers = sorted(
-            {name for name in self._spelling.values() if len(self._listed.candidates(name)) != 1}
-        )
+        self.strangers = sorted({n for n in self._spelling.values() if not self._in_inventory(n)})
         """Named by an input, but no part of the fleet."""
         if not inventory or (size or 0) > len(machines):
             machines += [Machine(name, None) for name in self.strangers]
@@ -91,10 +66,14 @@ class Fleet:
         self.size = len(machines)
         self._nodes = pl.DataFrame(map(_row, machines), _NODES, orient="row").with_row_index("id")
 
+    def _in_inventory(self, name: str) -> str | None:
+        by_alias = {self._aliases[alias] for alias in self._by_alias.candidates(name)}
+        found = self._listed.candidates(name) or list(by_alias)
+        return found[0] if len(found) == 1 else None
+
     def id_of(self, name: str) -> int | None:
         name = self._spelling.get(name, name)
-        listed = self._listed.candidates(name)
-        return self._ids.get(listed[0] if len(listed) == 1 else name)
+        return self._ids.get(self._in_inventory(name) or name)
 
     def ids_of(self, names: pl.Series) -> pl.Series:
         """Null for a name that is not of the fleet."""

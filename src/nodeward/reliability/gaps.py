@@ -7,8 +7,9 @@ from nodeward import times
 from nodeward.health import Scan
 from nodeward.logs import Kind
 from nodeward.reliability import xids
-from nodeward.reliability.fleet import Fleet, Period
+from nodeward.reliability.fleet import Fleet
 from nodeward.reliability.inputs import Inputs
+from nodeward.reliability.period import Period
 from nodeward.words import counted, some_of
 
 _ENOUGH_COVERAGE = 0.8

@@ -19,6 +19,8 @@ class Machine(Struct, frozen=True):
     since: datetime | None = None
     until: datetime | None = None
     """With `since`, its time in service, if that is not the whole period."""
+    aliases: tuple[str, ...] = ()
+    """Other names by which logs may know it."""
 
 
 class Outage(Struct, frozen=True):

@@ -7,13 +7,14 @@ from msgspec import Struct
 
 from nodeward.health import catalog
 from nodeward.reliability import encounters, xids
-from nodeward.reliability.fleet import Fleet, Period, by_model, total
+from nodeward.reliability.fleet import Fleet, by_model, total
 from nodeward.reliability.inputs import Settings
+from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR, Proportion, share_interval
 
 _FAILED = pl.col("state").is_in(["FAILED", "NODE_FAIL"])
-_PING_DELAY = 4 / 3
-"""slurmctld looks for dead nodes three times in each SlurmdTimeout."""
+_PING_DELAY = 5 / 3
+"""slurmctld pings three times in each SlurmdTimeout, and judges a node as of the round before."""
 
 
 class JobImpact(Struct, frozen=True):
@@ -24,6 +25,10 @@ class JobImpact(Struct, frozen=True):
     probability: float
     ci95: tuple[float, float]
     gpu_hours_lost: float | None
+
+    @property
+    def failures(self) -> Proportion:
+        return Proportion(self.failed, self.jobs, self.probability, self.ci95)
 
 
 class HitJob(Struct, frozen=True, gc=False):

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from nodeward.reliability import xids
-from nodeward.reliability.fleet import Fleet, Period
+from nodeward.reliability.fleet import Fleet
 from nodeward.reliability.inputs import Outage
+from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR, Array
 
 _COLUMNS = {"name": pl.String(), "reason": pl.String()} | dict.fromkeys(

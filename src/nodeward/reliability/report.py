@@ -1,15 +1,19 @@
 """The whole result of a study. What the inputs cannot show is empty or None."""
 
+from collections import Counter
+
 from msgspec import UNSET, Struct, UnsetType
 
 from nodeward.logs import Event
+from nodeward.reliability import xids
 from nodeward.reliability.availability import Availability, Reason
 from nodeward.reliability.comparison import Comparison
-from nodeward.reliability.fleet import Exposure, Period
+from nodeward.reliability.fleet import Exposure
 from nodeward.reliability.job_impact import JobImpact, Jobs
 from nodeward.reliability.lemons import Holdout, Lemon
 from nodeward.reliability.memory_path import MemoryPath
 from nodeward.reliability.patterns import Pattern
+from nodeward.reliability.period import Period
 from nodeward.reliability.persistence import Persistence, WindowCount
 from nodeward.reliability.propagation import Propagation
 from nodeward.reliability.published import DELTA, Published
@@ -86,3 +90,11 @@ class Report(Struct, frozen=True, kw_only=True):
     def mtbe_of(self, group: str) -> list[Mtbe]:
         """For each model."""
         return [row for row in self.mtbe if row.group == group]
+
+    def errors_by_code(self) -> Counter[int]:
+        """Those of the group `all`, in the whole fleet."""
+        counts = Counter[int]()
+        for own in self.persistence:
+            if own.code not in xids.NOT_COUNTED:
+                counts[own.code] += own.count
+        return counts

@@ -24,8 +24,9 @@ from nodeward.reliability import (
     worn,
     xids,
 )
-from nodeward.reliability.fleet import Fleet, Period, by_model
+from nodeward.reliability.fleet import Fleet, by_model
 from nodeward.reliability.inputs import Inputs, Settings
+from nodeward.reliability.period import Period
 from nodeward.reliability.report import Assumptions, NodesDown, Report
 from nodeward.reliability.statistics import HOUR, binomial_spares, per
 
@@ -74,10 +75,8 @@ def _names(inputs: Inputs) -> Iterator[str]:
 def _times(inputs: Inputs, settings: Settings) -> Iterator[datetime]:
     yield from outages.times_of(inputs.outages or ())
     if inputs.jobs is not None:
-        start, end = pl.col("start"), pl.col("end")
-        ends = inputs.jobs.select(
-            start.min(), pl.max_horizontal(start.max(), end.max()).alias("end")
-        )
+        start = pl.col("start")
+        ends = inputs.jobs.select(start.min(), pl.coalesce("end", start).max())
         for seconds in filter(None, ends.row(0)):
             yield datetime.fromtimestamp(seconds, UTC).astimezone(settings.zone)
 
@@ -139,7 +138,7 @@ class _Study:
             "availability": whole,
             "availability_by_model": {m: self._availability(pl.col("model") == m) for m in models},
         }
-        if merged is None or not whole.measured:
+        if merged is None or whole.measured is None:
             return fields
         shares = outages.shares_of_time(merged, self._period)
         independent, _ = binomial_spares(len(self._nodes), whole.measured, 0.99, spares_fail=False)

@@ -13,8 +13,9 @@ from scipy import special
 from nodeward.errors import NodewardError
 from nodeward.reliability import outages
 from nodeward.reliability.availability import availability
-from nodeward.reliability.fleet import Fleet, Period
+from nodeward.reliability.fleet import Fleet
 from nodeward.reliability.inputs import Outage
+from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR, Array
 
 

@@ -6,7 +6,8 @@ import polars as pl
 
 from nodeward.health import Incident, catalog
 from nodeward.logs import Kind
-from nodeward.reliability.fleet import Fleet, Period
+from nodeward.reliability.fleet import Fleet
+from nodeward.reliability.period import Period
 
 NOT_COUNTED = (13, 43, 45, 154)
 """Faults of user code, and notices that follow another error."""

@@ -10,33 +10,33 @@ from nodeward.views.report.table import Cells, Table, table
 
 
 def job_impact(report: Report) -> Table:
-    def cells(label: str, jobs: Proportion) -> Cells:
-        counts = f"{jobs.of:,}", f"{jobs.count:,}"
-        return [label, *counts, percent(jobs.share), between(jobs.ci95, percent), "", ""]
-
-    rows = [
-        [
-            f"Xid {row.code}",
-            f"{row.jobs:,}",
-            f"{row.failed:,}",
-            percent(row.probability),
-            between(row.ci95, percent),
-            number(row.gpu_hours_lost),
-            names.meaning(row.code),
-        ]
-        for row in sorted(report.job_impact, key=lambda r: (r.code in xids.NOT_COUNTED, -r.failed))
-    ]
-    if (jobs := report.jobs) and rows:
+    rows = []
+    if report.job_impact and (jobs := report.jobs):
         groups = {
             "No error": jobs.baseline,
             "NVLink, one GPU": jobs.nvlink_single_gpu,
             "NVLink, several GPUs": jobs.nvlink_multi_gpu,
         }
-        rows[:0] = [cells(label, group) for label, group in groups.items() if group.of]
-    header = ["Met", ">Jobs", ">Failed", ">Share", ">95%", ">GPU-hours lost", "Meaning"]
-    return table(
-        "Jobs that failed with an error", header, rows, "A job counts under each Xid that it met."
-    )
+        rows = [[label, "", *_failures(own), "", ""] for label, own in groups.items() if own.of]
+        each = [(model, row) for model, own in jobs.by_model.items() for row in own]
+        each.sort(key=lambda pair: (pair[1].code in xids.NOT_COUNTED, -pair[1].failed))
+        rows += [
+            [
+                f"Xid {row.code}",
+                model if len(report.fleet) > 1 else "",
+                *_failures(row.failures),
+                number(row.gpu_hours_lost),
+                names.meaning(row.code),
+            ]
+            for model, row in each
+        ]
+    header = ["Met", "Model", ">Jobs", ">Failed", ">Share", ">95%", ">GPU-hours lost", "Meaning"]
+    note = "A job counts under each Xid that it met."
+    return table("Jobs that failed with an error", header, rows, note)
+
+
+def _failures(jobs: Proportion) -> Cells:
+    return [f"{jobs.of:,}", f"{jobs.count:,}", percent(jobs.share), between(jobs.ci95, percent)]
 
 
 def hit_jobs(report: Report) -> Table:

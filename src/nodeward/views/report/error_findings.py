@@ -36,18 +36,14 @@ def rate(report: Report) -> Iterator[Finding]:
         for row in rows
         if row.node_hours
     ]
-    by_code: dict[int, int] = {}
-    for own in report.persistence:
-        by_code[own.code] = by_code.get(own.code, 0) + own.count * (
-            own.code not in xids.NOT_COUNTED
-        )
-    code = max(by_code, key=by_code.__getitem__)
+    ((code, most),) = report.errors_by_code().most_common(1)
     hours = report.log_period.hours
-    yield Finding(
-        f"The fleet logged {counted(count, 'GPU error')}{f', one every {span(hours / count)}' * (hours > 0)}.",
-        f"A node has one every {some_of(each, 4)}. " * bool(each)
-        + f"The commonest, with {percent(by_code[code] / count)}, is Xid {code}: {names.meaning(code)}.",
+    pace = f", one every {span(hours / count)}" * (hours > 0)
+    per_node = f"A node has one every {some_of(each, 4)}. " * bool(each)
+    commonest = (
+        f"The commonest, with {percent(most / count)}, is Xid {code}: {names.meaning(code)}."
     )
+    yield Finding(f"The fleet logged {counted(count, 'GPU error')}{pace}.", per_node + commonest)
 
 
 def memory_by_model(report: Report) -> Iterator[Finding]:
@@ -61,10 +57,10 @@ def memory_by_model(report: Report) -> Iterator[Finding]:
         headline = f"{pair.model} and {pair.other} do not measurably differ in memory errors."
         yield Finding(headline, f"There were {counts} uncorrectable ones; {ratio}.")
         return
-    often = f"{number(pair.per_gpu.ratio)} times as" if pair.per_gpu.ratio else "more"
-    than = "as" if pair.per_gpu.ratio else "than"
+    times = pair.per_gpu.ratio
+    often = f"{number(times)} times as often as" if times else "more often than"
     yield Finding(
-        f"{pair.model} GPUs have uncorrectable memory errors {often} often {than} {pair.other} GPUs.",
+        f"{pair.model} GPUs have uncorrectable memory errors {often} {pair.other} GPUs.",
         f"There were {counts}; {ratio}. {_by_memory(pair)}",
     )
 

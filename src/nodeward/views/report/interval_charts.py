@@ -1,7 +1,6 @@
 """The charts of estimates with their intervals. Places across are percentages."""
 
 import math
-from collections import Counter
 from typing import NamedTuple
 
 from nodeward.reliability import xids
@@ -42,20 +41,13 @@ def mtbe(report: Report) -> Intervals | None:
     """On a logarithmic scale, for the largest models and the commonest Xids."""
     largest = sorted(report.fleet, key=lambda own: -own.node_hours)[:_MOST_MODELS]
     models = sorted(own.model for own in largest)
-    counts = Counter[str]()
-    for row in report.mtbe:
-        counts[row.group] += row.count * (names.code_of(row.group) not in xids.NOT_COUNTED)
-    each = [group for group, count in counts.most_common() if count and group not in xids.GROUPS]
-    groups = [*xids.GROUPS, *each[:_MOST_XIDS]]
+    each = [f"xid_{code}" for code, _ in report.errors_by_code().most_common(_MOST_XIDS)]
+    groups, by_gpu = [*xids.GROUPS, *each], per_gpu(report)
     figures = {
-        (row.group, row.model): (row.count, hours, interval)
+        (row.group, row.model): (row.count, row.gpu_hours if by_gpu else row.node_hours, interval)
         for row in report.mtbe
-        for hours, interval in [
-            (row.gpu_hours, row.gpu_hours_ci95)
-            if per_gpu(report)
-            else (row.node_hours, row.node_hours_ci95)
-        ]
-        if interval and row.group in groups and row.model in models
+        if row.group in groups and row.model in models
+        if (interval := row.gpu_hours_ci95 if by_gpu else row.node_hours_ci95)
     }
     if not figures or not each:
         return None
@@ -93,17 +85,9 @@ def job_impact(report: Report) -> Intervals | None:
     """For the Xids that the most jobs met, and for NVLink by the job's size."""
     if not report.job_impact or not (jobs := report.jobs):
         return None
-    met = sorted(report.job_impact, key=lambda r: (r.code in xids.NOT_COUNTED, -r.jobs))
-    rows = [
-        _share(
-            f"Xid {r.code}",
-            names.meaning(r.code),
-            Proportion(r.failed, r.jobs, r.probability, r.ci95),
-        )
-        for r in sorted(
-            met[:_MOST_XIDS], key=lambda r: (r.code in xids.NOT_COUNTED, -r.probability)
-        )
-    ]
+    commonest = sorted(report.job_impact, key=lambda r: (r.code in xids.NOT_COUNTED, -r.jobs))
+    met = sorted(commonest[:_MOST_XIDS], key=lambda r: (r.code in xids.NOT_COUNTED, -r.probability))
+    rows = [_share(f"Xid {r.code}", names.meaning(r.code), r.failures) for r in met]
     sizes = {"several GPUs": jobs.nvlink_multi_gpu, "one GPU": jobs.nvlink_single_gpu}
     rows += [_share("NVLink", f"jobs on {size}", own) for size, own in sizes.items() if own.of]
     usual = jobs.baseline.share

@@ -1,6 +1,5 @@
 """A report as one page that needs no network."""
 
-from nodeward.reliability import xids
 from nodeward.reliability.report import Report
 from nodeward.views import figures, html
 from nodeward.views.report import (
@@ -22,7 +21,7 @@ def as_html(report: Report, *, synthetic: bool = False) -> str:
         report=report,
         synthetic=synthetic,
         findings=findings(report),
-        error_count=sum(row.count for row in report.mtbe_of(xids.ALL)),
+        error_count=report.errors_by_code().total(),
         charts={
             "errors": time_charts.errors(report.errors_over_time),
             "nodes": time_charts.heat_map(report.errors_by_node),
