@@ -82,7 +82,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("a: &a [*a]\n", "no finished anchor"),
         ("[" * 100_000, "nest"),
         ("- " * 100_000, "nested more than 100 deep"),
-        ('{"spec":' * 100_000, "nested too deeply"),
+        ('{"spec":' * 1_000_000, "nested too deeply"),
         ('{"kind": "List", "snapshotVersion": 2}', "format version 2"),
         (bytes(range(256)) * 9, "this is a binary file"),
         (gzip.compress(LIST.encode())[:100], "the gzip data is cut off"),
