@@ -98,7 +98,9 @@ def test_names_stay_text(visit, planned, write):
 
 
 def test_5000_nodes_show_their_trouble_first(visit, planned, write):
-    cluster = [node(f"n{n}", labels={"rack": f"r{n // 20}"}) for n in range(5000)]
+    cluster = [
+        node(f"n{n}", labels={"rack": f"r{n // 20}", ZONE: "ab"[n // 2500]}) for n in range(5000)
+    ]
     log = [*(at(0, BANNER, f"n{n}") for n in range(4900)), at(1, xid(79), "n4321")]
     page = visit(planned(write("a.log", log), cluster))
     assert page.locator("#map .cell").count() == 40_000
@@ -106,5 +108,7 @@ def test_5000_nodes_show_their_trouble_first(visit, planned, write):
     expect(page.locator("#legend")).to_contain_text("100 nodes not checked")
     page.locator('.node[data-node="n4999"]').click()
     expect(page.locator("#story")).to_contain_text("No log was given")
+    page.get_by_label("Group by").select_option(ZONE)
+    expect(page.locator("#map .node").first).to_have_attribute("data-node", "n4321")
     page.get_by_label("Filter").fill("rack=r216")
     expect(page.locator("#map .node b")).to_have_text([f"n{n}" for n in range(4320, 4340)])

@@ -6,7 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from nodeward.views.fleet.model import Part
 
-_LIKELY = ["rack", "block|clique|switch|leaf", "zone", "partition|pool|group", "product|gpu type"]
+_LIKELY = [
+    "rack",
+    "block|clique|switch|leaf",
+    "zone",
+    "partition|pool|group",
+    "product|model|gpu type",
+]
 _MOST = 12
 
 

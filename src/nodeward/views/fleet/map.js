@@ -12,7 +12,7 @@ function groupsOf(shown, grouping, nodes, dense) {
     const size = dense ? 32 : 8;
     return Array.from({ length: Math.ceil(shown.length / size) }, (_, number) => {
       const run = shown.slice(number * size, (number + 1) * size);
-      return [`From ${run[0].name}`, run];
+      return [dense ? run[0].name : `From ${run[0].name}`, run];
     });
   }
   const left = new Set(shown);
@@ -53,6 +53,8 @@ function drawMap(map, shown, grouping, fleet) {
     const key = JSON.stringify([title, dense, looks]);
     boxes.set(key, known.get(key) ?? groupBox(title, members, fleet.legend, dense));
   }
+  const longest = shown.reduce((most, node) => Math.max(most, node.name.length), 6);
+  map.style.setProperty("--letters", Math.min(longest, 50));
   map.classList.toggle("dense", dense);
   for (const [key, box] of known) if (!boxes.has(key)) box.remove();
   let next = map.firstElementChild;
@@ -64,10 +66,14 @@ function drawMap(map, shown, grouping, fleet) {
 
 function groupBox(title, members, legend, dense) {
   const marked = members.filter((node) => node.status).length;
-  const count = marked ? `${marked} faulty` : counted(members.length, "node");
+  const wide = members.length > (dense ? 72 : 18);
+  const count = marked ? `${marked} faulty` : (wide || !dense) && counted(members.length, "node");
+  const heading = element("h3", element("span", title), " ", element("span.note", count));
+  heading.title = printable(title);
+  if (wide && dense) members.sort((one, other) => rankOf(one) - rankOf(other));
   return element(
-    members.length > (dense ? 72 : 18) ? "section.group.wide" : "section.group",
-    element("h3", element("span", title), " ", element("span.note", count)),
+    wide ? "section.group.wide" : "section.group",
+    heading,
     element("div.nodes", members.map((node) => nodeButton(node, legend, dense))),
   );
 }
