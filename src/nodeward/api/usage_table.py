@@ -62,11 +62,12 @@ def _read(
 
     @functools.cache
     def subject_of(namespace: str, workload: str) -> Subject | None:
-        kind, _, short = workload.rpartition("/")
+        # Kubernetes' names have no capitals, but a spreadsheet may have added some.
+        namespace, (kind, _, short) = namespace.lower(), workload.lower().rpartition("/")
         named = (
             s
             for s in owners.by_name.get((namespace, short), ())
-            if s.kind.lower().startswith(kind.lower().partition("/")[0])
+            if s.kind.lower().startswith(kind.partition("/")[0])
         )
         return next(named, None) or owners.of_pod(namespace, short)
 
@@ -90,8 +91,8 @@ def _read(
         if not container or container == "POD":  # cAdvisor's rows for a whole pod, and its sandbox
             unnamed += 1
         elif subject := subject_of(namespace, workload):
-            short = workload.rpartition("/")[2]
-            samples[subject, container].append((*values, short * (short != subject.name)))
+            short = workload.lower().rpartition("/")[2]
+            samples[subject, container.lower()].append((*values, short * (short != subject.name)))
         else:
             strays.add(f"{namespace}/{workload}")
     strays |= {
