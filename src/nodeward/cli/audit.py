@@ -7,7 +7,7 @@ from nodeward.api.scope import Scope
 from nodeward.api.sizing import audit
 from nodeward.api.usage import UsageSource
 from nodeward.cli import cluster_flags, output, scope_flags, usage_flags
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.sizing.audit import parse_rules
 from nodeward.sizing.rules.rule import Severity
 from nodeward.views import audit as view

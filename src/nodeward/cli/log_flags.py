@@ -13,7 +13,7 @@ from nodeward import files, times
 from nodeward.api import scan as api
 from nodeward.cli import config
 from nodeward.cli.output import Command, progress_bar
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.health import Policy, RecordedRepair, Scan
 from nodeward.logs import ReadOptions
 

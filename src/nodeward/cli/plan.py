@@ -9,7 +9,7 @@ from nodeward.api import plan as api
 from nodeward.api.cluster import ClusterSource
 from nodeward.api.slurm import SlurmSource
 from nodeward.cli import cluster_flags, log_flags, output
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.repair import Cap, Rules
 from nodeward.repair.rules import parse_allowed
 from nodeward.slurm.sniffing import any_is_slurms

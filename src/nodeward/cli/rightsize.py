@@ -7,7 +7,7 @@ from nodeward.api.scope import Scope
 from nodeward.api.sizing import rightsize
 from nodeward.api.usage import UsageSource
 from nodeward.cli import cluster_flags, output, scope_flags, usage_flags
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.sizing.formula import Formula
 from nodeward.views import rightsize as view
 from nodeward.views.patches import as_patches

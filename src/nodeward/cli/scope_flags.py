@@ -7,7 +7,7 @@ import click
 
 from nodeward.api.scope import Scope
 from nodeward.cli.output import Command
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.kube.selectors import parse_selector
 
 

@@ -10,7 +10,7 @@ import click
 from nodeward import files, times
 from nodeward.api.usage import UsageSource
 from nodeward.cli.output import Command
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 
 _FLAGS = [
     click.option(
