@@ -10,7 +10,7 @@ def node(name, state="IDLE", gres="gpu:a100:4", partitions="gpu", **texts):
     lines = [
         f"NodeName={name} Arch=x86_64 CoresPerSocket=1 ",
         "CPUAlloc=0 CPUEfctv=16 CPUTot=16 CPULoad=2.30",
-        "AvailableFeatures=(null)\n   ActiveFeatures=(null)",
+        f"AvailableFeatures={texts.get('features', '(null)')}\n   ActiveFeatures=(null)",
         f"Gres={gres}",
         f"NodeAddr={name} NodeHostName={texts.get('host', name)} Port=25635 Version=24.11.5",
         "OS=Linux 6.1.0-18-amd64 #1 SMP PREEMPT_DYNAMIC Debian 6.1.76-1 (2024-02-01) ",

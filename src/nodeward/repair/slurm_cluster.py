@@ -11,7 +11,7 @@ ON_NODES = frozenset(
 )
 
 
-class Node(Struct, frozen=True, omit_defaults=True):
+class Node(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str
     state: tuple[str, ...]
     """The base state and its flags, such as IDLE and DRAIN."""
@@ -41,7 +41,7 @@ class Node(Struct, frozen=True, omit_defaults=True):
         return not _BUSY.isdisjoint(self.state)
 
 
-class Job(Struct, frozen=True, omit_defaults=True):
+class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     id: str
     """As people know it, such as 11_2."""
     number: int

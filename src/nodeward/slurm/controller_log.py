@@ -31,6 +31,7 @@ _LINE = re.compile(
     re.M,
 )
 _OUT = ("DRAIN", "DOWN", "FAIL", "INVAL", "REBOOT")
+_EMPTY = ("DRAINED", "DOWN", "FAIL")
 
 
 def parse_log(name: str, data: bytes, zone: tzinfo | None) -> list[Outage] | None:
@@ -81,7 +82,7 @@ class _Fleet:
         if kind == "reason":
             self._reasons[node] = detail
         elif kind == "state" and detail.startswith(_OUT):
-            self._open(node, self._reasons.pop(node, ""), empty=not detail.endswith("ING"))
+            self._open(node, self._reasons.pop(node, ""), empty=detail in _EMPTY)
         elif kind == "state" and out:
             self._over.append(replace(self._out.pop(node), end=self._now))
         elif kind == "returned" and out:

@@ -216,7 +216,7 @@ def test_a_second_controller_refuses_to_start(site, journal):
 def test_an_observer_writes_nothing_and_a_stopped_controller_leaves_nothing(site):
     until(lambda: "lease" in site.field(A, "Comment"))
     assert site.kill("controller", gently=True) == 0
-    site.start_controller()
+    site.start_controller("--relapse=0")
     site.machines[B].fault("hang", 1)
     reaches(site, B, Phase.NOTICED, "only observes")
     assert (site.field(A, "Comment"), site.state(B)) == ("rack 7, slot 2", {"IDLE"})

@@ -9,14 +9,14 @@ from nodeward.errors import NodewardError
 from nodeward.health.node import NodeHealth, Order
 from nodeward.health.survey import Survey
 from nodeward.live.slurm import reports
-from nodeward.live.slurm.occupancy import Occupancy
+from nodeward.live.slurm.holders import Holders
 from nodeward.repair.slurm_cluster import Node
 from nodeward.slurm import messages, reasons
 from nodeward.slurm.control import Slurm
 from nodeward.words import some_of
 
 log = logging.getLogger(__name__)
-_DEAF_AFTER = 120
+_DEAF_AFTER, _JOBS_KEPT, _MOST_POLLS_SKIPPED = 120, 900, 15
 
 
 class SlurmChannel:
@@ -28,28 +28,30 @@ class SlurmChannel:
         self._slurm, self._name, self._survey = slurm, name, survey
         self._heartbeat, self._poll = heartbeat, poll
         self._lock, self._closed = threading.RLock(), threading.Event()
-        self._occupancy = Occupancy(slurm)
-        self._indices: dict[tuple[int, int | None], tuple[int, ...] | None] = {}
+        self._holders = Holders(slurm)
         self._node: Node | None = None
         self._health: NodeHealth | None = None
-        self._answered_at = time.monotonic()
+        self._answered_at = self._changed_at = time.monotonic()
 
     def start(self, wake: Callable[[], None]) -> None:
         threading.Thread(target=self._listen, args=[wake], name="orders", daemon=True).start()
 
     def _listen(self, wake: Callable[[], None]) -> None:
-        failures = 0
-        while not self._closed.wait(self._poll * min(2**failures, 16)):
+        asked_at = 0.0
+        while not self._closed.wait(self._poll):
+            # The longer nothing has changed, the less often it asks.
+            pause = min(
+                (time.monotonic() - self._changed_at) / 10, self._poll * _MOST_POLLS_SKIPPED
+            )
+            if not self._expects_orders() or time.monotonic() - asked_at < pause:
+                continue
             try:
-                if self._expects_orders():
-                    with self._lock:
-                        # Slurm can lose the field, and its form depends on the node's state.
-                        self._report(self._look())
-                    wake()
-                failures = 0
+                with self._lock:
+                    self._report(self._look())  # in case Slurm has lost it, or the node was drained
+                wake()
             except NodewardError as error:
-                failures = min(failures + 1, 10)
                 log.warning("%s", error)
+            asked_at = time.monotonic()
 
     def _expects_orders(self) -> bool:
         node, health = self._node, self._health
@@ -59,11 +61,15 @@ class SlurmChannel:
 
     def _look(self) -> Node:
         with self._lock:
-            self._node, self._answered_at = self._slurm.node(self._name), time.monotonic()
-            return self._node
+            node, self._answered_at = self._slurm.node(self._name), time.monotonic()
+            if node != self._node:
+                self._node, self._changed_at = node, self._answered_at
+            return node
 
     def publish(self, health: NodeHealth) -> None:
         with self._lock:
+            if not self._health or _news(health) != _news(self._health):
+                self._changed_at = time.monotonic()
             self._health = health
             self._report(self._look())
 
@@ -81,11 +87,14 @@ class SlurmChannel:
             return "the node is not drained"
         if reasons.repair_of(node) != order.repair and not order.borrowed_cordon:
             return "the node's drain is not this repair's"
-        jobs = [job.id for job in self._slurm.allocations([self._name])]
-        # Where some GPUs are reset alone and their holders are known, those were checked.
-        if (jobs or node.busy) and not (order.gpus and self.holders() is not None):
-            return f"the node still runs {some_of(jobs) or 'a job'}"
-        return None
+        if order.gpus and (holders := self.holders(max_age=0)) is not None:
+            uuids = [gpu.uuid or "" for gpu in self._survey().gpus if gpu.pci in order.gpus]
+            jobs = sorted({job for uuid in uuids for job in holders.get(uuid, ())})
+        else:
+            jobs = [job.id for job in self._slurm.allocations([self._name])] or [
+                "a job"
+            ] * node.busy
+        return f"the node still runs {some_of(jobs)}" if jobs else None
 
     def claim(self, order: Order, health: NodeHealth) -> bool:
         """The controller withdraws and then looks for a receipt, so one of the two sees the other."""
@@ -94,31 +103,17 @@ class SlurmChannel:
             self._look()
             return self.order() == order
 
-    def holders(self) -> Mapping[str, Sequence[str]] | None:
+    def holders(self, max_age: float = _JOBS_KEPT) -> Mapping[str, Sequence[str]] | None:
+        """Only on a drained node: in an outbreak thousands would otherwise fetch every job."""
         with self._lock:
-            node = self._node or self._look()
-            report = reports.reported(node.extra)
-            cards = report.cards if report and report.indexed else ()
-            uuids = {gpu.pci: gpu.uuid for gpu in report.health.gpus} if report else {}
+            node = self._node
+            report = reports.reported(node.extra) if node else None
+            if not (node and report) or node.in_service:
+                return None
+            uuids = {gpu.pci: gpu.uuid for gpu in report.health.gpus}
             uuids |= {gpu.pci: gpu.uuid for gpu in self._survey().gpus if gpu.uuid}
-            holders: dict[str, list[str]] = {}
-            for job, indices in self._held(node).items():
-                if indices is None or max(indices, default=-1) >= len(cards):
-                    return None
-                for index in indices:
-                    if not (uuid := uuids.get(cards[index])):
-                        return None
-                    holders.setdefault(uuid, []).append(job)
-            return holders
-
-    def _held(self, node: Node) -> dict[str, tuple[int, ...] | None]:
-        """Slurm forgets a job's indices as soon as it begins to end, so they are kept."""
-        jobs = {(job.number, job.start): job for job in self._occupancy.of([node])[node.name]}
-        for key in jobs.keys() - self._indices.keys():
-            detail = self._slurm.job(jobs[key].number)
-            self._indices[key] = detail.nodes.get(self._name) if detail else None
-        self._indices = {key: self._indices[key] for key in jobs}
-        return {job.id: self._indices[key] for key, job in jobs.items()}
+            cards = report.cards if report.indexed else ()
+            return self._holders.of(node, list(map(uuids.get, cards)), max_age)
 
     def park(self, parked: bool) -> None:
         """Slurm has no service of its own that holds a GPU."""
@@ -130,3 +125,7 @@ class SlurmChannel:
 
     def close(self) -> None:
         self._closed.set()
+
+
+def _news(health: NodeHealth) -> object:
+    return health.action, health.urgency, health.receipt, health.unchecked

@@ -57,10 +57,12 @@ class Chores:
 
         if due():
             require_drain(picture.refresh(name), state)
-            for job in due():  # by the fresh look
+            picture.jobs([name], max_age=0)
+            for job in due():
                 log.info("requeueing job %s", job.id, extra={"node": name})
                 self._slurm.requeue(job)
             picture.refresh(name)
+            picture.jobs([name], max_age=0)
 
     def note_faults(self, faulty: Set[str]) -> None:
         # Before new faults are taken in, so that their drains come first.

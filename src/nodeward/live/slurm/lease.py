@@ -29,7 +29,8 @@ class Leader:
                 f"another controller runs this cluster, on {rival.host}; its claim lapses "
                 f"{_LAPSE_AFTER.seconds // 60} minutes after it is gone"
             )
-        home = min(leases or (n.name for n in self._picture.nodes.values() if n.partitions))
+        nodes = self._picture.nodes.values()
+        home = min(leases) if leases else min(nodes, key=lambda n: (not n.partitions, n.name)).name
         if home not in live or now - live[home].renewed > _RENEW_AFTER:
             self._picture.amend(home, lease=Lease(self._identity, this_host(), now))
         return home in live

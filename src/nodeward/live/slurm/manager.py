@@ -32,7 +32,7 @@ from nodeward.slurm import reasons
 from nodeward.slurm.commands import SlurmError
 from nodeward.slurm.control import Allocation, Slurm
 
-_BLIND_AFTER = 120
+_BLIND_AFTER, _JOBS_KEPT = 120, 20
 
 
 class Options(NamedTuple):
@@ -75,7 +75,7 @@ class SlurmManager:
         if self._leader:
             marked = (name for name, node in picture.nodes.items() if node.comment)
             unsettled.update(name for name in marked if picture.dispatch(name).order)
-        picture.jobs(faulty | watched | unsettled)  # all in one call
+        picture.jobs(faulty | watched | unsettled, _JOBS_KEPT)  # all in one call
         paused = self._journal.paused()
         if self._leader:
             repairs = (record.repair for record in self._records.values() if record.repair.open)
@@ -90,7 +90,7 @@ class SlurmManager:
         state = record.repair if (record := self._records.get(node)) else None
         order = self._picture.dispatch(node).order if self._leader else None
         jobs = self._picture.jobs([node])[node]
-        return view_of(known, jobs, state, order, request, datetime.now(UTC) - self._silence)
+        return view_of(known, jobs, state, order, request, datetime.now(UTC), self._silence)
 
     def adviser(self, under_way: Sequence[Drain]) -> Adviser:
         return JobAdviser(lambda drain: self._jobs(drain.node, drain.work), self._requeue)
@@ -124,9 +124,10 @@ class SlurmManager:
 
     def order(self, state: RepairState) -> None:
         require_drain(self._picture.refresh(state.node), state)
-        harmless = state.order and state.order.task is Task.VERIFY
-        if not harmless and in_the_way(state, self.view(state.node)):
-            raise NodewardError("a job is on the node")
+        if state.order and state.order.task is not Task.VERIFY:
+            self._picture.jobs([state.node], max_age=0)
+            if in_the_way(state, self.view(state.node)):
+                raise NodewardError("a job is on the node")
         self._picture.amend(state.node, order=state.order)
 
     def withdraw(self, node: str) -> None:
@@ -152,7 +153,10 @@ class SlurmManager:
         nodes, work = list(self._picture.nodes.values()), dict[str, list[Work]]()
         with contextlib.suppress(SlurmError):  # the page says so if Slurm stays away
             busy = [node for node in nodes if node.busy]
-            work = {n: list(map(work_of, jobs)) for n, jobs in self._pages_jobs.of(busy).items()}
+            work = {
+                n: list(map(work_of, jobs))
+                for n, jobs in self._pages_jobs.of(busy, _JOBS_KEPT).items()
+            }
         return detailed(overview, nodes, work)
 
     def trouble(self) -> str | None:

@@ -1,19 +1,21 @@
 """A Slurm node, in the terms of the step function."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from nodeward.errors import NodewardError
 from nodeward.health.node import Order
 from nodeward.live.slurm import reports
-from nodeward.repair.flow import Cordon, NodeView, RepairState, Request, Work
+from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState, Request, Work
 from nodeward.repair.flow.fleet import Overview
 from nodeward.repair.slurm_cluster import Node
 from nodeward.slurm import reasons
 from nodeward.slurm.control import Allocation
+from nodeward.slurm.messages import Report
 
+_TIME_TO_NAME = timedelta(seconds=45)
 _UNREADY = {
     "REBOOT_REQUESTED": "Slurm has yet to reboot the node",
     "REBOOT_ISSUED": "slurmd has not registered since the reboot",
@@ -44,7 +46,8 @@ def view_of(
     state: RepairState | None,
     order: Order | None,
     request: Request | None,
-    heard_since: datetime,
+    now: datetime,
+    silence: timedelta,
 ) -> NodeView:
     report, cordon = reports.reported(node.extra), cordon_of(node, state)
     work = list(map(work_of, jobs))
@@ -52,7 +55,8 @@ def view_of(
         work.append(Work("a job that squeue does not show", uses_gpus=True, batch=True))
     return NodeView(
         health=report.health if report else None,
-        silent=reports.is_silent(report, heard_since),
+        silent=reports.is_silent(report, now - silence)
+        or (bool(work) and _owes_holders(report, state, now)),
         cordon=cordon,
         marked=cordon is Cordon.OURS,
         unmanaged=reports.exemption(node),
@@ -61,6 +65,14 @@ def view_of(
         order=order.id if order else None,
         request=request,
     )
+
+
+def _owes_holders(report: Report | None, state: RepairState | None, now: datetime) -> bool:
+    """An agent names them once it sees the drain. Until then every job would seem to be in the way."""
+    if not (report and report.indexed and state and state.gpus and state.cordoned_at):
+        return False
+    unnamed = all(gpu.holders is None for gpu in report.health.gpus)
+    return unnamed and state.phase is Phase.WAITING and now - state.cordoned_at < _TIME_TO_NAME
 
 
 def detailed(overview: Overview, nodes: Sequence[Node], work: Mapping[str, list[Work]]) -> Overview:

@@ -1,5 +1,6 @@
 """The controller's picture of the nodes, which shows its own writes at once."""
 
+import math
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +13,7 @@ from nodeward.slurm import messages
 from nodeward.slurm.control import Allocation, Slurm
 from nodeward.slurm.messages import Dispatch
 
+_MOST_POLLS_SKIPPED = 15
 _MOST_SHARE = 0.2
 """Of the time, how much may go on reading the nodes."""
 
@@ -26,18 +28,18 @@ class Picture:
         """Unless the last is recent. A slurmctld that is slow is asked less often."""
         if (began := time.monotonic()) >= self._stale_at:
             self.nodes = {node.name: node for node in self._slurm.nodes()}
-            self._stale_at = began + max(self._poll, (time.monotonic() - began) / _MOST_SHARE)
+            pause = max(self._poll, (time.monotonic() - began) / _MOST_SHARE)
+            self._stale_at = began + min(pause, self._poll * _MOST_POLLS_SKIPPED)
 
     def refresh(self, name: str) -> Node:
         """Of one node, which Slurm is asked about again."""
         self._stale_at = 0  # a write follows, and may take effect even if it seems to fail
-        self._occupancy.forget(name)
         fresh = replace(self._slurm.node(name), partitions=self.nodes[name].partitions)
         self.nodes[name] = fresh
         return fresh
 
-    def jobs(self, names: Iterable[str]) -> dict[str, list[Allocation]]:
-        return self._occupancy.of([self.nodes[name] for name in names if name in self.nodes])
+    def jobs(self, names: Iterable[str], max_age: float = math.inf) -> dict[str, list[Allocation]]:
+        return self._occupancy.of([self.nodes[n] for n in names if n in self.nodes], max_age)
 
     def dispatch(self, name: str) -> Dispatch:
         return messages.dispatch_in(self.nodes[name].comment)
