@@ -4,10 +4,13 @@ from datetime import timedelta
 
 import pytest
 
+from nodeward.errors import NodewardError
 from nodeward.health.node import Receipt, Result
+from nodeward.live.controller import Controller
 from nodeward.repair import Cap, Cost, Rules
 from nodeward.repair.flow import Cordon, Phase, Verb
 from nodeward.repair.flow.settings import parse_switches
+from tests.e2e.api import until
 from tests.live.world import GPUS, REBOOT, REPLACE, RESET, WHEN_IDLE, World
 
 FIRST, SECOND = GPUS
@@ -206,3 +209,36 @@ def test_finished_repairs_are_kept_within_bounds():
 def test_switches_that_make_no_sense_are_refused(text, says):
     with pytest.raises(ValueError, match=says):
         parse_switches(text)
+
+
+def test_a_place_stays_taken_when_the_answer_to_its_write_is_lost():
+    world = world_with(RESET, nodes=20, faulty=2)
+    save, in_flight = world.save, []
+
+    def lose_answer(node, record):
+        if node == "n0" and record.repair.phase is Phase.DRAINING:
+            in_flight.append(record)
+            raise NodewardError("timed out")
+        save(node, record)
+
+    world.save = lose_answer
+    for node in world.nodes.values():
+        node.speak()
+    controller = Controller(world, world.settings)
+    controller.run_pass()
+    controller.run_pass()
+    assert (len(in_flight), world.state(1).phase) == (2, "waiting")
+
+
+def test_no_cordon_waits_for_a_slow_forecast():
+    world = world_with(REBOOT, {"job": (None, None)}, nodes=20)
+
+    def think_until_cordoned(under_way):
+        world[1].faults[FIRST] = RESET
+        world[1].speak()
+        until(lambda: world[1].cordon is Cordon.OURS, "the second node is cordoned")
+        return world
+
+    world.adviser = think_until_cordoned
+    world.run_pass()
+    assert world[1].cordon is Cordon.OURS

@@ -90,14 +90,14 @@ class Client:
         return self._accepted(self._exchange(method, path, **options)).content
 
     def lines(self, path: str, query: Mapping[str, str | int], patience: float) -> Iterator[bytes]:
-        """A stream that is silent for `patience` seconds counts as dead."""
+        """An empty one says that the stream is open. Silence for `patience` seconds is its death."""
         timeout = httpx2.Timeout(patience, connect=10)
         response = self._exchange("GET", path, stream=True, params=query, timeout=timeout)
         try:
             if not response.is_success:
                 response.read()
                 self._accepted(response)
-            rest = b""
+            yield (rest := b"")
             for chunk in response.iter_bytes():
                 *whole, rest = (rest + chunk).split(b"\n")
                 yield from filter(None, whole)

@@ -35,12 +35,15 @@ class Lease:
         threading.Thread(target=self._run, name="lease", daemon=True).start()
 
     def _run(self) -> None:
+        told = None
         while not self._closed.is_set():
             try:
                 with self._lock:
                     self._contend()
+                told = None
             except NodewardError as error:
-                log.warning("the Lease cannot be had: %s", error)
+                if told != (told := str(error)):
+                    log.warning("the Lease cannot be had: %s", error)
             self._closed.wait(self._seconds / 7)
 
     def _contend(self) -> None:

@@ -12,11 +12,13 @@ import msgspec
 from msgspec import Raw
 
 from nodeward.errors import NodewardError
-from nodeward.kubeapi.client import ApiError, Client
+from nodeward.kubeapi.client import ApiError, Client, UnreachableError
 from nodeward.kubeapi.listing import list_at
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_WORTH_TELLING = 3
+"""Failures in a row. One or two are an API server's everyday business."""
 
 
 class Pace(NamedTuple):
@@ -36,6 +38,10 @@ class _Head(msgspec.Struct, gc=False):
     metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     code: int = 0
     message: str = ""
+
+    @property
+    def version(self) -> int:
+        return int(self.metadata.resource_version)
 
     @property
     def key(self) -> str:
@@ -69,9 +75,10 @@ class Watch(Generic[T]):
         self._decode, self._changed, self._optional, self._pace = decode, changed, optional, pace
         self.lock, self._closed = threading.RLock(), threading.Event()
         self.items: dict[str, T] = {}
-        self._ahead: dict[str, int] = {}
-        """The versions of what was written or read here, until the stream has caught up."""
-        self._version, self._listed_at, self._heard_at = "", 0.0, 0.0
+        self._versions: dict[str, int] = {}
+        self._accepted: set[str] = set()
+        """Since the last list began, which may so be older."""
+        self._version, self._listed_at, self._heard_at = 0, 0.0, 0.0
         self._failure: str | None = "it has not been listed yet"
 
     def start(self) -> None:
@@ -93,26 +100,45 @@ class Watch(Generic[T]):
     def accept(self, data: bytes) -> T:
         """Takes in the server's answer to a write, so that the writer sees it at once."""
         head, value = _HEAD.decode(data), self._decode(data)
-        version = int(head.metadata.resource_version)
         with self.lock:
-            if version > max(int(self._version or 0), self._ahead.get(head.key, 0)):
-                self._ahead[head.key] = version
-                self._put(head.key, value)
+            if head.version > max(self._version, self._versions.get(head.key, 0)):
+                self._accepted.add(head.key)
+                self._put(head.key, head.version, value)
         return value
 
-    def relist(self) -> None:
-        def decode(page: list[Raw]) -> list[tuple[str, T | None]]:
-            return [(_HEAD.decode(raw).key, self._read(bytes(raw))) for raw in page]
+    def catch_up(self) -> None:
+        """Takes in all that was written before now, without waiting for the stream."""
+        for key, version, value in self._list()[0]:
+            with self.lock:
+                if version > max(self._version, self._versions.get(key, 0)):
+                    self._accepted.add(key)
+                    self._put(key, version, value)
 
-        items, version = list_at(self._client, self.path, decode, self._selector)
+    def relist(self) -> None:
+        self._accepted = set()
+        listed, as_of = self._list()
         with self.lock:
-            found = dict(items)
-            for key in {*self.items, *found}:
-                if self._ahead.get(key, 0) <= int(version):
-                    self._put(key, found.get(key))
-            self._ahead = {key: own for key, own in self._ahead.items() if own > int(version)}
-            self._version, self._listed_at = version, time.monotonic()
+            newer = {key for key in self._accepted if self._versions.get(key, 0) > as_of}
+            for key, version, value in listed:
+                if key not in newer and version != self._versions.get(key):
+                    self._put(key, version, value)
+            for key in self.items.keys() - {key for key, _, _ in listed} - newer:
+                self._put(key, as_of, None)
+            self._version, self._listed_at = as_of, time.monotonic()
         self._heard_at, self._failure = time.monotonic(), None
+
+    def _list(self) -> tuple[list[tuple[str, int, T | None]], int]:
+        def entry(raw: Raw) -> tuple[str, int, T | None]:
+            head = _HEAD.decode(raw)
+            with self.lock:
+                if self._versions.get(head.key) == head.version:  # which saves time and memory
+                    return head.key, head.version, self.items[head.key]
+            return head.key, head.version, self._read(bytes(raw))
+
+        listed, version = list_at(
+            self._client, self.path, lambda page: [*map(entry, page)], self._selector
+        )
+        return listed, int(version)
 
     def _read(self, data: bytes) -> T | None:
         """One object that makes no sense must not blind the watch to the rest."""
@@ -122,10 +148,13 @@ class Watch(Generic[T]):
             log.error("%s/%s is left out: %s", self.path, _HEAD.decode(data).key, error)
             return None
 
-    def _put(self, key: str, value: T | None) -> None:
-        old = self.items.pop(key, None) if value is None else self.items.get(key)
-        if value is not None:
-            self.items[key] = value
+    def _put(self, key: str, version: int, value: T | None) -> None:
+        old = self.items.get(key)
+        if value is None:
+            self.items.pop(key, None)
+            self._versions.pop(key, None)
+        else:
+            self.items[key], self._versions[key] = value, version
         self._changed(old, value)
 
     def _run(self) -> None:
@@ -134,7 +163,7 @@ class Watch(Generic[T]):
             try:
                 if expired or time.monotonic() - self._listed_at > self._pace.relist:
                     self.relist()
-                expired = False
+                    expired = False
                 self._follow()
                 failures = 0
             except Exception as error:  # whatever it is, a watch must go on
@@ -143,10 +172,10 @@ class Watch(Generic[T]):
                     self._heard_at, self._failure = time.monotonic(), None
                     self._closed.wait(self._pace.watch)
                     continue
-                # What was missed is not known to have come until a list says so.
-                failures, expired = failures + 1, True
-                self._failure = str(error) or repr(error)
-                if status != HTTPStatus.GONE and not self._closed.is_set():
+                # A broken connection goes on from its version. Any other answer takes a new list.
+                expired = expired or not isinstance(error, UnreachableError)
+                failures, self._failure = failures + 1, str(error) or repr(error)
+                if failures == _WORTH_TELLING:
                     log.warning("%s", self.trouble())
                 self._closed.wait(random.uniform(0.5, 1) * min(0.1 * 2 ** min(failures, 9), 10))
 
@@ -162,20 +191,17 @@ class Watch(Generic[T]):
         for line in self._client.lines(self.path, query, seconds + self._pace.grace):
             if self._closed.is_set():
                 return
-            self.take(line)
-        self._heard_at = time.monotonic()
+            if line:
+                self._take(line)
+            self._heard_at, self._failure = time.monotonic(), None
 
-    def take(self, line: bytes) -> None:
-        """One line of the stream."""
+    def _take(self, line: bytes) -> None:
         event = _EVENT.decode(line)
         head = _HEAD.decode(event.object)
         if event.type == "ERROR":  # such as 410, inside a stream that began with 200
             raise ApiError(head.code, head.message)
         value = self._read(bytes(event.object)) if event.type in ("ADDED", "MODIFIED") else None
         with self.lock:
-            if int(version := head.metadata.resource_version) > int(self._version or 0):
-                self._version = version
-                if event.type != "BOOKMARK" and self._ahead.get(head.key, 0) <= int(version):
-                    self._ahead.pop(head.key, None)
-                    self._put(head.key, value)
-        self._heard_at = time.monotonic()
+            self._version = head.version
+            if event.type != "BOOKMARK" and head.version > self._versions.get(head.key, 0):
+                self._put(head.key, head.version, value)

@@ -101,7 +101,7 @@ class Agent:
             health = with_holders(health, holders)
         if (order := self._claimed) and not (health.receipt and health.receipt.order == order.id):
             health = replace(health, receipt=Receipt(order.id, Result.RUNNING))
-        if _gist(health) != _gist(self.health):
+        if health.summary != self.health.summary:
             log.info("%s", health.summary, extra={"action": health.action})
         self.health = health
         return replace(health, heard_at=datetime.now(UTC))

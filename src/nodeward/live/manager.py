@@ -18,6 +18,14 @@ class Census(NamedTuple):
     unsettled: Set[str] = frozenset()
     """Nodes that have an order or a request, so are stepped even if they have no repair."""
 
+    @property
+    def nodes(self) -> int:
+        return len(self.healths.keys() | self.silent)
+
+    @property
+    def faulty(self) -> set[str]:
+        return {node for node, health in self.healths.items() if health.action.needs_drain}
+
 
 class Drain(NamedTuple):
     node: str
@@ -47,7 +55,7 @@ class Manager(Protocol):
         """It shows this controller's own writes at once."""
 
     def adviser(self, under_way: Sequence[Drain]) -> Adviser | None:
-        """None if the answer would be unsound just now."""
+        """None if the answer would be unsound just now. It and each forecast run in another thread."""
 
     def save(self, node: str, record: Record | None) -> None:
         """Durably, and only if nobody else has written it since the census. None deletes it."""

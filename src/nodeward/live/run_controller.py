@@ -1,6 +1,7 @@
 """The controller as a process."""
 
 import logging
+import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -27,6 +28,9 @@ def run_controller(
     slurm: bool,
 ) -> int:
     log_as_json()
+    sys.setswitchinterval(
+        0.001
+    )  # a cordon is several requests, and each may wait for a forecast's turn
     hook, service, seconds = Webhook(webhook) if webhook else None, Service(), 0.0
     controller = Controller(manager, settings, hook.tell if hook else lambda notice: None)
 

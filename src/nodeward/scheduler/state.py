@@ -54,7 +54,14 @@ class Trial:
 
 
 class State:
-    def __init__(self, cluster: Cluster, profiles: Profiles = DEFAULT_PROFILES) -> None:
+    """`demand_of` is for a caller that has worked the pods' demands out already."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        profiles: Profiles = DEFAULT_PROFILES,
+        demand_of: Callable[[Pod], Demand] = demand_of,
+    ) -> None:
         self.cluster, self.profiles = cluster, profiles
         self.nodes = sorted(cluster.all(Node).values(), key=lambda node: node.name)
         self.number = {node.name: number for number, node in enumerate(self.nodes)}
@@ -86,12 +93,12 @@ class State:
         self._indexes: dict[type, Any] = {}
         self._remembered: dict[Hashable, Any] = {}
         self._journal: list[Callable[[], object]] | None = None
-        self._populate()
+        self._populate(demand_of)
 
     def zeros(self) -> Numbers:
         return np.zeros(len(self.nodes))
 
-    def _populate(self) -> None:
+    def _populate(self, demand_of: Callable[[Pod], Demand]) -> None:
         alike: dict[Demand, list[int]] = defaultdict(list)
         classes = self.cluster.all(PriorityClass)
         for key, pod in self.cluster.all(Pod).items():

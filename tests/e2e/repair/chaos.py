@@ -180,7 +180,7 @@ class Chaos:
             time.sleep(luck.uniform(1, 4))
             server.resume()
             return "API server frozen"
-        command = server.cmdline()
+        command = [server.exe(), *server.cmdline()[1:]]
         server.kill()
         wait(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE, "it ends")
         time.sleep(1)

@@ -1,5 +1,6 @@
 """Asks the scheduler about a drain, as `plan` does."""
 
+import contextlib
 from collections.abc import Iterable, Sequence, Set
 
 from nodeward.live.manager import Drain
@@ -7,7 +8,7 @@ from nodeward.repair.flow import Forecast
 from nodeward.repair.holds import holds_of
 from nodeward.repair.killed import killed_pods, with_gangs
 from nodeward.scheduler.simulation import Disruption, Simulation
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import Resident, State, Trial
 
 
 class SchedulerAdviser:
@@ -19,21 +20,29 @@ class SchedulerAdviser:
             if name in state.number:
                 self._simulation.close(state.number[name])
         self._simulation.review_waiting()
+        self._undo = contextlib.ExitStack()
+        self._tried: tuple[Drain, Trial, Disruption] | None = None
+        """The last forecast stays in the state until the next, in case it is committed."""
         for drain in under_way:
             self.commit(drain)
 
     def forecast(self, drain: Drain) -> Forecast:
+        self._undo.close()
+        self._tried = None
         if drain.node not in self._state.number:
             return Forecast()
-        killed = self._killed(drain)
-        with self._state.trial():
-            impact = self._disruption(drain).finish()
+        killed, trial = self._killed(drain), self._undo.enter_context(self._state.trial())
+        impact = (disruption := self._disruption(drain)).finish()
+        self._tried = drain, trial, disruption
         return Forecast(list(holds_of(impact, killed)), impact.moved)
 
     def commit(self, drain: Drain) -> None:
         """Drains run side by side, so each keeps the room and the budget that it takes."""
-        if drain.node in self._state.number:
-            (disruption := self._disruption(drain)).finish()
+        if self._tried is None or self._tried[0] is not drain:
+            self.forecast(drain)
+        if self._tried:
+            _, trial, disruption = self._tried
+            trial.keep()
             for budget, borrowed in disruption.borrowed.items():
                 self._simulation.budgets.adjust(budget, -borrowed)
 

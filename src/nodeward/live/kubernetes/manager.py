@@ -64,7 +64,7 @@ class KubernetesManager:
     def _take_over(self, term: int) -> None:
         """Touching each open repair fails any write that the last leader still has in flight."""
         mirror = self.mirror
-        mirror.repairs.relist()
+        mirror.repairs.catch_up()
         for name, found in mirror.repairs.copy().items():
             if found.status and found.status.repair.open:
                 stamp = {"annotations": {f"{GROUP}/leader": f"{self._name}/{term}"}}
@@ -73,7 +73,7 @@ class KubernetesManager:
                 )
                 mirror.repairs.accept(answer)
         for watch in (mirror.nodes, mirror.healths, mirror.fleets):  # they may lag its last writes
-            watch.relist()
+            watch.catch_up()
 
     def view(self, node: str) -> NodeView:
         self._viewed = self.mirror.nodes.items.get(node), self.mirror.healths.items.get(node)
@@ -84,9 +84,10 @@ class KubernetesManager:
     def adviser(self, under_way: Sequence[Drain]) -> Adviser | None:
         if self._drains.unsettled:
             return None
-        repairs = ((name, found.status) for name, found in self._repairs.items())
+        repairs = ((name, found.status) for name, found in self.mirror.repairs.copy().items())
         doomed = [name for name, record in repairs if record and views.is_doomed(record.repair)]
-        return SchedulerAdviser(State(self.mirror.cluster(), self._profiles), doomed, under_way)
+        state = State(self.mirror.cluster(), self._profiles, self.mirror.demand_of)
+        return SchedulerAdviser(state, doomed, under_way)
 
     def save(self, node: str, record: Record | None) -> None:
         client, accept = self._client, self.mirror.repairs.accept

@@ -14,6 +14,7 @@ from nodeward.kube.decoding import decode_items
 from nodeward.kube.meta import Object
 from nodeward.kube.objects import Node
 from nodeward.kube.pods import Pod
+from nodeward.kube.requests import Demand, demand_of
 from nodeward.kubeapi import node_health
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.listing import path_of
@@ -42,6 +43,8 @@ class Mirror:
     def __init__(self, client: Client, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._pods_on: dict[str, dict[str, Pod]] = defaultdict(dict)
+        self._demands: dict[int, Demand] = {}
+        """By the identity of each pod that is held."""
         self.heard: dict[str, float] = {}
         """When each agent last spoke, by this process's monotonic clock."""
         self.nodes = Watch(client, path_of(Node), _decode_node, self._node_changed)
@@ -74,6 +77,9 @@ class Mirror:
         with self.pods.lock:
             return list(self._pods_on.get(node, {}).values())
 
+    def demand_of(self, pod: Pod) -> Demand:
+        return self._demands.get(id(pod)) or demand_of(pod)
+
     def cluster(self) -> Cluster:
         nodes = {name: known.node for name, known in self.nodes.copy().items()}
         others = {kind: watch.copy() for kind, watch in self.others.items()}
@@ -88,10 +94,12 @@ class Mirror:
             self._wake()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._demands.pop(id(old), None)
         if old and old.spec.node_name:
             self._pods_on[old.spec.node_name].pop(old.key, None)
         if new and new.spec.node_name:
             self._pods_on[new.spec.node_name][new.key] = new
+            self._demands[id(new)] = demand_of(new)
         if (pod := new or old) and self._under_repair(pod.spec.node_name):
             self._wake()
 

@@ -1,0 +1,113 @@
+"""The agent and the controller on a real control plane: K8S_BIN=... python -m benchmarks.live"""
+
+import contextlib
+import os
+import queue
+import statistics
+import threading
+import time
+
+import psutil
+
+from benchmarks.harness import report
+from tests.e2e.api import url
+from tests.e2e.repair import rig
+from tests.e2e.repair.chaos import NEVER_WORN
+from tests.lines import xid
+
+ROUNDS, IDLE_SECONDS, STORM = 200, 240, 800_000
+
+
+def follow(fleet, path, react):
+    def run():
+        for batch in fleet.api.changes(path, fleet.bed.kubelets.stopped):
+            for item, _ in batch:
+                react(item)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def latency(fleet):
+    """The peer is told by a write, as the controller is, and answers with one patch."""
+    (config := fleet.folder / "config.toml").write_text(NEVER_WORN)
+    (node,), (bare,) = fleet.add(1, f"--config={config}"), fleet.add(1, start=False)
+    fleet.controller("--relapse=0")
+    cordons = {node.name: queue.Queue(), bare.name: queue.Queue()}
+    was, flag, target = {}, "/api/v1/namespaces/ml/configmaps", url("Node", name=bare.name)
+
+    def note(item):
+        name, cordoned = item["metadata"]["name"], item["spec"].get("unschedulable")
+        if cordoned and not was.get(name):
+            cordons[name].put(time.perf_counter())
+        was[name] = cordoned
+
+    def patch(item):
+        if "round" in item.get("data", {}):
+            fleet.api.call("PATCH", target, {"spec": {"unschedulable": True}})
+
+    fleet.api.call("POST", flag, {"metadata": {"name": "flag"}})
+    follow(fleet, url("Node"), note)
+    follow(fleet, flag, patch)
+    ours, peers = [], []
+    for number in range(ROUNDS + 1):
+        began = time.perf_counter()
+        node.machine.fault("hang")
+        ours.append(cordons[node.name].get(timeout=60) - began)
+        node.until("done")
+        began = time.perf_counter()
+        fleet.api.call("PATCH", f"{flag}/flag", {"data": {"round": str(number)}})
+        peers.append(cordons[bare.name].get(timeout=60) - began)
+        fleet.api.call("PATCH", target, {"spec": {"unschedulable": None}})
+    # The first round waits for the controller to start.
+    (median, p99), (bare_median, bare_p99) = (
+        statistics.quantiles(times[1:], n=100)[49::49] for times in (ours, peers)
+    )
+    detail = (
+        f"median {median:.3f}; a bare watch-and-patch: {bare_p99:.3f}, median {bare_median:.3f}"
+    )
+    report("log line to cordon, p99 in seconds", p99, at_most=1, detail=detail)
+    report("the same / a bare watch-and-patch's", p99 / bare_p99)
+
+
+def idle(fleet):
+    real = ["--kmsg=/dev/kmsg"] * os.access("/dev/kmsg", os.R_OK)  # a plain file must be polled
+    (node,) = fleet.add(1, *real, gpus=8)
+    process = psutil.Process(node.agent.child.pid)
+    time.sleep(5)
+    before = sum(process.cpu_times()[:4])
+    for _ in range(IDLE_SECONDS // 30):  # as Prometheus and the kubelet would
+        assert node.agent.get("/metrics")[0] == node.agent.get("/healthz")[0] == 200
+        time.sleep(30)
+    share = 100 * (sum(process.cpu_times()[:4]) - before) / IDLE_SECONDS
+    report("idle agent, % of a core, with its NVML children", share, at_most=0.5)
+    report("idle agent, resident MB", process.memory_info().rss / 1e6, at_most=60)
+
+
+def storm(fleet):
+    (node,) = fleet.add(1)
+
+    def metric(name):
+        return float(node.agent.get("/metrics")[1].partition(f"\nnodeward_{name} ")[2].split()[0])
+
+    process, writes = psutil.Process(node.agent.child.pid), metric("agent_writes_total")
+    began = sum(process.cpu_times()[:2])
+    for _ in range(100):
+        node.machine.log(
+            *(xid(95, f"Uncontained: FBHUB {n % 29}", "10") for n in range(STORM // 100))
+        )
+    while metric("agent_events_total") < STORM:
+        time.sleep(1)
+    spent, megabytes = sum(process.cpu_times()[:2]) - began, process.memory_info().rss / 1e6
+    time.sleep(35)  # the final count is published too
+    traces = (node.machine.folder / "state_dir/agent.json").read_text().count('"code":95')
+    assert node.health["gpus"][0]["events"] == STORM
+    report("storm, incidents", traces, at_most=1, detail=f"{spent:.1f} CPU s, {megabytes:.0f} MB")
+    written = metric("agent_writes_total") - writes
+    report("storm, API writes", written + 2, at_most=10, detail="with one condition and one event")
+
+
+if __name__ == "__main__":
+    with rig.testbed() as bed:
+        for benchmark in (storm, idle, latency):
+            with contextlib.closing(rig.Fleet(bed)) as fleet:
+                benchmark(fleet)
