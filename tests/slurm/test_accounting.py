@@ -127,6 +127,8 @@ def test_a_cut_within_a_character_moves_no_column():
     "saved",
     [
         table({}).replace("\n", "\r\n"),
+        table({}).replace("\n", "\r"),
+        table({}, delimiter=",").replace("\n", "  \n"),
         table({}).rstrip(),
         f"$ sacct -P -o JobID,State\n```\n{table({})}```\n",
         table({}) + "\n" + table({}),

@@ -29,3 +29,13 @@ def test_a_service_refuses_to_start_without_slurm(nodeward, monkeypatch):
     monkeypatch.setenv("PATH", "")
     for command in ("agent", "controller"):
         assert "scontrol is not installed" in nodeward(command, "--slurm").error
+
+
+def test_the_hook_script_passes_on_what_nodeward_says_but_not_its_status(tmp_path):
+    for name, body in [("nodeward", 'echo "$@"; exit 2'), ("logger", "cat")]:
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    script = (UNITS / "nodeward-hook").read_text().replace("/usr/local/bin", str(tmp_path))
+    script = script.replace("/etc/default", str(tmp_path / "default"))
+    done = subprocess.run(["/bin/sh", "-c", script], env={}, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "agent --once\n")

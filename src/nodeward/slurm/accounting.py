@@ -10,6 +10,7 @@ from nodeward.errors import InputError
 from nodeward.reliability.inputs import JOBS
 from nodeward.slurm import documents, hostlist, listing, recipes, remarks, sacct_json, values
 from nodeward.slurm.clocks import Clock
+from nodeward.slurm.rows import LINE
 from nodeward.words import counted, some_of
 
 _NEEDED = {
@@ -83,7 +84,7 @@ class _Reader:
         comment = pl.col("admincomment")
         return block.select(
             "nodelist",
-            *{listing.LINE}.intersection(block.columns),
+            *{LINE}.intersection(block.columns),
             job="jobid",
             name="jobname",
             user="user",
@@ -113,7 +114,7 @@ class _Reader:
                 parsed.append(parse(text))
             except ValueError as error:
                 row = block.filter(pl.col(key) == text).row(0, named=True)
-                line = f"line {row[listing.LINE]}, " if listing.LINE in row else ""
+                line = f"line {row[LINE]}, " if LINE in row else ""
                 cause = f"sacct cut {text!r} short; {_ADVICE}" if text.endswith("+") else str(error)
                 raise InputError(self._name, cause, line + _NEEDED.get(key, key)) from None
         results = pl.Series(parsed, dtype=kind)

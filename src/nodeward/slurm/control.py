@@ -7,6 +7,7 @@ from datetime import UTC
 from typing import Literal, NamedTuple
 
 from nodeward import files
+from nodeward.errors import InputError
 from nodeward.repair.slurm_cluster import ON_NODES, Job, Node
 from nodeward.slurm import commands, hostlist, recipes, values
 from nodeward.slurm.commands import SlurmError
@@ -90,7 +91,11 @@ class Slurm:
         return [_allocation(*row) for row in rows if ended_too or row[2] in ON_NODES]
 
     def job(self, number: int) -> Job | None:
-        jobs = parse_jobs("scontrol", self._run([*recipes.SHOW_JOBS, str(number)]), UTC)
+        """None if its name or comment makes the record unreadable."""
+        try:
+            jobs = parse_jobs("scontrol", self._run([*recipes.SHOW_JOBS, str(number)]), UTC)
+        except InputError:
+            return None
         return next((job for job in jobs or () if job.number == number), None)
 
     def drain(self, node: str, reason: str) -> None:

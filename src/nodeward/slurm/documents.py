@@ -1,4 +1,4 @@
-"""What the JSON of Slurm's commands has in common."""
+"""What the outputs of Slurm's commands have in common."""
 
 import re
 from typing import TypeVar
@@ -10,6 +10,11 @@ from nodeward.errors import InputError
 
 T = TypeVar("T")
 _HEAD_BYTES = 1 << 14
+
+
+def with_line_feeds(data: bytes) -> bytes:
+    """Some spreadsheets end lines with a carriage return alone."""
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def lists(data: bytes, key: str) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 from nodeward.errors import InputError
 from nodeward.reliability.inputs import Outage
 from nodeward.slurm import listing, recipes, values
+from nodeward.slurm.rows import LINE
 
 _COLUMNS = ["nodename", "timestart", "timeend", "reason", "state"]
 _NO_OUTAGE = ("Powered down", "FUTURE", "Set to State=FUTURE")
@@ -23,7 +24,7 @@ def parse_events(
         return None
     if "timeend" not in header.titles:
         raise InputError(name, f"it has no TimeEnd; {_ADVICE}")
-    table = pl.concat(listing.read_columns(name, data, header, _COLUMNS)).sort(listing.LINE)
+    table = pl.concat(listing.read_columns(name, data, header, _COLUMNS)).sort(LINE)
     outages, fixed = [], header.delimiter is None
     for row in table.iter_rows(named=True):
         node, reason = row["nodename"].strip(), row.get("reason", "").strip()
@@ -36,7 +37,7 @@ def parse_events(
             if not start:
                 raise ValueError("the event has no start")
         except ValueError as error:
-            raise InputError(name, str(error), f"line {row[listing.LINE]}") from None
+            raise InputError(name, str(error), f"line {row[LINE]}") from None
         # An end before the start is in the hour that repeats when the clocks go back.
         outages.append(Outage(node, start, end and max(start, end), reason))
     if fixed and any(outage.reason.endswith("+") for outage in outages):

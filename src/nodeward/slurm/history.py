@@ -11,6 +11,7 @@ from nodeward.reliability.inputs import Machine, Outage
 from nodeward.repair.slurm_cluster import Node
 from nodeward.slurm.accounting import parse_runs
 from nodeward.slurm.controller_log import parse_log
+from nodeward.slurm.documents import with_line_feeds
 from nodeward.slurm.events import parse_events
 from nodeward.slurm.nodes import parse_nodes
 from nodeward.slurm.snapshot import parse_snapshot
@@ -23,12 +24,13 @@ def jobs_in(name: str, data: bytes, zone: tzinfo | None, warn: Warn) -> pl.DataF
     if snapshot := parse_snapshot(name, data):
         data = _part(name, snapshot.accounting, "sacct")
         del snapshot  # its text is as large as the data
-    return parse_runs(name, data, zone, warn)
+    return parse_runs(name, with_line_feeds(data), zone, warn)
 
 
 def outages_in(name: str, data: bytes, zone: tzinfo | None, warn: Warn) -> list[Outage] | None:
     if snapshot := parse_snapshot(name, data):
         data = _part(name, snapshot.events, "sacctmgr")
+    data = with_line_feeds(data)
     events = parse_events(name, data, zone, warn)
     return parse_log(name, data, zone) if events is None else events
 

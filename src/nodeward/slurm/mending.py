@@ -41,7 +41,7 @@ class Mender:
             # Atomic groups, so that text with many delimiters does not take exponential time.
             free = bool(_is_free_text(title))
             shape = ".*?" if free else _SHAPES.get(title, rf"[^{mark}\n]*")
-            after = mark if place < len(titles) - 1 else r"\Z"
+            after = mark if place < len(titles) - 1 else r"[ \t]*\Z"
             pattern += f"{')(?>' * free}(?P<c{place}>{shape}){after}"
         self._row = re.compile(pattern + ")", re.S)
 

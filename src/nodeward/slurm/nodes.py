@@ -55,6 +55,7 @@ def parse_nodes(name: str, data: bytes) -> list[Node] | None:
     """None if this is something else."""
     if documents.lists(data, "nodes") and b'"gres"' in data:
         return list(map(_from_json, documents.decode(name, data, _Document).nodes))
+    data = documents.with_line_feeds(data)
     if not re.search(rb"^[ \t]*NodeName=\S", data, re.M):
         return None
     nodes = []

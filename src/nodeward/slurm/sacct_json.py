@@ -4,7 +4,7 @@ import polars as pl
 from msgspec import Struct, field
 
 from nodeward.slurm import documents
-from nodeward.slurm.jobs import job_id
+from nodeward.slurm.job_fields import job_id
 from nodeward.slurm.values import Number, Words, number, words
 
 _COLUMNS = [

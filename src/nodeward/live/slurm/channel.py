@@ -40,9 +40,8 @@ class SlurmChannel:
         asked_at = 0.0
         while not self._closed.wait(self._poll):
             # The longer nothing has changed, the less often it asks.
-            pause = min(
-                (time.monotonic() - self._changed_at) / 10, self._poll * _MOST_POLLS_SKIPPED
-            )
+            quiet = time.monotonic() - self._changed_at
+            pause = min(quiet / 10, self._poll * _MOST_POLLS_SKIPPED)
             if not self._expects_orders() or time.monotonic() - asked_at < pause:
                 continue
             try:
@@ -91,9 +90,9 @@ class SlurmChannel:
             uuids = [gpu.uuid or "" for gpu in self._survey().gpus if gpu.pci in order.gpus]
             jobs = sorted({job for uuid in uuids for job in holders.get(uuid, ())})
         else:
-            jobs = [job.id for job in self._slurm.allocations([self._name])] or [
-                "a job"
-            ] * node.busy
+            jobs = [job.id for job in self._slurm.allocations([self._name])]
+            if node.busy and not jobs:
+                return "the node is busy"
         return f"the node still runs {some_of(jobs)}" if jobs else None
 
     def claim(self, order: Order, health: NodeHealth) -> bool:
@@ -113,7 +112,11 @@ class SlurmChannel:
             uuids = {gpu.pci: gpu.uuid for gpu in report.health.gpus}
             uuids |= {gpu.pci: gpu.uuid for gpu in self._survey().gpus if gpu.uuid}
             cards = report.cards if report.indexed else ()
-            return self._holders.of(node, list(map(uuids.get, cards)), max_age)
+            try:
+                return self._holders.of(node, list(map(uuids.get, cards)), max_age)
+            except NodewardError as error:  # it must not keep the node's health from going out
+                log.warning("%s", error)
+                return None
 
     def park(self, parked: bool) -> None:
         """Slurm has no service of its own that holds a GPU."""

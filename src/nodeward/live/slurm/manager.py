@@ -13,7 +13,7 @@ from nodeward.live.slurm import reports, requeueing
 from nodeward.live.slurm.chores import Chores
 from nodeward.live.slurm.journal import Journal
 from nodeward.live.slurm.lease import Leader, RivalError
-from nodeward.live.slurm.node_view import cordon_of, detailed, require_drain, view_of, work_of
+from nodeward.live.slurm.node_view import cordon_of, detailed, require_drain, view_of
 from nodeward.live.slurm.occupancy import Occupancy
 from nodeward.live.slurm.picture import Picture
 from nodeward.live.slurm.requeueing import JobAdviser, Requeue
@@ -97,7 +97,7 @@ class SlurmManager:
 
     def _jobs(self, node: str, work: Sequence[Work]) -> list[Allocation]:
         names = {each.name for each in work}
-        return [job for job in self._picture.jobs([node])[node] if job.id in names]
+        return [job for job in self._picture.occupancy.last_on(node) if job.id in names]
 
     def save(self, node: str, record: Record | None) -> None:
         self._journal.save(node, record)
@@ -136,8 +136,9 @@ class SlurmManager:
 
     def uncordon(self, state: RepairState) -> None:
         before = self.view(state.node).health
-        node, now = self._picture.refresh(state.node), self.view(state.node).health
-        if before and now and now.action.strength > before.action.strength:
+        node = self._picture.refresh(state.node)
+        after = self.view(state.node).health
+        if before and after and after.action.strength > before.action.strength:
             raise NodewardError("the agent has found a new fault")
         if cordon_of(node, state) is Cordon.OURS:
             self._slurm.resume(state.node)
@@ -150,18 +151,14 @@ class SlurmManager:
         self._journal.publish(status)
 
     def detailed(self, overview: Overview) -> Overview:
-        nodes, work = list(self._picture.nodes.values()), dict[str, list[Work]]()
+        nodes, jobs = list(self._picture.nodes.values()), {}
         with contextlib.suppress(SlurmError):  # the page says so if Slurm stays away
-            busy = [node for node in nodes if node.busy]
-            work = {
-                n: list(map(work_of, jobs))
-                for n, jobs in self._pages_jobs.of(busy, _JOBS_KEPT).items()
-            }
-        return detailed(overview, nodes, work)
+            jobs = self._pages_jobs.of([node for node in nodes if node.busy], _JOBS_KEPT)
+        return detailed(overview, nodes, jobs)
 
     def trouble(self) -> str | None:
         waited = time.monotonic() - self._seen_at
-        return f"Slurm has given no census for {waited:.0f} s" if waited > _BLIND_AFTER else None
+        return f"the nodes have not been read for {waited:.0f} s" if waited > _BLIND_AFTER else None
 
     def close(self) -> None:
         with contextlib.suppress(SlurmError):

@@ -36,7 +36,7 @@ def require_drain(node: Node, state: RepairState) -> None:
         raise NodewardError("somebody has changed the node's drain")
 
 
-def work_of(job: Allocation) -> Work:
+def _work(job: Allocation) -> Work:
     return Work(job.id, job.uses_gpus, batch=True, gpus=job.gpus // max(1, len(job.nodes)))
 
 
@@ -50,7 +50,7 @@ def view_of(
     silence: timedelta,
 ) -> NodeView:
     report, cordon = reports.reported(node.extra), cordon_of(node, state)
-    work = list(map(work_of, jobs))
+    work = list(map(_work, jobs))
     if node.busy and not work:
         work.append(Work("a job that squeue does not show", uses_gpus=True, batch=True))
     return NodeView(
@@ -75,10 +75,17 @@ def _owes_holders(report: Report | None, state: RepairState | None, now: datetim
     return unnamed and state.phase is Phase.WAITING and now - state.cordoned_at < _TIME_TO_NAME
 
 
-def detailed(overview: Overview, nodes: Sequence[Node], work: Mapping[str, list[Work]]) -> Overview:
-    labels = {
-        n.name: {"partition": ",".join(n.partitions), "features": ",".join(n.features)}
-        for n in nodes
-    }
-    out = frozenset(node.name for node in nodes if not node.in_service)
-    return replace(overview, labels=labels, work=work, cordoned=out)
+def detailed(
+    overview: Overview, nodes: Sequence[Node], jobs: Mapping[str, Sequence[Allocation]]
+) -> Overview:
+    return replace(
+        overview,
+        labels={node.name: _labels(node) for node in nodes},
+        work={name: list(map(_work, running)) for name, running in jobs.items()},
+        cordoned=frozenset(node.name for node in nodes if not node.in_service),
+    )
+
+
+def _labels(node: Node) -> dict[str, str]:
+    lists = {"partition": node.partitions, "features": node.features}
+    return {key: ",".join(names) for key, names in lists.items() if names}

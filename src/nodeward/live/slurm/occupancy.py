@@ -32,6 +32,10 @@ class Occupancy:
             self._known |= {n.name: _Answer(_load(n), now, found[n.name]) for n in nodes}
         return {node.name: self._known[node.name].jobs for node in nodes}
 
+    def last_on(self, name: str) -> list[Allocation]:
+        """It asks nothing, so any thread may call it."""
+        return answer.jobs if (answer := self._known.get(name)) else []
+
 
 def _load(node: Node) -> object:
     """A drained node takes no new job, so there this changes whenever its jobs do."""

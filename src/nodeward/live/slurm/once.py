@@ -52,7 +52,8 @@ def hurried() -> Slurm:
 
 def check_once(slurm: Slurm, name: str, sources: Sources, policy: Policy, hook: Hook) -> str:
     """Says what it found and did."""
-    node = slurm.node(name)
+    if not (node := slurm.node(name)).gpus:
+        return f"Slurm knows no GPU on {name}."
     report = reports.reported(node.extra)
     heard = report and not report.once and report.health.heard_at
     if report and heard and datetime.now(UTC) - heard < _DAEMON_LASTS:

@@ -20,7 +20,7 @@ _MOST_SHARE = 0.2
 
 class Picture:
     def __init__(self, slurm: Slurm, poll: float) -> None:
-        self._slurm, self._occupancy, self._poll = slurm, Occupancy(slurm), poll
+        self._slurm, self.occupancy, self._poll = slurm, Occupancy(slurm), poll
         self._stale_at = 0.0
         self.nodes: dict[str, Node] = {}
 
@@ -39,7 +39,7 @@ class Picture:
         return fresh
 
     def jobs(self, names: Iterable[str], max_age: float = math.inf) -> dict[str, list[Allocation]]:
-        return self._occupancy.of([self.nodes[n] for n in names if n in self.nodes], max_age)
+        return self.occupancy.of([self.nodes[n] for n in names if n in self.nodes], max_age)
 
     def dispatch(self, name: str) -> Dispatch:
         return messages.dispatch_in(self.nodes[name].comment)
