@@ -50,7 +50,7 @@ class JobAdviser:
             return Forecast()
         release = "let the work end"
         if movable := [job.id for job in jobs if job.requeueable]:
-            release += f", or approve the repair, which requeues {some_of(movable)}"
+            release += f" (an approval requeues {some_of(movable)})"
         return Forecast([Hold(Cost.LOSS, [job.id for job in jobs], waiting_for(jobs), release)])
 
     def commit(self, drain: Drain) -> None:
