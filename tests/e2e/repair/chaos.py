@@ -117,6 +117,7 @@ class Chaos:
                 time.sleep(luck.random() / 2)
                 if count != referee.repaired:
                     moved, count = time.monotonic(), referee.repaired
+                    print(f"{count} repaired", end="\r", file=sys.stderr)
                 referee.check(time.monotonic() - moved < 180, f"no progress: {referee.states}")
         finally:
             self.calm.set()
