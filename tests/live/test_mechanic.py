@@ -67,7 +67,8 @@ def test_a_monitor_that_has_the_device_open_is_found_by_its_minor_number(machine
         ["stop", "restore", "plugin"],
         [True, False],
     )
-    mechanic.carry_out(reset(machine, machine.pci(3)))
+    (process.parent / "comm").write_text("nvidia-persiste\n")
+    mechanic.carry_out(reset(machine))
     assert monitor.health().receipt.result == "succeeded"
 
 

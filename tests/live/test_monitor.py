@@ -128,7 +128,7 @@ def test_a_gpu_that_is_gone_is_missed_unless_the_site_expects_fewer(machine):
     assert (needs(fewer := check(machine, gpus=3)), fewer.unchecked) == ({}, None)
 
 
-def test_a_missing_driver_needs_a_look_and_one_that_keeps_hanging_a_reboot(machine):
+def test_a_missing_driver_needs_a_look_and_one_that_keeps_hanging_a_reboot(machine, monkeypatch):
     machine.set(None, unloaded=1)
     health = check(machine)
     assert (health.action, health.unchecked) == (
@@ -136,11 +136,10 @@ def test_a_missing_driver_needs_a_look_and_one_that_keeps_hanging_a_reboot(machi
         "NVML cannot be read: Driver Not Loaded",
     )
     machine.set(None, hung=1)
-    assert [check(machine, nvml_timeout=0.2).action for _ in range(3)] == [
-        "inspect",
-        "inspect",
-        "reboot_node",
-    ]
+    assert {check(machine, nvml_timeout=0.2).action for _ in range(3)} == {"inspect"}
+    later = time.time() + 301
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert check(machine, nvml_timeout=0.2).action == "reboot_node"
 
 
 @pytest.mark.parametrize(

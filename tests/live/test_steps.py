@@ -242,3 +242,70 @@ def test_no_cordon_waits_for_a_slow_forecast():
     world.adviser = think_until_cordoned
     world.run_pass()
     assert world[1].cordon is Cordon.OURS
+
+
+def test_no_work_is_evicted_that_the_scheduler_was_not_asked_about():
+    world = world_with(RESET, {"holder": (FIRST, None), "train": (SECOND, Cost.GANG)})
+    world[0].unkillable = {"holder"}
+    assert world.run().phase is Phase.DRAINING
+    world[0].knows_holders = False
+    assert (world.run().held, {*world[0].evicted}) == (True, {"holder"})
+
+
+def test_an_approval_lapses_when_the_repair_takes_more_of_the_node():
+    world = world_with(RESET, {"holder": (FIRST, Cost.LOSS), "train": (SECOND, Cost.GANG)})
+    world.run()
+    world.say(Verb.APPROVE)
+    assert (world.run(works=False).held, world[0].evicted) == (True, ["holder"])
+
+
+def test_work_that_cannot_be_killed_is_rebooted_away_only_with_leave():
+    world = world_with(RESET, {"holder": (FIRST, None)})
+    world[0].unkillable = {"holder"}
+    world.run()
+    assert "an approval ends with a reboot" in world.run(minutes=31).holds[0].release
+    world.say(Verb.APPROVE)
+    assert (world.run().outcome, world[0].tasks) == ("repaired", ["reboot_node"])
+
+
+def test_a_released_card_hides_no_new_fault_and_holds_no_brake():
+    world = world_with(REPLACE, nodes=5)
+    for number in range(4):
+        world[number].faults[FIRST] = REPLACE
+        world.run(hours=1)
+        world.say(Verb.RELEASE, number)
+        world.run()
+    world[0].faults[SECOND] = RESET
+    assert (world.run(hours=1).outcome, world[0].tasks) == ("repaired", ["reset_gpu"])
+    world[0].broken.add(FIRST)
+    assert world.run().phase is Phase.REPLACING
+    assert "brake" not in topics(world)
+
+
+def test_a_node_that_someone_else_mends_must_pass_the_sites_check_even_in_a_pause():
+    world = world_with(REBOOT, enabled=parse_switches("cordon"))
+    world.run()
+    world.paused = True
+    world[0].boot()
+    assert ("check failed" in world.run(works=False).failure, world[0].cordon) == (True, "ours")
+    world[0].boot()
+    assert (world.run().open, world[0].cordon, world[0].tasks) == (False, "none", [])
+
+
+def test_another_gpus_fault_is_no_relapse():
+    world = world_with(REBOOT)
+    world.run()
+    world[0].faults[SECOND] = RESET
+    assert (world.run(minutes=5).outcome, world[0].tasks) == (
+        "repaired",
+        ["reboot_node", "reset_gpu"],
+    )
+
+
+def test_a_fault_after_a_swap_can_be_repaired_on_approval():
+    world = world_with(REPLACE)
+    world.run()
+    world[0].swaps, world[0].faults = 1, {SECOND: RESET}
+    assert world.run().phase is Phase.STUCK
+    world.say(Verb.APPROVE)
+    assert world.run().outcome == "repaired"

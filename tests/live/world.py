@@ -30,6 +30,9 @@ class Node:
     faults: dict = field(default_factory=dict)
     work: dict = field(default_factory=dict)
     """By name: the GPU that it holds, if any, and what its eviction would cost."""
+    unkillable: set = field(default_factory=set)
+    broken: set = field(default_factory=set)
+    knows_holders: bool = True
     cordon: Cordon = Cordon.NONE
     marked: bool = False
     silent: bool = False
@@ -49,7 +52,8 @@ class Node:
         def gpu(pci):
             holders = tuple(name for name, (held, _) in self.work.items() if held == pci)
             need = self.faults.get(pci, Need.of(Action.NONE))
-            facts = {"action": need.action, "urgency": need.urgency, "holders": holders}
+            facts = {"action": need.action, "urgency": need.urgency, "broken": pci in self.broken}
+            facts["holders"] = holders if self.knows_holders else None
             return GpuHealth(
                 pci, f"GPU-{pci}-{self.swaps}", reason="Broken", reset_with=(), **facts
             )
@@ -79,7 +83,7 @@ class Node:
         if valid:
             self.running = order
             self.done.append(order)
-            held = [held for held, _ in self.work.values()]
+            held = [held for name, (held, _) in self.work.items() if name not in self.unkillable]
             assert order.task is not Task.REBOOT_NODE or not held, "a reboot under a workload"
             assert order.task is not Task.RESET_GPU or not {*held} & {*order.gpus}, "a reset in use"
 
@@ -155,7 +159,10 @@ class World:
 
     def view(self, name):
         node = self.nodes[name]
-        work = [Work(name, held is not None) for name, (held, _) in node.work.items()]
+        work = [
+            Work(name, held is not None, unkillable=name in node.unkillable)
+            for name, (held, _) in node.work.items()
+        ]
         facts = node.health, node.silent, node.cordon, node.marked, node.unmanaged, None, work
         return NodeView(*facts, node.order and node.order.id, node.request)
 
@@ -184,9 +191,8 @@ class World:
         self._write()
         node = self.nodes[state.node]
         if node.cordon is Cordon.OURS and state.outcome in ("repaired", "cleared"):
-            assert (node.faults, node.silent) == ({}, False), (
-                "it was returned, but is not known to be sound"
-            )
+            standing = [pci for pci in node.faults if not any(pci in m for m in state.dismissed)]
+            assert (standing, node.silent) == ([], False), "it was returned, and may be unsound"
         node.cordon, node.marked = Cordon.NONE if node.cordon is Cordon.OURS else node.cordon, False
 
     def evict(self, state, work):
@@ -195,7 +201,8 @@ class World:
         assert node.cordon is not Cordon.NONE
         guarded = [item.name for item in work if node.work[item.name][1] is Cost.BUDGET]
         node.evicted += [item.name for item in work if item.name not in guarded]
-        node.work = {name: facts for name, facts in node.work.items() if name not in node.evicted}
+        gone = {*node.evicted} - node.unkillable
+        node.work = {name: facts for name, facts in node.work.items() if name not in gone}
         return "A budget refuses." if guarded else None
 
     def order(self, state):

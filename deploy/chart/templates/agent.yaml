@@ -28,11 +28,9 @@ spec:
             - agent
             - --listen=0.0.0.0:9410
             - --pod-resources=/host{{ .Values.agent.kubeletDir }}/pod-resources/kubelet.sock
-            {{- if has "repair" .Values.enable }}
             {{- range $name, $command := .Values.agent.commands }}
-            {{- if $command }}
+            {{- if and $command (or (has "repair" $.Values.enable) (eq $name "check")) }}
             - {{ printf "--%s-command=%s" $name $command | quote }}
-            {{- end }}
             {{- end }}
             {{- end }}
             {{- range .Values.agent.park }}

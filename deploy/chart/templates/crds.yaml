@@ -182,6 +182,9 @@ spec:
                   cards:
                     type: array
                     items: {type: string}
+                  suspects:
+                    type: array
+                    items: {type: string}
                   bootId: {type: string}
                   resets: {type: integer}
                   reboots: {type: integer}
@@ -226,6 +229,10 @@ spec:
                         pod: {type: string}
                         to: {type: string}
                         from: {type: string}
+                  leaving:
+                    type: array
+                    items: {type: string}
+                  abandons: {type: boolean}
                   retryAt: {type: string, nullable: true}
                   overdue: {type: boolean}
                   approvedBy: {type: string, nullable: true}
@@ -284,6 +291,9 @@ spec:
                     cards:
                       type: array
                       items: {type: string}
+                    suspects:
+                      type: array
+                      items: {type: string}
                     bootId: {type: string}
                     resets: {type: integer}
                     reboots: {type: integer}
@@ -328,6 +338,10 @@ spec:
                           pod: {type: string}
                           to: {type: string}
                           from: {type: string}
+                    leaving:
+                      type: array
+                      items: {type: string}
+                    abandons: {type: boolean}
                     retryAt: {type: string, nullable: true}
                     overdue: {type: boolean}
                     approvedBy: {type: string, nullable: true}

@@ -7,6 +7,9 @@ from pathlib import Path
 from nodeward import files
 from nodeward.errors import InputError
 
+_FABRIC_MANAGER, _PERSISTENCE = "nv-fabricmanage", "nvidia-persiste"
+"""The kernel cuts a name at 15 characters."""
+
 
 class Proc:
     def __init__(self, root: str = "/proc") -> None:
@@ -29,17 +32,19 @@ class Proc:
             return ""
 
     def runs_fabric_manager(self) -> bool:
-        # The kernel cuts a name at 15 characters.
-        return any(self.name_of(path.name) == "nv-fabricmanage" for path in self._processes())
+        return any(self.name_of(path.name) == _FABRIC_MANAGER for path in self._processes())
 
     def holding(self, minors: Iterable[int]) -> set[int]:
-        """The processes that have one of these GPUs open. NVML does not list monitors."""
+        """The processes that have one of these GPUs open. NVML does not list monitors.
+
+        The driver's own two daemons are left out, as nvidia-smi has them let go.
+        """
         devices, found = tuple(f"/dev/nvidia{minor}" for minor in minors), set()
         for process in self._processes():
             with contextlib.suppress(OSError):
                 if any(_target(link).endswith(devices) for link in (process / "fd").iterdir()):
                     found.add(int(process.name))
-        return found
+        return {pid for pid in found if self.name_of(pid) not in (_FABRIC_MANAGER, _PERSISTENCE)}
 
 
 def _target(link: Path) -> str:

@@ -14,7 +14,7 @@ from nodeward.health.verdicts import Device, Verdict, verdicts_of
 from nodeward.words import counted
 
 _HOST = "this node"
-_HANGS_BEFORE_REBOOT = 3
+_HUNG_FOR_GOOD = 300
 
 
 def check_up(memory: Memory, policy: Policy, expected: int | None) -> NodeHealth:
@@ -94,8 +94,8 @@ def _unconfirmed(memory: Memory, policy: Policy) -> Iterator[GpuHealth]:
 
 def _driver(look: Look) -> Iterator[GpuHealth]:
     """A driver that is missing may be being installed, which a reboot would not help."""
-    if look.hangs >= _HANGS_BEFORE_REBOOT:
-        reason = f"The driver hangs: NVML gave {look.error}, again and again"
+    if look.hangs and look.hangs[-1] - look.hangs[0] >= _HUNG_FOR_GOOD:
+        reason = f"The driver hangs: NVML gave {look.error}, for five minutes"
         yield GpuHealth(None, None, None, Device.NODE, *REBOOT, reason)
     elif look.error not in (None, UNASKED):
         reason = f"NVML cannot be read: {look.error}"

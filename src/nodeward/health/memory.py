@@ -57,8 +57,8 @@ class Look(Struct, frozen=True):
     survey: Survey = Survey()
     at: float = 0
     error: str | None = UNASKED
-    hangs: int = 0
-    """How many tries in a row have hung."""
+    hangs: tuple[float, ...] = ()
+    """When the first and the latest of the tries in a row have hung."""
 
 
 class Memory(Struct):
@@ -99,7 +99,7 @@ class Memory(Struct):
         self.resets = [*self.resets[-_MOST_MARKS:], *((at, pci) for pci in gpus)]
 
     def note_survey(self, survey: Survey, at: float) -> None:
-        old, hangs = self.look, (self.look.hangs + 1) * survey.hung
+        old, hangs = self.look, (*self.look.hangs[:1], at) * survey.hung
         failed = Look(old.survey, old.at, survey.error, hangs)
         self.look = failed if survey.error else Look(survey, at, None)
         present = {pci: gpu for pci, gpu in survey.by_pci.items() if not gpu.lost}

@@ -25,7 +25,7 @@ class Pace(NamedTuple):
     watch: int = 50
     """The server ends a watch after about this many seconds, so silence for longer is death."""
     grace: float = 15
-    relist: float = 3600
+    relist: float = 6 * 3600
 
 
 class _Metadata(msgspec.Struct, rename="camel", gc=False):
@@ -79,6 +79,7 @@ class Watch(Generic[T]):
         self._accepted: set[str] = set()
         """Since the last list began, which may so be older."""
         self._version, self._listed_at, self._heard_at = 0, 0.0, 0.0
+        self._listing = False
         self._failure: str | None = "it has not been listed yet"
 
     def start(self) -> None:
@@ -90,6 +91,15 @@ class Watch(Generic[T]):
     def copy(self) -> dict[str, T]:
         with self.lock:
             return dict(self.items)
+
+    @property
+    def listed(self) -> bool:
+        return self._listed_at > 0
+
+    @property
+    def current(self) -> bool:
+        """While it lists, which takes minutes for many pods, it does not follow the stream."""
+        return not self._listing and self.trouble() is None
 
     def trouble(self) -> str | None:
         silence = time.monotonic() - self._heard_at
@@ -115,7 +125,7 @@ class Watch(Generic[T]):
                     self._put(key, version, value)
 
     def relist(self) -> None:
-        self._accepted = set()
+        self._accepted, self._listing = set(), True
         listed, as_of = self._list()
         with self.lock:
             newer = {key for key in self._accepted if self._versions.get(key, 0) > as_of}
@@ -125,7 +135,7 @@ class Watch(Generic[T]):
             for key in self.items.keys() - {key for key, _, _ in listed} - newer:
                 self._put(key, as_of, None)
             self._version, self._listed_at = as_of, time.monotonic()
-        self._heard_at, self._failure = time.monotonic(), None
+        self._failure, self._listing = None, False
 
     def _list(self) -> tuple[list[tuple[str, int, T | None]], int]:
         def entry(raw: Raw) -> tuple[str, int, T | None]:
@@ -135,9 +145,11 @@ class Watch(Generic[T]):
                     return head.key, head.version, self.items[head.key]
             return head.key, head.version, self._read(bytes(raw))
 
-        listed, version = list_at(
-            self._client, self.path, lambda page: [*map(entry, page)], self._selector
-        )
+        def entries(page: list[Raw]) -> list[tuple[str, int, T | None]]:
+            self._heard_at = time.monotonic()
+            return [*map(entry, page)]
+
+        listed, version = list_at(self._client, self.path, entries, self._selector)
         return listed, int(version)
 
     def _read(self, data: bytes) -> T | None:
@@ -169,7 +181,7 @@ class Watch(Generic[T]):
             except Exception as error:  # whatever it is, a watch must go on
                 status = error.status if isinstance(error, ApiError) else None
                 if status == HTTPStatus.NOT_FOUND and self._optional:  # an older server
-                    self._heard_at, self._failure = time.monotonic(), None
+                    self._heard_at, self._failure, self._listing = time.monotonic(), None, False
                     self._closed.wait(self._pace.watch)
                     continue
                 # A broken connection goes on from its version. Any other answer takes a new list.

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from nodeward.health.node import NodeHealth
 from nodeward.repair.flow import Forecast, NodeView, Record, RepairState, Request, Work
+from nodeward.repair.flow.dismissals import standing
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
 
 
@@ -24,7 +25,10 @@ class Census(NamedTuple):
 
     @property
     def faulty(self) -> set[str]:
-        return {node for node, health in self.healths.items() if health.action.needs_drain}
+        """Without those whose faults a person has dismissed."""
+        sick = (node for node, health in self.healths.items() if health.action.needs_drain)
+        marks = {n: r.repair.dismissed if (r := self.records.get(n)) else () for n in sick}
+        return {n for n in marks if standing(self.healths[n], marks[n]).action.needs_drain}
 
 
 class Drain(NamedTuple):

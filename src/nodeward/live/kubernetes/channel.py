@@ -1,6 +1,7 @@
 """The agent's side: its NodeHealth, and its node's condition, events and labels."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
 
@@ -16,6 +17,7 @@ from nodeward.kubeapi.resources import MERGE_PATCH, NodeMarks, node_path
 from nodeward.kubeapi.watching import Watch
 
 log = logging.getLogger(__name__)
+_HOLDERS_LAST = 30
 PARKED = "paused-for-nodeward"
 
 
@@ -34,6 +36,8 @@ class KubernetesChannel:
             selector=f"metadata.name={name}",
         )
         self._shown: tuple[str, str] | None = None
+        self._holders: Mapping[str, Sequence[str]] | None = None
+        self._answered_at = float("-inf")
         self._socket_failure: str | None = None
 
     def start(self, wake: Callable[[], None]) -> None:
@@ -101,12 +105,17 @@ class KubernetesChannel:
         if not files.exists(self._socket):
             return None
         try:
-            holders, self._socket_failure = pod_resources.gpu_holders(self._socket), None
+            self._holders, self._answered_at = (
+                pod_resources.gpu_holders(self._socket),
+                time.monotonic(),
+            )
+            self._socket_failure = None
         except NodewardError as error:
             if self._socket_failure != str(error):
                 log.warning("%s", error)
-            holders, self._socket_failure = None, str(error)
-        return holders
+            self._socket_failure = str(error)
+        # One slow answer must not turn the reset of one GPU into the drain of the node.
+        return self._holders if time.monotonic() - self._answered_at < _HOLDERS_LAST else None
 
     def park(self, parked: bool) -> None:
         """The label's own value says what to restore, so nothing need be remembered."""

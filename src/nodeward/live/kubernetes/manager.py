@@ -51,7 +51,7 @@ class KubernetesManager:
         self._lease.start()
 
     def census(self) -> Census | None:
-        if (term := self._lease.term) is None or self.mirror.trouble():
+        if (term := self._lease.term) is None or not self.mirror.can_step:
             return None
         if term != self._term:
             self._take_over(term)
@@ -82,7 +82,7 @@ class KubernetesManager:
         return views.view_of(*self._viewed, self._repairs.get(node), pods, silent=silent)
 
     def adviser(self, under_way: Sequence[Drain]) -> Adviser | None:
-        if self._drains.unsettled:
+        if self._drains.unsettled or not self.mirror.can_forecast:
             return None
         repairs = ((name, found.status) for name, found in self.mirror.repairs.copy().items())
         doomed = [name for name, record in repairs if record and views.is_doomed(record.repair)]

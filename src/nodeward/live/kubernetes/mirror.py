@@ -73,6 +73,16 @@ class Mirror:
     def trouble(self) -> str | None:
         return next(filter(None, (watch.trouble() for watch in self.watches)), None)
 
+    @property
+    def can_step(self) -> bool:
+        """Pods may lag, as each order follows a fresh list of its node's. A forecast needs all."""
+        vital: list[Watch[Any]] = [self.nodes, self.healths, self.repairs, self.fleets]
+        return self.pods.listed and not any(watch.trouble() for watch in vital)
+
+    @property
+    def can_forecast(self) -> bool:
+        return all(watch.current for watch in self.watches)
+
     def pods_on(self, node: str) -> list[Pod]:
         with self.pods.lock:
             return list(self._pods_on.get(node, {}).values())

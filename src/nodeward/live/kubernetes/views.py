@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -19,6 +20,8 @@ from nodeward.live.manager import Census
 from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState, Work
 from nodeward.repair.flow.fleet import Overview
 
+_DYING = timedelta(minutes=5)
+"""After the end of its grace period, which is what a pod's deletionTimestamp gives."""
 _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 
@@ -77,12 +80,14 @@ def is_doomed(state: RepairState) -> bool:
 
 def work_of(pods: Iterable[Pod]) -> list[Work]:
     """Terminating pods count: their processes may still hold a GPU."""
+    long_ago = f"{datetime.now(UTC) - _DYING:%Y-%m-%dT%H:%M:%SZ}"
     return [
         Work(
             pod.key,
             (gpus := demand_of(pod).gpus) > 0 or bool(pod.spec.resource_claims),
             batch=not pod.controller or pod.controller.kind not in _SERVICES,
             gpus=gpus,
+            unkillable=(pod.metadata.deletion_timestamp or "~") < long_ago,
         )
         for pod in sorted(pods, key=lambda pod: pod.key)
         if not pod.finished and not pod.belongs_to_node

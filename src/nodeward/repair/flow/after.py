@@ -1,5 +1,6 @@
 """The phases that wait for a person, and the way back: replacing, stuck and returning."""
 
+from nodeward.health import Action
 from nodeward.repair.flow import orders
 from nodeward.repair.flow.observation import Cordon
 from nodeward.repair.flow.state import Outcome, Phase
@@ -10,19 +11,17 @@ def replacing(turn: Turn) -> Next:
     state, health = turn.state, turn.health
     # A card that is gone from its slot stays listed until another takes its place.
     swapped = health and not health.unchecked and not {g.name for g in health.gpus} & {*state.cards}
-    if swapped and not turn.permits.start:
-        fresh = turn.change(cards=(), resets=0, reboots=1, failure=None, repaired_at=turn.now)
-        return orders.verify(fresh)
+    if swapped and not turn.permits.place:
+        # The swap took a boot, so a fault that stands after it goes to a person.
+        turn.change(action=Action.REBOOT_NODE, cards=(), resets=0, reboots=1)
+        return orders.verify(turn.change(failure=None, repaired_at=turn.now))
     return turn.stay(state.reason)
 
 
 def stuck(turn: Turn) -> Next:
-    """A node that comes back late, or that a person has rebooted, is checked once for each boot."""
-    state, health = turn.state, turn.health
-    mended = health and health.boot_id != state.boot_id and not health.action.needs_drain
-    if mended and not turn.permits.start:
+    if orders.seems_mended(turn) and not turn.permits.place:
         return orders.verify(turn.change(repaired_at=turn.now))
-    return turn.stay(state.reason)
+    return turn.stay(turn.state.reason)
 
 
 def returning(turn: Turn) -> Next:

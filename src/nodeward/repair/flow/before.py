@@ -1,23 +1,24 @@
 """The phases before anything is done to a GPU: noticed, cordoning, waiting and draining."""
 
+from collections.abc import Set
+
 from nodeward.health import Action, Urgency
 from nodeward.health.node import Task
 from nodeward.repair.flow import orders
 from nodeward.repair.flow.observation import Cordon, Work
 from nodeward.repair.flow.state import Outcome, Phase
-from nodeward.repair.flow.targets import in_the_way
-from nodeward.repair.flow.turn import SILENT, Do, Next, Turn
-from nodeward.repair.holds import Cost, Hold
+from nodeward.repair.flow.targets import in_the_way, widened
+from nodeward.repair.flow.turn import CLEARED, SILENT, Do, Next, Turn
+from nodeward.repair.holds import ALLOWABLE, Cost, Hold
 from nodeward.words import some_of
 
 _MOST_LISTED = 50
-_CLEARED = "The fault has cleared."
 
 
 def noticed(turn: Turn) -> Next:
     state, permits = turn.state, turn.permits
     if _has_cleared(turn):
-        return turn.end(Outcome.CLEARED, _CLEARED)
+        return turn.end(Outcome.CLEARED, CLEARED)
     if turn.node.cordon is Cordon.THEIRS and not state.approved_by:
         return turn.stay("Someone else has cordoned the node; it is theirs until they lift that.")
     if permits.cordon:
@@ -47,9 +48,8 @@ def cordoning(turn: Turn) -> Next:
 
 def waiting(turn: Turn) -> Next:
     state = turn.state
-    if _has_cleared(turn):
-        doubt = turn.doubt()
-        return turn.stay(doubt) if doubt else turn.end(Outcome.CLEARED, _CLEARED)
+    if _has_cleared(turn) or (state.failure and not state.cards and orders.seems_mended(turn)):
+        return _back(turn)
     if state.reboots and state.action is not Action.REPLACE_GPU:
         return turn.go(Phase.STUCK, "The node needs a repair again, so soon after a reboot.")
     if spared := _spared(turn):
@@ -69,28 +69,57 @@ def waiting(turn: Turn) -> Next:
     if holds:
         return turn.stay(" ".join(hold.reason for hold in turn.state.holds), overdue=overdue)
     reason = f"Moving {some_of([w.name for w in work])}." if work else "No work is in the way."
-    return turn.go(Phase.DRAINING, reason, started_at=state.started_at or turn.now, retry_at=None)
+    turn.change(started_at=state.started_at or turn.now, retry_at=None)
+    return turn.go(Phase.DRAINING, reason, leaving=tuple(item.name for item in work))
+
+
+def _back(turn: Turn) -> Next:
+    """The fault has gone without our doing. The site's check needs the GPUs to itself."""
+    if doubt := turn.doubt():
+        return turn.stay(doubt)
+    if not turn.state.failure and any(work.uses_gpus for work in turn.node.work):
+        return turn.end(Outcome.CLEARED, CLEARED)
+    return (
+        turn.stay(turn.permits.place)
+        if turn.permits.place
+        else orders.verify(turn.change(holds=()))
+    )
 
 
 def draining(turn: Turn) -> Next:
     state = turn.state
     if _has_cleared(turn):
-        return turn.go(Phase.WAITING, _CLEARED)
+        return turn.go(Phase.WAITING, CLEARED)
     if obstacle := _obstacle(turn):
         return turn.go(Phase.WAITING, obstacle)
-    if work := [work.name for work in in_the_way(state, turn.node)]:
-        why = turn.seen.obstacle or f"Waiting for {some_of(work)} to leave."
-        if not turn.late:
-            return turn.stay(why, Do.EVICT)
-        # It gives up its place, so that it holds no other node up.
-        reason = f"The drain did not end in time. {why}"
-        hold = Hold(Cost.UNKNOWN, work[:_MOST_LISTED], reason, f"see why {some_of(work)} cannot go")
-        retry_at = turn.now + turn.settings.deadlines.drain
-        return turn.go(Phase.WAITING, reason, holds=(hold,), retry_at=retry_at)
+    if work := in_the_way(state, turn.node):
+        return _evict(turn, work)
     turn.change(drained_at=turn.now)
     if state.action is Action.REPLACE_GPU:
         return turn.go(Phase.REPLACING, f"Swap {some_of(state.cards)}, or release the node.")
     return orders.give(turn, Task(state.action.value))
+
+
+def _evict(turn: Turn, work: list[Work]) -> Next:
+    names, unkillable = [item.name for item in work], all(item.unkillable for item in work)
+    if not {*names} <= {*turn.state.leaving}:
+        return turn.go(Phase.WAITING, "More work is in the way than the scheduler was asked about.")
+    if unkillable and Cost.UNKNOWN in _accepted(turn):
+        turn.state = widened(turn.state, Action.REBOOT_NODE)
+        return turn.go(Phase.WAITING, f"Only a reboot will end {some_of(names)}.", abandons=True)
+    why = turn.seen.obstacle or f"Waiting for {some_of(names)} to leave."
+    if not turn.late:
+        return turn.stay(why, Do.EVICT)
+    # It gives up its place, so that it holds no other node up.
+    reason, release = f"The drain did not end in time. {why}", f"see why {some_of(names)} cannot go"
+    release += ", which an approval ends with a reboot" * unkillable
+    hold = Hold(Cost.UNKNOWN, names[:_MOST_LISTED], reason, release)
+    retry_at = turn.now + turn.settings.deadlines.drain
+    return turn.go(Phase.WAITING, reason, holds=(hold,), retry_at=retry_at)
+
+
+def _accepted(turn: Turn) -> Set[Cost]:
+    return set(ALLOWABLE) if turn.state.approved_by else turn.settings.rules.allow
 
 
 def _has_cleared(turn: Turn) -> bool:
@@ -137,11 +166,10 @@ def _objections(turn: Turn) -> list[Hold] | None:
         return []
     if forecast is None:
         return None
-    accepted = set(Cost) - {Cost.BUDGET} if state.approved_by else turn.settings.rules.allow
     holds = [
         Hold(hold.cost, hold.subjects[:_MOST_LISTED], hold.reason, hold.release)
         for hold in forecast.holds
-        if hold.cost not in accepted
+        if hold.cost not in _accepted(turn)
     ]
     moves = tuple(forecast.moves[:_MOST_LISTED])
     # On a busy cluster the words and places differ every time, which is no reason for a write.

@@ -64,13 +64,12 @@ class Brakes:
         fresh = state.started_at is None
         brake = self.tripped if fresh and not state.approved_by else None
         rate = self._full(self._started, self.max_per_hour, state, "--max-per-hour")
+        place = self._full(self._under_repair, self.max_unavailable, state, "--max-unavailable")
         return Permits(
             cordon=self._off(Switch.CORDON) or paused or brake,
             wait=self._full(self._waiting, self.max_waiting, state, "--max-waiting"),
-            start=paused
-            or brake
-            or self._full(self._under_repair, self.max_unavailable, state, "--max-unavailable")
-            or (rate if fresh else None),
+            place=place,
+            start=paused or brake or place or (rate if fresh else None),
             evict=self._off(Switch.DRAIN) or paused,
             repair=self._off(Switch.REPAIR) or paused,
         )

@@ -28,6 +28,8 @@ class Work(Struct, frozen=True, gc=False):
     """Whether it will end by itself."""
     gpus: int = 0
     """How many it has on this node, where that is known."""
+    unkillable: bool = False
+    """Whether it is still there well after it was killed, as when it sleeps in the driver."""
 
 
 class NodeView(Struct, frozen=True):
@@ -54,8 +56,9 @@ class Permits(Struct, frozen=True):
     cordon: str | None = None
     wait: str | None = None
     """Be one more of the nodes that are out and wait."""
+    place: str | None = None
+    """Be one more of the nodes under repair, which is all that a way back into service needs."""
     start: str | None = None
-    """Be one more of the nodes under repair."""
     evict: str | None = None
     repair: str | None = None
 

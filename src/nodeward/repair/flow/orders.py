@@ -96,12 +96,17 @@ def failed(turn: Turn, reason: str) -> Next:
     health = turn.node.health
     turn.change(failure=reason, refusals=0, outcome=None)
     if health:
-        turn.state = targets.updated(turn.state, health)
+        turn.state = targets.updated(turn.change(boot_id=health.boot_id).state, health)
     # The verdict can turn to wear only now, and then a reboot is of no use.
     if turn.state.reboots and not turn.state.cards:
-        return turn.go(Phase.STUCK, reason, boot_id=health.boot_id if health else "")
+        return turn.go(Phase.STUCK, reason)
     turn.state = targets.widened(turn.state, Action.REBOOT_NODE)
     return turn.go(Phase.WAITING, reason)
+
+
+def seems_mended(turn: Turn) -> bool:
+    """After a failure, a node that boots late or by a person's hand is checked once for each boot."""
+    return turn.health is not None and _rebooted(turn) and not turn.health.action.needs_drain
 
 
 def verify(turn: Turn) -> Next:
@@ -116,7 +121,8 @@ def verifying(turn: Turn) -> Next:
         return failed(turn, f"The site's check failed: {receipt.detail}.")
     doubt = turn.doubt()  # a driver or a device plugin can take minutes to come up
     if receipt and receipt.result is Result.SUCCEEDED and not doubt and not _rebooted(turn):
-        return turn.end(Outcome.REPAIRED, "The node passed its checks.")
+        outcome = Outcome.REPAIRED if state.repaired_at or state.failure else Outcome.CLEARED
+        return turn.end(outcome, "The node passed its checks.")
     if turn.late:
         return failed(turn, f"The node did not pass its checks in time. {doubt or ''}".rstrip())
     if doubt:

@@ -84,6 +84,8 @@ class RepairState(Stored, frozen=True):
     """The PCI addresses to reset. Empty if the repair takes the whole node."""
     cards: tuple[str, ...] = ()
     """The UUIDs to replace."""
+    suspects: tuple[str, ...] = ()
+    """The devices whose faults it is about."""
     boot_id: str = ""
     resets: int = 0
     reboots: int = 0
@@ -95,16 +97,21 @@ class RepairState(Stored, frozen=True):
     holds: tuple[Hold, ...] = ()
     moves: tuple[Moved, ...] = ()
     """Where the scheduler had room when it was last asked."""
+    leaving: tuple[str, ...] = ()
+    """During a drain, the work that the scheduler was asked about. No other is evicted."""
+    abandons: bool = False
+    """Whether it reboots under work that was killed long ago, and has not ended."""
     retry_at: datetime | None = None
     overdue: bool = False
     approved_by: str | None = None
+    """It lapses if the repair comes to take more of the node."""
     borrowed_cordon: bool = False
     request: str = ""
     """The last one that was taken in."""
     outcome: Outcome | None = None
     """Set as soon as it is decided, which can be before an order has ended."""
     dismissed: tuple[str, ...] = ()
-    """The verdicts that a person has overruled, which open no new repair."""
+    """The verdicts that a person has overruled, in this repair or an earlier one."""
     fault_at: datetime | None = None
     cordoned_at: datetime | None = None
     started_at: datetime | None = None

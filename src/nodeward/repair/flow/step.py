@@ -8,7 +8,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from nodeward.repair.flow import after, before, orders, targets
+from nodeward.repair.flow import after, before, dismissals, orders, targets
 from nodeward.repair.flow.observation import Cordon, Observation
 from nodeward.repair.flow.settings import Settings
 from nodeward.repair.flow.state import Outcome, Phase, RepairState, Request, Verb
@@ -38,6 +38,9 @@ def step(
         return state, Do.WITHDRAW
     if state is None or not state.open:
         return _at_rest(node, state, seen, now, settings)
+    if state.dismissed and seen.node.health:
+        health = dismissals.standing(seen.node.health, state.dismissed)
+        seen = replace(seen, node=replace(seen.node, health=health))
     turn = Turn(state, seen, now, settings)
     if (request := _unanswered(state, seen)) is not None:
         return _answer(turn, request)
@@ -45,9 +48,6 @@ def step(
         return _break_off(turn, *ending)
     if state.phase in _UNDECIDED and seen.node.health:
         turn.state = targets.updated(state, seen.node.health)
-        grown = (turn.state.action, turn.state.gpus) != (state.action, state.gpus)
-        if grown and state.phase is Phase.DRAINING:  # the scheduler has not been asked about this
-            return turn.go(Phase.WAITING, "Another fault has widened the repair.")
     return _PHASES[state.phase](turn)
 
 
@@ -58,12 +58,14 @@ def _at_rest(
     if last and (request := _unanswered(last, seen)):
         dismissed = () if request.verb is Verb.APPROVE else last.dismissed
         return replace(last, request=request.id, dismissed=dismissed), Do.NOTHING
-    if health and not view.unmanaged:
-        marks = targets.verdict_marks(health)
-        if not {*marks} <= {*(last.dismissed if last else ())}:
-            return targets.opened(node, last, health, settings.relapse, now), Do.NOTHING
-        if last and last.dismissed and not (marks or view.silent or health.unchecked):
-            return replace(last, dismissed=()), Do.NOTHING
+    if health is None or view.unmanaged:
+        return last, Do.NOTHING
+    standing = dismissals.standing(health, last.dismissed if last else ())
+    if standing.action.needs_drain:
+        return targets.opened(node, last, standing, settings.relapse, now), Do.NOTHING
+    if last and not (view.silent or health.unchecked):  # a dismissal ends with its fault
+        marks = dismissals.marks_of(health)
+        last = replace(last, dismissed=tuple(mark for mark in last.dismissed if mark in marks))
     return last, Do.NOTHING
 
 
@@ -79,11 +81,13 @@ def _answer(turn: Turn, request: Request) -> Next:
     if request.verb is not Verb.APPROVE:
         outcome = Outcome.CANCELLED if request.verb is Verb.CANCEL else Outcome.RELEASED
         return _break_off(turn, outcome, f"{outcome.capitalize()} by {by}.")
+    if state.phase is Phase.RETURNING:
+        return state, Do.NOTHING
     if state.phase is Phase.STUCK:
         return turn.go(
             Phase.WAITING, f"Another try was approved by {by}.", reboots=0, approved_by=by
         )
-    return turn.change(approved_by=by, retry_at=None).state, Do.NOTHING
+    return turn.change(approved_by=by, retry_at=None).note(f"Approved by {by}.").state, Do.NOTHING
 
 
 def _ending(turn: Turn) -> tuple[Outcome, str] | None:

@@ -1,11 +1,12 @@
 """What a repair is about, and whose work is in its way."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from nodeward.health import Action, Device, Urgency
-from nodeward.health.node import GpuHealth, NodeHealth
+from nodeward.health.node import NodeHealth
 from nodeward.repair.flow.observation import NodeView, Work
 from nodeward.repair.flow.state import Entry, Outcome, Phase, RepairState
 
@@ -28,21 +29,29 @@ def opened(
         gpus=_reset_group(health),
         boot_id=health.boot_id,
         fault_at=min(began, default=None),
+        dismissed=last.dismissed if last else (),
         timeline=(Entry(now, Phase.NOTICED, health.summary),),
     )
     if last and last.outcome is Outcome.POSTPONED:
         state = replace(state, noticed_at=last.noticed_at)
-    if last and now - last.since < relapse and not last.dismissed and not last.cards:
-        state = replace(state, resets=last.resets, reboots=last.reboots)
-        if last.resets or last.reboots:
-            state = widened(state, Action.REBOOT_NODE)
+    if last and now - last.since < relapse and _is_relapse(last, health):
+        state = widened(
+            replace(state, resets=last.resets, reboots=last.reboots), Action.REBOOT_NODE
+        )
     return updated(state, health)
+
+
+def _is_relapse(last: RepairState, health: NodeHealth) -> bool:
+    overruled = last.outcome in (Outcome.CANCELLED, Outcome.RELEASED)
+    again = any(g.name in last.suspects and g.urgency is Urgency.NOW for g in health.faulty)
+    return again and bool(last.resets or last.reboots) and not overruled
 
 
 def updated(state: RepairState, health: NodeHealth) -> RepairState:
     """With all that the node needs now. One repair covers every fault that it can."""
     if not health.action.needs_drain:
         return state
+    state = replace(state, suspects=_joined(state.suspects, (gpu.name for gpu in health.faulty)))
     if state.started_at is None or health.urgency is Urgency.NOW:
         # It can ease, as when the line that calls a memory error contained comes late.
         state = replace(state, urgency=health.urgency or Urgency.NOW)
@@ -50,15 +59,22 @@ def updated(state: RepairState, health: NodeHealth) -> RepairState:
         state = replace(widened(state, health.action), fault=health.summary)
     if state.action is Action.RESET_GPU:
         group = _reset_group(health)
-        gpus = sorted({*state.gpus, *group}) if state.gpus and group else ()
-        return replace(state, gpus=tuple(gpus))
-    worn = {gpu.name for gpu in health.gpus if gpu.action is Action.REPLACE_GPU}
-    return replace(state, gpus=(), cards=tuple(sorted(worn.union(state.cards))))
+        return _taking(state, _joined(state.gpus, group) if state.gpus and group else ())
+    worn = (gpu.name for gpu in health.gpus if gpu.action is Action.REPLACE_GPU)
+    return replace(state, gpus=(), cards=_joined(state.cards, worn))
 
 
 def widened(state: RepairState, action: Action) -> RepairState:
     stronger = max(state.action, action, key=lambda action: action.strength)
-    return replace(state, action=stronger, gpus=())
+    return replace(_taking(state, ()), action=stronger)
+
+
+def _taking(state: RepairState, gpus: tuple[str, ...]) -> RepairState:
+    return state if gpus == state.gpus else replace(state, gpus=gpus, approved_by=None)
+
+
+def _joined(*groups: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set().union(*groups)))
 
 
 def _reset_group(health: NodeHealth) -> tuple[str, ...]:
@@ -77,17 +93,7 @@ def in_the_way(state: RepairState, node: NodeView) -> list[Work]:
     """
     gpus = [gpu for gpu in (node.health.gpus if node.health else ()) if gpu.device is Device.GPU]
     if not state.gpus or not gpus or any(gpu.holders is None for gpu in gpus):
-        return list(node.work)
+        return [work for work in node.work if not (state.abandons and work.unkillable)]
     holding = {name for gpu in gpus if gpu.pci in state.gpus for name in gpu.holders or ()}
     elsewhere = {name for gpu in gpus for name in gpu.holders or ()} - holding
     return [w for w in node.work if w.name in holding or (w.uses_gpus and w.name not in elsewhere)]
-
-
-def verdict_marks(health: NodeHealth) -> tuple[str, ...]:
-    """They stay the same while a storm goes on, and change when a need does."""
-    return tuple(sorted(_mark(gpu, health.boot_id) for gpu in health.faulty))
-
-
-def _mark(gpu: GpuHealth, boot_id: str) -> str:
-    lasts = gpu.action is Action.REPLACE_GPU  # wear outlasts a boot
-    return f"{gpu.name} {gpu.action}" + f" {gpu.urgency} {boot_id}" * (not lasts)

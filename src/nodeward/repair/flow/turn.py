@@ -7,12 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from nodeward.health.node import NodeHealth
-from nodeward.repair.flow import targets
+from nodeward.repair.flow import dismissals
 from nodeward.repair.flow.observation import Observation
 from nodeward.repair.flow.settings import Settings
 from nodeward.repair.flow.state import Entry, Outcome, Phase, RepairState
 
 _MOST_ENTRIES = 30
+CLEARED = "The fault has cleared."
 SILENT = "The node's agent is silent, so its state is unknown."
 
 
@@ -59,16 +60,22 @@ class Turn:
 
     def go(self, phase: Phase, reason: str, **fields: Any) -> Next:
         """It does nothing yet, as the new phase must be stored first."""
-        timeline = (*self.state.timeline, Entry(self.now, phase, reason))
+        self.change(
+            phase=phase, since=self.now, reason=reason, overdue=False, order=None, leaving=()
+        )
+        return self.note(reason).change(**fields).state, Do.NOTHING
+
+    def note(self, text: str) -> "Turn":
+        timeline = (*self.state.timeline, Entry(self.now, self.state.phase, text))
         if len(timeline) > _MOST_ENTRIES:
             timeline = (timeline[0], *timeline[2:])
-        self.change(phase=phase, since=self.now, reason=reason, overdue=False, order=None)
-        return self.change(timeline=timeline, **fields).state, Do.NOTHING
+        return self.change(timeline=timeline)
 
     def end(self, outcome: Outcome, reason: str) -> Next:
-        health, overruled = self.node.health, outcome in (Outcome.CANCELLED, Outcome.RELEASED)
-        dismissed = targets.verdict_marks(health) if health and overruled else ()
-        return self.go(Phase.RETURNING, reason, outcome=outcome, dismissed=dismissed, holds=())
+        if self.node.health and outcome in (Outcome.CANCELLED, Outcome.RELEASED):
+            marks = dismissals.marks_of(self.node.health).union(self.state.dismissed)
+            self.change(dismissed=tuple(sorted(marks)))
+        return self.go(Phase.RETURNING, reason, outcome=outcome, holds=())
 
     def doubt(self) -> str | None:
         """Why the node cannot be called fit for work, apart from a fault."""
