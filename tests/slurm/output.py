@@ -38,6 +38,7 @@ def job(number, nodes=1, *, gpus=4, ran=2, left=1, requeue=1, partition="gpu", *
     )
     lines = [
         f"JobId={number} JobName={other.get('name', 'train')}",
+        "SLUID=s55XMAPWH4K900",
         "UserId=ann(5001) GroupId=ann(5001) MCS_label=N/A",
         "Priority=1 Nice=0 Account=vision QOS=normal",
         f"JobState={state} Reason={other.get('reason', 'None')} Dependency=(null)",

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from nodeward.cli.live_flags import seconds
 from nodeward.cli.output import Command, write
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.logs.hosts import this_host
 from nodeward.views.page import printable
 

@@ -12,7 +12,7 @@ from nodeward.api.cluster import ClusterSource, save_snapshot
 from nodeward.api.slurm import take_snapshot
 from nodeward.cli import cluster_flags, output
 from nodeward.cli.output import write
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.kube.snapshot import snapshot_of
 from nodeward.slurm.snapshot import encode
 from nodeward.views.page import Page

@@ -137,7 +137,9 @@ class Chaos:
         if (since := self.theirs.get(name, looked_at)) < looked_at:
             assert not node.in_service and node.reason.startswith(THEIRS), node  # noqa: PT018
             rebooting = {"REBOOT_REQUESTED", "REBOOT_ISSUED"} & {*node.state}
-            if looked_at - since > 6 and not rebooting:
+            # To a controller that has not seen their drain, its end would be a cancel.
+            seen = not state or state.phase in (Phase.NOTICED, Phase.DONE)
+            if looked_at - since > 6 and seen and not rebooting:
                 self.done[name].clear()  # what is left of the fault begins a new repair
                 self.site.update(name, state="resume")
                 del self.theirs[name]

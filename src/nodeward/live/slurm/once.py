@@ -15,7 +15,7 @@ from nodeward.health.node import NodeHealth
 from nodeward.live.monitor import Monitor, Sources
 from nodeward.live.slurm import job_notes, reports
 from nodeward.repair.flow.brakes import is_outbreak
-from nodeward.repair.flow.targets import verdict_marks
+from nodeward.repair.flow.dismissals import marks_of
 from nodeward.repair.rules import Cap
 from nodeward.repair.slurm_cluster import Node
 from nodeward.slurm import commands, reasons
@@ -102,7 +102,7 @@ def _act(slurm: Slurm, name: str, report: Report, hook: Hook) -> str:
 def _faults(health: NodeHealth) -> tuple[str, ...]:
     """They change with each new error, so one that comes after a resume drains the node again."""
     latest = max((gpu.last_fault for gpu in health.faulty if gpu.last_fault), default=None)
-    return (*verdict_marks(health), f"{latest.timestamp():.0f}" if latest else "")
+    return (*sorted(marks_of(health)), f"{latest.timestamp():.0f}" if latest else "")
 
 
 def _objection(node: Node, report: Report, hook: Hook) -> str | None:
