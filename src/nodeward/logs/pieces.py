@@ -1,6 +1,6 @@
 """Scans one stream, or one worker's share of a large file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -83,7 +83,7 @@ class PieceScanner:
         for block in blocks.until(stop):
             is_last = block.size < self._options.block_bytes
             if block.offset >= next_sample or is_last or not piece.saw_kernel:
-                self._sample(block)
+                self._sample(block, at_an_end=is_last or block.offset == 0)
                 next_sample = block.offset + _SAMPLE_EVERY_BYTES
             self._add(self._read(block))
         if stop is None and finder.mark:
@@ -154,8 +154,14 @@ class PieceScanner:
             runs.store(stretches, self._shelf)
         self._piece.stretches += stretches
 
-    def _sample(self, block: Block) -> None:
-        for text in self._samples(block):
+    def _sample(self, block: Block, *, at_an_end: bool) -> None:
+        self._sight(self._samples(block))
+        # In a log of many hosts, samples would miss the quiet ones.
+        if at_an_end and len(self._piece.sightings) > 1:
+            self._sight(_of_each_host(block))
+
+    def _sight(self, lines: Iterable[bytes]) -> None:
+        for text in lines:
             envelope = sighting(clean(text.rstrip(b"\n")), self._reader.calendar)
             self._piece.saw_kernel |= envelope.from_kernel
             if envelope.from_kernel or envelope.host:
@@ -173,6 +179,19 @@ class PieceScanner:
         for start, end in {block.line_around(place) for place in places if place >= 0}:
             if end - start < MAX_LINE_BYTES:
                 yield bytes(block.buffer[start:end])
+
+
+def _of_each_host(block: Block) -> list[bytes]:
+    """The first and the last line of each host's kernel."""
+    first: dict[bytes, bytes] = {}
+    last: dict[bytes, bytes] = {}
+    for line in bytes(memoryview(block.buffer)[: block.size]).split(b"\n"):
+        before, found, _ = line.partition(b" kernel:")
+        if found and len(line) < MAX_LINE_BYTES:
+            host = before.rpartition(b" ")[2]
+            first.setdefault(host, line)
+            last[host] = line
+    return [*first.values(), *last.values()]
 
 
 def _plain_lines(block: Block) -> bytes | None:
