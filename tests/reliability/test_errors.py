@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.lines import BANNER, DAY, HOUR, at, sxid, up, xid
-from tests.reliability.records import INVENTORY, error, nodes, outages, row
+from tests.reliability.records import INVENTORY, error, job, nodes, outages, row, sacct
 
 HOURS = 2400
 
@@ -44,6 +44,7 @@ def test_a_gpu_off_the_bus_is_xid_79_and_what_cannot_count_is_named(report):
     assert {r["group"] for r in found["mtbe"] if r["count"]} == {"all", "xid_79"}
     warnings = " ".join(found["warnings"])
     assert all(text in warnings for text in ("1 error without a date", "NVSwitches", "other"))
+    assert "left out 1 error of hosts that are not of the fleet" in warnings
 
 
 def test_hosts_match_nodes_whatever_their_case_and_domain(report):
@@ -58,11 +59,44 @@ def test_without_an_inventory_rates_are_per_node(report):
     assert "scontrol show node" in row(found["missing"], input="--inventory")["commands"]
 
 
-def test_the_period_is_the_inputs_span_but_errors_count_only_over_the_logs(report):
-    lines = [at(0, BANNER), error(DAY, 31), at(10 * DAY, "eth0: link up")]
-    found = report(lines, period=[], outages=outages(("gpu-1", 49 * DAY, 50 * DAY)))
-    assert row(found["mtbe"], model="A100", group="all")["system_hours"] == 240
+@pytest.mark.parametrize("errors", [1, 3])
+def test_the_period_is_the_span_of_all_inputs(report, errors):
+    found = report(spread(*[31] * errors), period=[], jobs=sacct(job(1, 0, 10 * DAY)))
+    assert row(found["mtbe"], model="A100", group="all")["system_hours"] == 240 / errors
+    assert "of the period's 10 days" in found["warnings"][1]
+
+
+def test_logs_too_busy_to_have_been_silent_count_over_their_own_span(report):
+    jobs = sacct(job(1, 0, DAY, "COMPLETED", "gpu-2"), job(2, 40 * DAY, 50 * DAY))
+    found = report(spread(*[31] * 11), period=[], jobs=jobs, outages=outages(("gpu-1", 0, DAY)))
+    assert row(found["mtbe"], model="A100", group="all")["system_hours"] == 240 / 11
+    assert (found["jobs"]["baseline"]["count"], found["jobs"]["baseline"]["of"]) == (0, 1)
     assert found["availability"]["measured"] == pytest.approx(1 - 1 / 200)
+
+
+def test_rates_over_minutes_get_a_warning(report):
+    assert "mean little" in report([error(0, 31), error(600, 31)], period=[])["warnings"][1]
+
+
+def test_a_log_far_shorter_than_the_others_gets_a_warning(report):
+    def warnings(*days):
+        starts = [at(day * DAY, BANNER, f"gpu-{n}") for n, day in enumerate(days, 1)]
+        ends = [at(100 * DAY, "eth0: link up", f"gpu-{n}") for n in (1, 2, 3, 4)]
+        return report([*starts, *ends])["warnings"]
+
+    assert "the logs of gpu-4 seem to span under half" in warnings(0, 0, 0, 70)[0]
+    assert warnings(0, 0, 0, 30) == warnings(0, 40, 60, 70) == []
+
+
+def test_a_node_with_few_errors_in_a_log_of_errors_gets_no_warning(report):
+    lines = [error(day * DAY + 0.25, 31, f"gpu-{n}") for day in (0, 99) for n in (1, 2, 3)]
+    assert report([*lines, error(99 * DAY, 31, "gpu-4")])["warnings"] == []
+
+
+def test_quiet_nodes_in_a_log_of_many_are_not_taken_for_missing(report):
+    lines = [at(day * DAY, "eth0: link up", f"gpu-{n}") for day in (0, 99) for n in range(1, 200)]
+    (warning,) = report(lines, inventory=nodes(200))["warnings"]
+    assert warning.startswith("no logs for 1 node of 200 (gpu-200)")
 
 
 def test_logs_that_cover_little_of_the_period_get_a_warning(report):

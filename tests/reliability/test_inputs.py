@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from tests.lines import HOUR
-from tests.reliability.records import INVENTORY, error, outages, row, stamp
+from tests.reliability.records import INVENTORY, error, outages, row, sacct, stamp
 
 FLEET = [("A100", 2, 8, 40), ("H100", 2, 16, 80)]
 
@@ -21,6 +21,7 @@ def fleet(found):
         ["node,gpus,model,memory_gb", '"gpu-[1,2]",4,A100,40', "gpu-[3-4],8,H100,80"],
         "GPUs\r\n\r\nGPU Model;Hostname;GPU count;Memory (GB)\r\n"
         "A100;gpu-[1-2];4,0;40 GB\r\nH100;gpu-[3-4];8;81559 MiB\r\n;;;\r\n".encode("utf-16"),
+        ["sn,gpu,model,memory_gb", '"gpu-1, gpu-2",4,A100,40', "gpu-[3-4],8,H100,80"],
         gzip.compress("\n".join(INVENTORY).encode("utf-8-sig")),
     ],
 )
@@ -78,6 +79,24 @@ def test_what_repairs_export_writes(report):
     assert found == report(outages=table)
     assert (found["availability"]["open"], found["availability"]["down_hours"]) == (1, 18)
     assert row(found["recovery"]["phases"], name="drain")["mean_hours"] == 2
+
+
+def test_a_space_that_does_not_break_is_a_space(report):
+    inventory = ["node,gpus,model", "gpu-1,4,NVIDIA A100", "gpu-2\xa0,\xa04,NVIDIA\xa0A100"]
+    table = ["node,start,end,reason", "gpu-1,2026-03-02,,no fan", "gpu-2,2026-03-02,,no\xa0fan"]
+    found = report(inventory=inventory, outages=table)
+    assert fleet(found) == [("NVIDIA A100", 2, 8, None)]
+    assert [(r["reason"], r["outages"]) for r in found["outage_reasons"]] == [("no fan", 2)]
+
+
+def test_an_outage_may_be_of_several_nodes(report):
+    times = f"{stamp(0)},{stamp(HOUR)}"
+    found = report(outages=["Node,Down,Up", f"gpu-[1-2],{times}", f'"gpu-2, gpu-3",{times}'])
+    assert (found["availability"]["down_hours"], found["warnings"]) == (3, [])
+
+
+def test_jobs_with_nothing_but_a_header_get_a_warning(report):
+    assert report(jobs=sacct())["warnings"] == ["jobs.txt: there is no job in it that started"]
 
 
 def test_a_fault_column_of_words_is_a_reason(report):

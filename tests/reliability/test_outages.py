@@ -69,6 +69,12 @@ def test_detection_counts_from_the_first_error_that_calls_for_a_drain(report):
     assert row(found["recovery"]["phases"], name="detect")["outages"] == 2
 
 
+def test_a_repair_that_has_not_ended_can_be_the_one_to_shorten(report):
+    found = report(outages=outages(hours("gpu-1", 10, None, 9)))
+    assert phases(found) == {"detect": 1, "repair": None}
+    assert found["recovery"]["shorten_first"] == "repair"
+
+
 def test_with_one_phase_there_is_nothing_to_shorten_first(report):
     found = report(outages=outages(hours("gpu-1", 1, 2)))
     assert (phases(found), found["recovery"]["shorten_first"]) == ({"repair": 1}, None)

@@ -113,6 +113,12 @@ def test_outages_supply_what_is_not_stated(spares, write, flags, mttf, mttr):
     assert (counts(found)["replay"], len(found["estimates"])) == (1, 3)
 
 
+def test_the_job_is_the_whole_fleet_unless_its_size_is_given(spares):
+    flags = "--availability", "99.3%", "--fleet-size", 8
+    assert spares(*flags) == spares("--availability", "99.3%", "--nodes", 8)
+    assert spares(*flags, "--nodes", 9)["warnings"] == []
+
+
 def test_nodes_that_are_never_down_need_no_spare(spares):
     assert counts(spares("--nodes", 9, "--availability", "100%")) == {"independent": 0}
     assert set(counts(spares("--mttf", "90d", "--mttr", "0")).values()) == {0}

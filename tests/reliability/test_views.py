@@ -85,6 +85,12 @@ def test_a_storm_does_not_flatten_the_chart(nodeward, write):
     assert "the worst day had 501" in page
 
 
+@pytest.mark.parametrize(("days", "counts"), [(40.01, [1, 2]), (40.5, [1, 1])])
+def test_a_sliver_of_time_is_no_step_of_its_own(report, days, counts):
+    lines = [error(day * DAY, 31) for day in range(41)]
+    assert report(lines, period=period(days))["errors_over_time"]["series"]["mmu"][-2:] == counts
+
+
 def test_names_stay_text(nodeward, write):
     flags = (
         write("k.log", [error(0, 79), error(DAY, 63)]),

@@ -65,6 +65,8 @@ def _read_jobs(
         if (frame := history.jobs_in(name, files.read_bytes(path), zone, warn)) is None:
             cause = f"it is not the output of sacct with its header; save that of `{recipes.SACCT}`"
             raise InputError(name, cause)
+        if frame.is_empty():
+            warn(f"{name}: there is no job in it that started")
         frames.append(frame)
     if len(frames) < 2:
         return next(iter(frames), None)

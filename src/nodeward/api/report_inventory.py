@@ -16,7 +16,7 @@ from nodeward.slurm import history, hostlist
 from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
 _COLUMNS = [
-    NODE,
+    NODE._replace(aliases=(*NODE.aliases, "sn")),
     Column("gpus", ("gpu", "gpu count", "num gpus", "n gpus", "number of gpus", "gpus per node")),
     Column("model", ("gpu model", "gpu type", "gpu name", "product", "type"), required=False),
     Column(
@@ -96,7 +96,13 @@ def _of_row(row: Row, model: str | None, zone: tzinfo | None) -> list[Machine]:
     if since and until and until < since:
         raise row.error("until", "it is before `since`")
     rest = row.value("gpus", _count), model, row.optional("memory_gb", _size)
-    return [Machine(node, *rest, since, until) for node in row.value("node", hostlist.expand)]
+    return [Machine(node, *rest, since, until) for node in row.value("node", nodes_in)]
+
+
+def nodes_in(cell: str) -> list[str]:
+    """A name, or several as in `a1, a2` and `a[1-2]`."""
+    text = re.sub(r"\s*,\s*", ",", single_spaced(cell))
+    return hostlist.expand(text) if "[" in text or "," in text else [text]
 
 
 def _number(text: str) -> float:

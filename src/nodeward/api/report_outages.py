@@ -7,16 +7,25 @@ from datetime import tzinfo
 import msgspec
 
 from nodeward import files, times
+from nodeward.api.report_inventory import nodes_in
 from nodeward.errors import InputError
 from nodeward.reliability.inputs import Outage
 from nodeward.slurm import history
 from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
 EXPORT_VERSION = 1
+_STARTS = (
+    *("start time", "start date", "time start", "outage start", "fault start"),
+    *("started", "started at", "begin", "from", "since", "down at", "down"),
+)
+_ENDS = (
+    *("end time", "end date", "time end", "outage end", "fault end"),
+    *("ended", "ended at", "stop", "to", "until", "up at", "up", "resolved", "resolved at"),
+)
 _COLUMNS = [
     NODE,
-    Column("start", ("start time", "started", "started at", "begin", "from", "since", "down at")),
-    Column("end", ("end time", "ended", "ended at", "stop", "to", "until", "up at", "resolved")),
+    Column("start", _STARTS),
+    Column("end", _ENDS),
     Column("reason", ("cause", "description", "comment"), required=False),
     Column("fault", required=False),
     Column("drained", required=False),
@@ -35,7 +44,9 @@ def read_outages(
     for path in paths:
         name, data = files.display_name(path), files.read_bytes(path)
         found = history.outages_in(name, data, zone, warn)
-        outages += [_outage(row, zone) for row in _rows(name, data)] if found is None else found
+        if found is None:
+            found = [outage for row in _rows(name, data) for outage in _of_row(row, zone)]
+        outages += found
     return outages
 
 
@@ -55,7 +66,7 @@ def _rows(name: str, data: bytes) -> Iterator[Row]:
     )
 
 
-def _outage(row: Row, zone: tzinfo | None) -> Outage:
+def _of_row(row: Row, zone: tzinfo | None) -> list[Outage]:
     time = functools.partial(times.parse_time, zone=zone)
     start = row.value("start", time)
     end = None if row.text("end").lower() in ("open", "ongoing") else row.optional("end", time)
@@ -65,4 +76,5 @@ def _outage(row: Row, zone: tzinfo | None) -> Outage:
     exported = "drained" in row.cells or row.text("fault")[:4].isdecimal()
     fault = row.optional("fault", time) if exported else None
     reason = single_spaced(row.text("reason") or ("" if exported else row.text("fault")))
-    return Outage(row.value("node", str), start, end, reason, fault, row.optional("drained", time))
+    rest = start, end, reason, fault, row.optional("drained", time)
+    return [Outage(node, *rest) for node in row.value("node", nodes_in)]

@@ -35,7 +35,7 @@ class NodeFailures(NamedTuple):
         if None not in (share, mttf, mttr):
             raise NodewardError("--mttf and --mttr set the availability; give only two of them")
         if not self.outages:
-            return _stated(share, mttf, mttr)
+            return replace(_stated(share, mttf, mttr), fleet_size=self.fleet_size or 0)
         warnings: list[str] = []
         outages = read_outages(self.outages, self.zone, warnings.append)
         record = TrackRecord.of_outages(outages, self.fleet_size, self.since, self.until)
@@ -57,7 +57,7 @@ def _stated(share: float | None, mttf: float | None, mttr: float | None) -> Trac
             raise NodewardError("give --availability, or --mttf and --mttr, or --outages")
         return TrackRecord.of_means(mttf, mttr)
     if not 0 < share <= 1:
-        raise InputError("--availability", "it must be above 0 and at most 1, or 100%")
+        raise InputError("--availability", "it must be above 0 and at most 1; write 0.993 or 99.3%")
     if mttf:
         return TrackRecord(share, mttf, mttf * (1 - share) / share)
     if mttr and share < 1:
@@ -67,7 +67,7 @@ def _stated(share: float | None, mttf: float | None, mttr: float | None) -> Trac
 
 def spares(question: Question, failures: NodeFailures) -> Spares:
     if not 0 < question.target < 1:
-        raise InputError("--target", "it must be above 0 and below 1, or 100%")
+        raise InputError("--target", "it must be above 0 and below 1; write 0.999 or 99.9%")
     for flag, span in [("--duration", question.duration), ("--checkpoint", question.checkpoint)]:
         if not span:
             raise InputError(flag, "it must be longer than zero")

@@ -26,7 +26,7 @@ def _duration(flag: str, meaning: str, default: str | None = None) -> Callable[[
     "--nodes",
     type=click.IntRange(1, MOST_NODES),
     metavar="N",
-    help="How many the job needs. By default the fleet of --outages, or else one.",
+    help="How many the job needs. By default the whole fleet, or else one.",
 )
 @click.option(
     "--unit",

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+import polars as pl
+
 from nodeward import times
 from nodeward.health import Scan
 from nodeward.logs import Kind
@@ -12,7 +14,7 @@ from nodeward.reliability.inputs import Inputs
 from nodeward.reliability.period import Period
 from nodeward.words import counted, some_of
 
-_ENOUGH_COVERAGE = 0.8
+_ENOUGH_COVERAGE, _LITTLE_COVERAGE = 0.8, 0.5
 
 
 def log_times(scan: Scan) -> list[datetime]:
@@ -38,12 +40,19 @@ def about_fleet(inputs: Inputs, fleet: Fleet) -> Iterator[str]:
 
 
 def about_logs(scan: Scan, fleet: Fleet, period: Period | None) -> Iterator[str]:
-    logged = {fleet.id_of(covered.host) for covered in scan.hosts}
+    ids = {covered.host: fleet.id_of(covered.host) for covered in scan.hosts}
+    logged = set(ids.values())
     if silent := fleet.size - len(logged - {None}):
         named = some_of([name for number, name in enumerate(fleet.names) if number not in logged])
         yield (
             f"no logs for {counted(silent, 'node')} of {fleet.size:,}"
             f"{f' ({named})' * bool(named)}; they count as free of errors, so the rates may look too good"
+        )
+    outside = {host for host, number in ids.items() if number is None}
+    if unmatched := sum(i.host in outside and xids.is_xid(i) for i in scan.incidents if i.first):
+        yield (
+            f"left out {counted(unmatched, 'error')} of hosts that are not of the fleet; --host "
+            "names the node of a log that names none"
         )
     if undated := sum(xids.is_xid(i) and not i.first for i in scan.incidents):
         yield (
@@ -55,12 +64,51 @@ def about_logs(scan: Scan, fleet: Fleet, period: Period | None) -> Iterator[str]
             f"left out {counted(others, 'incident')} of NVSwitches or of the driver's start, as "
             "the study counts Xids; `nodeward scan` shows them"
         )
-    if period and not period.hours:
+    if period:
+        yield from _about_coverage(scan, fleet, period)
+
+
+def _about_coverage(scan: Scan, fleet: Fleet, period: Period) -> Iterator[str]:
+    if not period.hours:
         yield "the logs span no time, so there are no rates; --since and --until set the period"
-    elif period and (seen := Period.spanning(log_times(scan), None, None)):
+    elif period.hours < 1:
+        length = times.describe_duration(period.until - period.since)
+        yield f"rates over only {length} mean little; --since and --until set the period"
+    elif seen := Period.spanning(log_times(scan), None, None):
         covered = min(seen.until, period.until) - max(seen.since, period.since)
         if covered < (whole := period.until - period.since) * _ENOUGH_COVERAGE:
             yield (
                 f"the logs span only {times.describe_duration(max(covered, timedelta()))} of the "
-                f"period's {times.describe_duration(whole)}; the rest counts as free of errors"
+                f"period's {times.describe_duration(whole)}; the rest counts as free of errors, "
+                "unless --since and --until leave it out"
             )
+        elif short := _cut_short(scan, fleet, period):
+            yield (
+                f"the logs of {some_of(short)} seem to span under half of the period, though most span all "
+                "of it; the rest counts as free of errors"
+            )
+
+
+def _cut_short(scan: Scan, fleet: Fleet, period: Period) -> list[str]:
+    """Only where most nodes log all the time does silence mean that a log is missing."""
+    # A log of nothing but errors says nothing of the time before the first.
+    errors = {(incident.host, incident.first) for incident in scan.incidents}
+    spans = pl.DataFrame(
+        [
+            (fleet.id_of(c.host), c.first.timestamp(), c.last.timestamp())
+            for c in scan.hosts
+            if c.first and c.last and (c.host, c.first) not in errors
+        ],
+        {"id": pl.UInt32(), "first": pl.Float64(), "last": pl.Float64()},
+        orient="row",
+    )
+    first, last = (pl.col(end).clip("since", "until") for end in ("first", "last"))
+    nodes = (
+        fleet.during(period)
+        .join(spans, "id")
+        .group_by("node")
+        .agg(share=(last.max() - first.min()) / (pl.col("until") - pl.col("since")).first())
+    )
+    if 2 * (nodes["share"] >= _ENOUGH_COVERAGE).sum() <= len(nodes):
+        return []
+    return sorted(nodes.filter(pl.col("share") < _LITTLE_COVERAGE)["node"])

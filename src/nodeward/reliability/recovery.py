@@ -43,9 +43,12 @@ def recovery(outages: pl.DataFrame, errors: pl.DataFrame) -> Recovery:
         "drain": outages.filter(shows_drains).select(seconds=drained - start, ended=True),
         "repair": outages.select(seconds=end - emptied, ended="ended"),
     }
-    phases = [_phase(name, s) for name, span in spans.items() if len(s := span.drop_nulls())]
-    longest = max(phases, key=lambda phase: phase.mean_hours or 0) if len(phases) > 1 else None
-    return Recovery(phases, longest.name if longest else None)
+    shown = {name: known for name, span in spans.items() if len(known := span.drop_nulls())}
+    # A phase that has never ended has no mean, but takes at least as long as it has so far.
+    so_far = pl.col("seconds").sum() / pl.col("ended").sum().clip(1)
+    least = {name: span.select(so_far).item() for name, span in shown.items()}
+    longest = max(least, key=lambda name: least[name]) if len(shown) > 1 else None
+    return Recovery([_phase(name, span) for name, span in shown.items()], longest)
 
 
 def _with_causes(outages: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:

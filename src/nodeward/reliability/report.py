@@ -51,7 +51,7 @@ class NodesDown(Struct, frozen=True):
 class Report(Struct, frozen=True, kw_only=True):
     period: Period | None
     log_period: Period | None
-    """Over which errors are counted: the logs' own span, where no flag sets an end."""
+    """Over which errors are counted: the period, unless the logs plainly cover less of it."""
     fleet: list[Exposure]
 
     mtbe: list[Mtbe] = []

@@ -12,6 +12,7 @@ from nodeward.reliability.outages import fewest
 from nodeward.reliability.statistics import HOUR, Array, binomial_spares
 from nodeward.reliability.track_record import TrackRecord
 from nodeward.reliability.training import JobSize
+from nodeward.words import counted
 
 _SIZES = 1, 4, 8, 32, 128, 512, 2048
 _RUNS_BEYOND_TARGET = 5
@@ -20,7 +21,7 @@ _RUNS_BEYOND_TARGET = 5
 
 class Question(Struct, frozen=True, kw_only=True):
     nodes: int | None = None
-    """That the job needs. None is the whole fleet of the outages, or else one."""
+    """That the job needs. None is the whole fleet, or one if its size is not known."""
     unit: Literal["node", "gpu"] = "node"
     """What `nodes` counts, and what the failure figures are about."""
     target: float = 0.999
@@ -145,5 +146,5 @@ def _doubts(question: Question, record: TrackRecord, estimates: list[Estimate]) 
         yield "the job has too many failures to simulate; a shorter --duration would do"
     elif runs and runs * (1 - question.target) < _RUNS_BEYOND_TARGET:
         yield f"{runs:,} simulated runs are too few for this target, so that estimate may be low"
-    if 0 < record.fleet_size < (question.nodes or 0):
-        yield f"the outages of {record.fleet_size:,} nodes cannot be replayed for a larger job"
+    if record.history and record.fleet_size < (question.nodes or 0):
+        yield f"the outages of {counted(record.fleet_size, 'node')} cannot be replayed for a larger job"

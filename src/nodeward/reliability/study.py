@@ -38,8 +38,8 @@ def study(inputs: Inputs, settings: Settings) -> Report:
     scan, fleet = inputs.scan, Fleet(inputs.inventory, list(_names(inputs)), inputs.fleet_size)
     logged = gaps.log_times(scan) if scan else []
     period = Period.spanning([*logged, *_times(inputs, settings)], settings.since, settings.until)
-    # Jobs and outages often reach further back than logs do, and that time was not free of errors.
-    log_period = Period.spanning(logged, settings.since, settings.until) if scan else None
+    span = Period.spanning(logged, settings.since, settings.until) if scan else None
+    log_period = period.covered_by(logged, span) if period and span else None
     warnings = [*(scan.warnings if scan else []), *gaps.about_fleet(inputs, fleet)]
     warnings += gaps.about_logs(scan, fleet, log_period) if scan else []
     fields: _Fields = {}
@@ -126,8 +126,10 @@ class _Study:
     def _of_jobs(self) -> _Fields:
         if self._inputs.jobs is None:
             return {}
+        # Of a job from before the logs, nobody knows whether it met an error.
+        period = self._log_period or self._period
         by_code, jobs = job_impact.job_impact(
-            self._inputs.jobs, self._errors, self._fleet, self._period, self._settings
+            self._inputs.jobs, self._errors, self._fleet, period, self._settings
         )
         return {"job_impact": by_code, "jobs": jobs}
 

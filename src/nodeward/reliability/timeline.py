@@ -15,13 +15,15 @@ from nodeward.reliability.statistics import DAY, HOUR
 _WEEK = 7 * DAY
 _STEPS = 60, 600, HOUR, 6 * HOUR, DAY, _WEEK
 _MOST_NODES = 40
+_SLIVER = 0.1
+"""Of a step. As a step of its own, so little would pass for a sudden calm."""
 
 
 class Timeline(Struct, frozen=True):
     since: datetime
     step_seconds: int
     series: dict[str, list[float]]
-    """Each has a value for every step. The last step may be cut short."""
+    """Each has a value for every step. The last step may be cut short, or a little longer."""
 
 
 def errors_by_component(errors: pl.DataFrame, period: Period) -> Timeline:
@@ -52,7 +54,7 @@ def _step(period: Period, most: int, longest: int | None = None) -> int:
 
 
 def _length(period: Period, step: int) -> int:
-    return max(1, math.ceil(round(period.hours * HOUR / step, 9)))
+    return max(1, math.ceil(period.hours * HOUR / step - _SLIVER))
 
 
 def _counts(errors: pl.DataFrame, by: str, period: Period, step: int) -> Timeline:

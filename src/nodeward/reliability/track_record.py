@@ -17,6 +17,7 @@ from nodeward.reliability.fleet import Fleet
 from nodeward.reliability.inputs import Outage
 from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR, Array
+from nodeward.words import counted
 
 
 class TrackRecord(Struct, frozen=True):
@@ -53,8 +54,8 @@ class TrackRecord(Struct, frozen=True):
         if not found.measured:
             raise NodewardError("no node was ever up in this period; is --fleet-size missing?")
         unsure = (
-            f"only the {len(nodes):,} nodes that had an outage are known, which makes the fleet "
-            "look worse than it is; --fleet-size gives its real size"
+            f"the fleet is taken to be the {counted(len(nodes), 'node')} that had an outage, which "
+            "makes it look worse than it is; --fleet-size gives its real size"
         )
         return cls(
             found.measured,

@@ -121,7 +121,8 @@ def _show_sizes(page: Page, spares: Spares) -> None:
     page.gap()
     page.say("By job size:")
     page.table(rows, header, indent=2)
-    page.say(costs, Style.DIM, indent=2)
+    if costs:
+        page.say(costs, Style.DIM, indent=2)
 
 
 def as_csv(spares: Spares) -> str:

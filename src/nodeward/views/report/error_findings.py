@@ -28,7 +28,7 @@ def rate(report: Report) -> Iterator[Finding]:
             for row in rows
             if row.node_hours_ci95
         ]
-        yield Finding("The logs show no GPU error that counts.", " ".join(bounds))
+        yield Finding("The logs show no GPU error that counts for this fleet.", " ".join(bounds))
         return
     each = [
         f"{span(row.node_hours)}{f' on {row.model}' * (len(rows) > 1)} "
@@ -54,7 +54,9 @@ def memory_by_model(report: Report) -> Iterator[Finding]:
     counts = f"{pair.count:,} against {pair.other_count:,}"
     ratio = f"the ratio per GPU is {between(pair.per_gpu.ci95)}, with 95% confidence"
     if not pair.per_gpu.significant:
-        headline = f"{pair.model} and {pair.other} do not measurably differ in memory errors."
+        headline = (
+            f"The counts do not show whether {pair.model} or {pair.other} has more memory errors."
+        )
         yield Finding(headline, f"There were {counts} uncorrectable ones; {ratio}.")
         return
     times = pair.per_gpu.ratio

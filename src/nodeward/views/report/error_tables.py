@@ -10,7 +10,7 @@ from nodeward.views.figures import UNKNOWN, between, chance, number, percent, sp
 from nodeward.views.report import names
 from nodeward.views.report.table import Cells, Table, table
 
-_MTBE = [">Errors", ">Overall", ">Per node", ">Per GPU", ">Per GB"]
+_MTBE = [">Errors", ">Per system", ">Per node", ">Per GPU", ">Per GB"]
 
 
 def per_gpu(report: Report) -> bool:
@@ -43,9 +43,17 @@ def mtbe(report: Report) -> Table:
         for row in report.mtbe_of(xids.ALL)
         if row.node_hours_resampled_ci95
     ]
-    note = f"Allowing for errors that cluster on nodes, a node's MTBE is {'; '.join(resampled)}."
+    worst = [
+        f"{gpu.node} {gpu.pci}{f' for {gpu.model}' * (len(report.fleet) > 1)}"
+        for gpu in report.worst_gpus
+    ]
+    notes = [
+        f"The worst GPU is {'; '.join(worst)}." * bool(worst),
+        f"Allowing for errors that cluster on nodes, a node's MTBE is {'; '.join(resampled)}."
+        * bool(resampled),
+    ]
     rows.sort(key=lambda row: row[1].model)
-    return _mtbe(report, "Mean time between errors (MTBE), in hours", rows, note * bool(resampled))
+    return _mtbe(report, "Mean time between errors (MTBE), in hours", rows, " ".join(notes).strip())
 
 
 def _commonest(rows: Sequence[Mtbe]) -> list[tuple[str, Mtbe]]:

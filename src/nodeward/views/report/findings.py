@@ -37,10 +37,11 @@ def _availability(report: Report) -> Iterator[Finding]:
     found = report.availability
     if found.measured is not None:
         still = f", {found.open:,} still open" * bool(found.open)
+        median = found.mttr_median_hours
         repairs = (
-            f" They lasted {span(found.mttr_hours)} on average"
-            + f", and half at most {span(found.mttr_median_hours)}"
-            * (found.mttr_median_hours is not None)
+            f" The mean time to repair is {span(found.mttr_hours)}"
+            + ", allowing for those" * bool(found.open)
+            + f"; half are over within {span(median)}" * (median is not None and found.outages > 1)
         )
         yield Finding(
             f"Nodes were available {uptime(found.measured)} of the time.",
@@ -100,8 +101,10 @@ def _lemons(report: Report) -> Iterator[Finding]:
 
 def _recovery(report: Report) -> Iterator[Finding]:
     if first := report.recovery.shorten_first:
-        each = [f"{span(p.mean_hours)} to {p.name}" for p in report.recovery.phases if p.mean_hours]
-        evidence = f"On average it takes {some_of(each)}. {_REMEDIES[first]}"
+        phases = report.recovery.phases
+        each = [f"{span(p.mean_hours)} to {p.name}" for p in phases if p.mean_hours is not None]
+        unfinished = " No repair has ended yet." * (len(each) < len(phases))
+        evidence = f"On average it takes {some_of(each)}.{unfinished} {_REMEDIES[first]}"
         yield Finding(f"Shorten the time to {first} first.", evidence)
 
 
@@ -126,7 +129,7 @@ def _ageing(report: Report) -> Iterator[Finding]:
     elif low > 1:
         headline = "The longer a node has run, the likelier it is to fail."
     else:
-        headline = "How long a node has run says nothing of when it will fail."
+        headline = "There is no sign that a node fails more, or less, the longer it has run."
     whose = f" on {names.model(pattern.model)}" * (len(report.fleet) > 1)
     evidence = (
         f"The Weibull shape of {names.FAILURES[pattern.basis]}{whose} is {weibull.shape:.2f} "

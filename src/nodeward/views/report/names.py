@@ -43,7 +43,7 @@ def group(name: str) -> str:
 def meaning(code: int | None) -> str:
     if code is None:
         return ""
-    return xids.entry(code).name + " (not counted)" * (code in xids.NOT_COUNTED)
+    return "not counted: " * (code in xids.NOT_COUNTED) + xids.entry(code).name
 
 
 def model(name: str) -> str:

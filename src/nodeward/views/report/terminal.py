@@ -29,7 +29,7 @@ _HOURS = "system_hours", "node_hours", "gpu_hours", "gb_hours"
 
 
 def show(page: Page, report: Report) -> None:
-    when = f", {names.dates(report.period)}" if report.period else "; no input has a date"
+    when = f", {names.dates(report.period)}" if report.period else "; there is no period to study"
     page.say(f"{names.fleet(report)}{when}.", Style.BOLD)
     if report.log_period and report.log_period != report.period:
         page.say(f"Errors are counted over the logs' span, {names.dates(report.log_period)}.")

@@ -55,7 +55,7 @@ def lemons(report: Report) -> Table:
         for lemon in report.lemons
     ]
     header = ["Node", "Model", "Counting", ">Had", ">Expected", ">q"]
-    note = "About one in twenty of these may be here by chance."
+    note = "q is the false-discovery rate: up to one in twenty of these may be here by chance."
     return table("Nodes that fail more than chance allows", header, rows, note)
 
 
@@ -110,10 +110,11 @@ def beside_delta(report: Report) -> Table:
         ">Memory, per GPU",
         ">Memory, per GB",
         ">MTTR",
-        ">Availability",
+        ">By the formula",
     ]
     note = (
-        "Times are in hours. Memory is the MTBE of uncorrectable errors. Availability is per node and by the "
-        f"formula, not measured. Delta's figures are from {report.published[0].source}."
+        "Times are in hours. Memory is the MTBE of uncorrectable errors. The formula gives a node's "
+        "availability if each error were an outage; it is not measured. Delta's figures are from "
+        f"{report.published[0].source}."
     )
     return table("Beside the Delta study", header, rows, note)
