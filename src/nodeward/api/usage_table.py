@@ -12,7 +12,8 @@ import numpy as np
 from nodeward import files, times
 from nodeward.errors import InputError
 from nodeward.kube.quantity import parse_quantity
-from nodeward.sizing.subjects import Owners, Subject
+from nodeward.sizing.owners import Owners
+from nodeward.sizing.subjects import Subject
 from nodeward.sizing.usage import FleetUsage, from_samples
 from nodeward.tables import Column, Row, read_table
 from nodeward.words import counted, some_of

@@ -11,6 +11,7 @@ import click
 
 from nodeward import files, times
 from nodeward.api import scan as api
+from nodeward.api.recorded_repairs import read_recorded
 from nodeward.cli import config
 from nodeward.cli.output import Command, progress_bar
 from nodeward.errors import parsed
@@ -97,10 +98,7 @@ def flags(command: Command) -> Command:
             window=parsed("--window", given.pop("window"), times.parse_duration),
             **{name: given.pop(name) for name in ("host", "year", "events", "save", "dask")},
         )
-        repairs = [
-            *api.recorded_repairs(given.pop("repaired"), zone, now, replaced=False),
-            *api.recorded_repairs(given.pop("replaced"), zone, now, replaced=True),
-        ]
+        repairs = read_recorded(given.pop("repaired"), given.pop("replaced"), zone, now)
         paths = list(given.pop("paths")) or [files.STDIN] * _is_piped()
         logs = Logs(paths, options, given.pop("policy"), repairs, now)
         return command(logs=logs, **given)

@@ -10,7 +10,8 @@ from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.prometheus import queries
 from nodeward.prometheus.client import Client, Server
 from nodeward.prometheus.queries import STEP, Key, Queries, Query
-from nodeward.sizing.subjects import Owners, Subject
+from nodeward.sizing.owners import Owners
+from nodeward.sizing.subjects import Subject
 from nodeward.sizing.usage import RECENT, TREND_POINTS, FleetUsage, GpuUse, Usage
 
 _SETTLED_SECONDS = 3600

@@ -10,8 +10,8 @@ from nodeward.kube.objects import Node
 from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE, in_units, is_gpu
 from nodeward.kube.requests import Demand
 from nodeward.scheduler.eviction import Evictee, eviction_order
+from nodeward.scheduler.naming import nodes_named
 from nodeward.scheduler.state import Resident, State
-from nodeward.scheduler.whatif import nodes_named
 
 LEAST_FOR_A_GPU = {CPU: 1000, MEMORY: 1 << 30, PODS: 1}
 """With less than this free, a node's free GPUs count as stranded."""

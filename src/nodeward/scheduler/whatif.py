@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from nodeward.errors import NodewardError, did_you_mean
-from nodeward.kube.meta import ZONE, Expression
+from nodeward.errors import NodewardError
 from nodeward.scheduler import gaps
 from nodeward.scheduler.impact import Impact
+from nodeward.scheduler.naming import label_key, nodes_named
 from nodeward.scheduler.simulation import Disruption, Simulation
 from nodeward.scheduler.state import Resident, State
 from nodeward.words import counted, some_of
@@ -45,31 +45,6 @@ class Cases(Struct, frozen=True):
         return any(case.harmful for case in self.cases)
 
 
-def nodes_named(state: State, text: str) -> list[int]:
-    key, is_label, value = text.partition("=")
-    if not is_label:
-        if text not in state.number:
-            raise NodewardError(f"there is no node {text}{did_you_mean(text, state.number)}")
-        return [state.number[text]]
-    key = _label_key(state, key)
-    if not (nodes := state.topology.having([Expression(key, "In", (value,))])).any():
-        hint = did_you_mean(value, state.topology.domains(key).values)
-        raise NodewardError(f"no node has the label {key}={value}{hint}")
-    return [int(node) for node in nodes.nonzero()[0]]
-
-
-def _label_key(state: State, key: str) -> str:
-    """`zone` will do for `topology.kubernetes.io/zone`."""
-    if state.topology.domains(key).values:
-        return key
-    keys = {known for node in state.nodes for known in node.labels}
-    alike = sorted(known for known in keys if known.endswith(f"/{key}"))
-    if len(alike) == 1 or ZONE in alike:
-        return ZONE if ZONE in alike else alike[0]
-    hint = f"; it could be {some_of(alike)}" if alike else did_you_mean(key, keys)
-    raise NodewardError(f"no node has the label {key}{hint}")
-
-
 def what_if(state: State, scenario: Scenario) -> WhatIf:
     impact = _Runner(state, scenario).run([])
     impact.notes += gaps.missing_kinds(state.cluster)
@@ -99,7 +74,7 @@ def _groups(state: State, each: str) -> Iterator[tuple[str, list[int]]]:
     if each == EACH_NODE:
         yield from ((name, [number]) for name, number in state.number.items())
         return
-    domains = state.topology.domains(_label_key(state, each))
+    domains = state.topology.domains(label_key(state, each))
     for place, value in enumerate(domains.values):
         yield value, (domains.of_node == place).nonzero()[0].tolist()
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from nodeward.api import scan as api
 from nodeward.api.public import values
 from nodeward.api.public.values import Duration, Path, Paths, Time, Zone
+from nodeward.api.recorded_repairs import read_recorded
 from nodeward.errors import NodewardError
 from nodeward.health import Scan
 from nodeward.logs import ReadOptions
@@ -46,8 +47,5 @@ def scan(
         save=values.path(save),
         dask=dask,
     )
-    repairs = [
-        *api.recorded_repairs(values.paths(repaired), zone, now, replaced=False),
-        *api.recorded_repairs(values.paths(replaced), zone, now, replaced=True),
-    ]
+    repairs = read_recorded(values.paths(repaired), values.paths(replaced), zone, now)
     return api.scan(paths, options, api.load_policy(values.path(policy)), repairs)

@@ -1,0 +1,66 @@
+"""Tells whose a pod was, by its name if nothing else is left of it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from nodeward.sizing.subjects import Subject
+
+_NO_WORD = r"(?![a-z]*[aeiouy][a-z]*\b)"
+"""Hashes and random suffixes have no vowels, which tells `api-x7k2p` from `api-proxy`."""
+_RANDOM = _NO_WORD + "[a-z0-9]{5}"
+_LONGEST_NAME, _LONGEST_STEM = 63, 58
+"""A generated name is cut to make room for its random suffix."""
+_SUFFIXES = {
+    "Deployment": _NO_WORD + "[a-z0-9]{5,10}-[a-z0-9]{5}",
+    "StatefulSet": r"\d+",
+    "CronJob": r"\d+-(?:\d+-)?[a-z0-9]{5}",
+    "Job": r"(?:\d+-)?" + _RANDOM,
+}
+"""What each kind adds to its own name in the names of its pods. The others add five letters."""
+
+
+class Owners:
+    """Finds the subject of a pod that may be long gone."""
+
+    def __init__(self, subjects: Iterable[Subject]) -> None:
+        self.by_name: dict[tuple[str, str], list[Subject]] = defaultdict(list)
+        self._by_pod: dict[str, Subject] = {}
+        self._long: list[Subject] = []
+        for subject in subjects:
+            if len(subject.name) + len("-0123456789-") > _LONGEST_STEM and subject.kind != "Pod":
+                self._long.append(subject)
+            self.by_name[subject.sample.namespace, subject.name].append(subject)
+            self._by_pod |= dict.fromkeys((pod.key for pod in subject.pods), subject)
+
+    def of_pod(
+        self, namespace: str, pod: str, recorded: tuple[str, str] | None = None
+    ) -> Subject | None:
+        """`recorded` is its owner's kind and name, where something has kept that."""
+        if known := self._by_pod.get(f"{namespace}/{pod}"):
+            return known
+        if recorded:
+            return next(
+                (
+                    s
+                    for s in self.by_name.get((namespace, recorded[1]), ())
+                    if s.kind == recorded[0]
+                ),
+                None,
+            )
+        return next(self._by_pattern(namespace, pod), None)
+
+    def _by_pattern(self, namespace: str, pod: str) -> Iterator[Subject]:
+        words = pod.split("-")
+        for cut in range(len(words), 0, -1):
+            for subject in self.by_name.get((namespace, "-".join(words[:cut])), ()):
+                pattern = "" if subject.kind == "Pod" else _SUFFIXES.get(subject.kind, _RANDOM)
+                if re.fullmatch(pattern, "-".join(words[cut:])):
+                    yield subject
+        if len(pod) == _LONGEST_NAME:
+            cut_short = [
+                s
+                for s in self._long
+                if s.sample.namespace == namespace and pod.startswith(f"{s.name}-"[:_LONGEST_STEM])
+            ]
+            yield from cut_short if len(cut_short) == 1 else ()
