@@ -95,6 +95,15 @@ def test_an_outage_may_be_of_several_nodes(report):
     assert (found["availability"]["down_hours"], found["warnings"]) == (3, [])
 
 
+def test_outages_may_count_seconds_from_zero(report):
+    found = report(outages=["node,start,end", "gpu-1,0,3600", "gpu-2,20246509,20250109"], period=[])
+    assert (found["period"]["since"], found["availability"]["down_hours"]) == (
+        "1970-01-01T00:00:00Z",
+        2,
+    )
+    assert "read as epoch seconds" in found["warnings"][0]
+
+
 def test_jobs_with_nothing_but_a_header_get_a_warning(report):
     assert report(jobs=sacct())["warnings"] == ["jobs.txt: there is no job in it that started"]
 
@@ -119,6 +128,8 @@ def test_a_fault_column_of_words_is_a_reason(report):
         ("outages", outages(("a", 9, 1)), "line 2, end: '2026-03-01T12:00:01+00:00' is before"),
         ("outages", ["node,start,end", "a,01/02/2026,"], "line 2, start: in '01/02/2026' either"),
         ("outages", ["node,start,end", ",2026-01-02,"], "line 2, node: the cell is empty"),
+        ("outages", ["node,start,end", "a,45663.5,45664"], "line 2, start: '45663.5' is not a"),
+        ("outages", ["node,start,end", "a,2026-01-02,", "b,0,"], "line 3, start: '0' is not a"),
         ("outages", {"outages": [{"node": "a"}]}, "outage 1, start: the cell is empty"),
         ("outages", {"schema": 2, "outages": []}, "its schema is 2"),
         ("outages", {"repairs": []}, "not what `nodeward repairs export` writes"),

@@ -1,8 +1,9 @@
 """Outages: a table, what `repairs export` writes, or Slurm's records."""
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 
 import msgspec
 
@@ -30,6 +31,9 @@ _COLUMNS = [
     Column("fault", required=False),
     Column("drained", required=False),
 ]
+_SMALL_NUMBER = re.compile(r"\d{1,8}(?:\.\d+)?")
+_DATE_NUMBER = re.compile(r"4\d{4}(?:\.\d+)?|20\d\d[01]\d[0-3]\d")
+"""A spreadsheet's count of days, or a date without its dashes."""
 
 
 class _Export(msgspec.Struct):
@@ -45,9 +49,26 @@ def read_outages(
         name, data = files.display_name(path), files.read_bytes(path)
         found = history.outages_in(name, data, zone, warn)
         if found is None:
-            found = [outage for row in _rows(name, data) for outage in _of_row(row, zone)]
+            found = _of_table(name, list(_rows(name, data)), zone, warn)
         outages += found
     return outages
+
+
+def _of_table(
+    name: str, rows: Sequence[Row], zone: tzinfo | None, warn: Callable[[str], None]
+) -> list[Outage]:
+    def since_1970(text: str) -> datetime:
+        if not _SMALL_NUMBER.fullmatch(text):
+            return times.parse_time(text, zone)
+        return datetime.fromtimestamp(float(text), UTC).astimezone(zone)
+
+    time: Callable[[str], datetime] = functools.partial(times.parse_time, zone=zone)
+    # A trace may count from zero. One such number among real dates is a slip.
+    starts = [row.text("start") for row in rows]
+    if all(map(_SMALL_NUMBER.fullmatch, starts)) and not all(map(_DATE_NUMBER.fullmatch, starts)):
+        warn(f"{name}: its times are read as epoch seconds, which puts them in the 1970s")
+        time = since_1970
+    return [outage for row in rows for outage in _of_row(row, time)]
 
 
 def _rows(name: str, data: bytes) -> Iterator[Row]:
@@ -66,8 +87,7 @@ def _rows(name: str, data: bytes) -> Iterator[Row]:
     )
 
 
-def _of_row(row: Row, zone: tzinfo | None) -> list[Outage]:
-    time = functools.partial(times.parse_time, zone=zone)
+def _of_row(row: Row, time: Callable[[str], datetime]) -> list[Outage]:
     start = row.value("start", time)
     end = None if row.text("end").lower() in ("open", "ongoing") else row.optional("end", time)
     if end and end < start:
