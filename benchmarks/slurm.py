@@ -19,20 +19,23 @@ from tests.slurm.fleet import Fleet
 NODES, JOBS_EACH, FAULTY_SHARE = 5000, 10, 0.02
 
 
-def best_of(work, rounds=5):
-    def once():
+def best_of(*works, rounds=5):
+    """CPU seconds of each. They take turns, so that a noisy spell hits all alike."""
+
+    def once(work):
         began = time.process_time()
         work()
         return time.process_time() - began
 
-    return min(once() for _ in range(rounds))
+    laps = [list(map(once, works)) for _ in range(rounds)]
+    return list(map(min, zip(*laps, strict=True)))
 
 
 def parsing(size):
     fleet = Fleet(size, jobs_each=JOBS_EACH)
     nodes = fleet.show_nodes()
     jobs = "".join(output.job(job, {node: [job % 4]}) for job, node in fleet.jobs.items()).encode()
-    return best_of(lambda: (parse_nodes("", nodes), parse_jobs("", jobs, UTC)), rounds=3)
+    return lambda: (parse_nodes("", nodes), parse_jobs("", jobs, UTC))
 
 
 def passing(size, folder):
@@ -53,14 +56,14 @@ def passing(size, folder):
         fleet.calls.clear()
         controller.run_pass()
 
-    seconds, calls = best_of(one_pass), len(fleet.calls)
+    (seconds,), calls = best_of(one_pass), len(fleet.calls)
     fleet.manager.close()
     return seconds, calls
 
 
 def main():
     logging.disable()
-    small, large = parsing(NODES // 10), parsing(NODES)
+    small, large = best_of(parsing(NODES // 10), parsing(NODES))
     detail = f"{large:.2f} s for {NODES:,} nodes and {NODES * JOBS_EACH:,} jobs"
     report("scontrol's output: ten times the input", large / small, at_most=12, detail=detail)
     with tempfile.TemporaryDirectory() as folder:
