@@ -141,8 +141,10 @@ class Chaos:
             seen = not state or state.phase in (Phase.NOTICED, Phase.DONE)
             if looked_at - since > 6 and seen and not rebooting:
                 self.done[name].clear()  # what is left of the fault begins a new repair
-                self.site.update(name, state="resume")
-                del self.theirs[name]
+                # A slurmctld that has just started can refuse.
+                resume = ["scontrol", "update", f"nodename={name}", "state=resume"]
+                if self.site.attempt(*resume).returncode == 0:
+                    del self.theirs[name]
         if name not in self.faults:
             return
         began, earlier = self.faults[name]

@@ -92,8 +92,11 @@ def test_as_a_prolog_it_records_the_gpus_and_as_an_epilog_it_drains(site):
     until(lambda: "had that gpu" in site.admin_comment(job).lower())
     assert "may have" not in site.admin_comment(job)
 
-    saved = site.run(*NODEWARD, "snapshot", "--slurm").encode()
-    (cards,) = history.jobs_in("snapshot", saved, None, print)["cards"].to_list()
+    def accounted():  # slurmctld tells slurmdbd of a job's start some seconds late
+        saved = site.run(*NODEWARD, "snapshot", "--slurm").encode()
+        return history.jobs_in("snapshot", saved, None, print)["cards"].to_list()
+
+    (cards,) = until(accounted)
     assert cards == [f"{name} {site.machines[name].pci(gpu)}" for name in (A, B)]
 
 

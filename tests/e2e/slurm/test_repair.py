@@ -74,6 +74,7 @@ def test_a_fault_goes_all_the_way_round_and_into_the_report(site):
     assert json.loads(site.field(A, "Extra"))["rack"] == 7
     assert site.field(A, "Comment").startswith("rack 7, slot 2")
 
+    until(lambda: "hit|me" in site.run("sacct", "-X", "-S", "now-1hour", "-E", "now"))
     snapshot, outages = site.folder / "snapshot.json.gz", site.folder / "outages.csv"
     assert site.nodeward("snapshot", snapshot, "--slurm")["warnings"] == []
     assert site.nodeward("plan", log, "--cluster", snapshot)["repairs"][0]["node"] == A
