@@ -9,7 +9,7 @@ import click
 
 from nodeward import times
 from nodeward.cli.output import Command
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 
 if TYPE_CHECKING:
     from nodeward.kubeapi.client import Client

@@ -3,6 +3,7 @@
 import functools
 import getpass
 import uuid
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -64,7 +65,7 @@ def _desk(verb: Command) -> Command:
 @_desk
 @output.flags("csv")
 def list_repairs(desk: Desk, finished: bool, output: Output) -> int:
-    """List the open repairs. The status is 1 if one needs a person, or the brake is on.
+    """List the open repairs. The status is 1 if one, the brake or the controller needs a person.
 
     \b
     Example:
@@ -72,8 +73,8 @@ def list_repairs(desk: Desk, finished: bool, output: Output) -> int:
     """
     overview = desk.overview()
     states = [s for record in overview.records.values() for s in record.all if s.open or finished]
-    output.emit(listing.listing_of(overview, states), view.show_list, csv=view.list_as_csv)
-    return any(s.needs_person for s in states) or bool(overview.status and overview.status.brake)
+    output.emit(found := listing.listing_of(overview, states), view.show_list, csv=view.list_as_csv)
+    return found.needs_person(datetime.now(UTC))
 
 
 @command.command("show")

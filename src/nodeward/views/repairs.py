@@ -10,7 +10,6 @@ from nodeward.views import data
 from nodeward.views.page import Page, Span, Style
 from nodeward.words import counted, some_of
 
-_STALE = timedelta(minutes=3)
 _WHAT = {
     Action.RESET_GPU: "reset GPU",
     Action.REBOOT_NODE: "reboot node",
@@ -42,8 +41,8 @@ def show_list(page: Page, listing: Listing) -> None:
 def _fleet(page: Page, listing: Listing, now: datetime) -> None:
     if (fleet := listing.fleet) is None or fleet.heard_at is None:
         page.say("No controller has run here yet.", Style.BAD)
-    elif now - fleet.heard_at > _STALE:
-        silence = times.describe_duration(now - fleet.heard_at)
+    elif span := listing.silence(now):
+        silence = times.describe_duration(span)
         page.say(f"The controller has been silent for {silence}, so this may be old.", Style.BAD)
     else:
         may = f"may {some_of(fleet.enabled)}" if fleet.enabled else "only observes"

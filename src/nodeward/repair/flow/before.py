@@ -94,7 +94,7 @@ def draining(turn: Turn) -> Next:
         return turn.go(Phase.WAITING, obstacle)
     if work := in_the_way(state, turn.node):
         return _evict(turn, work)
-    turn.change(drained_at=turn.now)
+    turn.change(drained_at=state.drained_at or turn.now)
     if state.action is Action.REPLACE_GPU:
         return turn.go(Phase.REPLACING, f"Swap {some_of(state.cards)}, or release the node.")
     return orders.give(turn, Task(state.action.value))

@@ -1,7 +1,7 @@
 """Repairs as `nodeward repairs` gives them. Unlike what is stored, these fields are public."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from msgspec import Struct
@@ -14,6 +14,7 @@ from nodeward.repair.holds import Hold
 from nodeward.scheduler.impact import Moved
 
 T = TypeVar("T", bound=Struct)
+_STALE = timedelta(minutes=3)
 
 
 class Listed(Struct, frozen=True):
@@ -63,6 +64,15 @@ class Listing(Struct, frozen=True):
     repairs: list[Listed]
     """Those that need a person first, then the other open ones, and of those alike the newest."""
     fleet: Fleet | None
+
+    def silence(self, now: datetime) -> timedelta | None:
+        """For how long the controller has not been heard, if that is too long."""
+        heard_at = self.fleet.heard_at if self.fleet else None
+        return now - heard_at if heard_at and now - heard_at > _STALE else None
+
+    def needs_person(self, now: datetime) -> bool:
+        stopped = self.silence(now) or (self.fleet and self.fleet.brake)
+        return bool(stopped) or any(repair.needs_person for repair in self.repairs)
 
 
 class Outage(Struct, frozen=True):
