@@ -83,3 +83,25 @@ def test_the_plugin_goes_by_its_own_name():
     plugin = Path(sys.executable).with_name("kubectl-nodeward")
     usage = subprocess.run([plugin, "fit", "-h"], capture_output=True, text=True, check=True).stdout
     assert usage.startswith("Usage: kubectl nodeward fit")
+
+
+@pytest.mark.parametrize("flags", ["-n lab", "-nlab", "--namespace=lab -l app=train", "-A"])
+def test_kubectls_flags_may_stand_before_the_command(ask, flags):
+    assert ask(*flags.split(), "fit").json == ask("fit", *flags.split()).json
+
+
+def test_help_and_version_work_as_commands(nodeward):
+    assert nodeward("help", "repairs", "list") == nodeward("repairs", "list", "--help")
+    assert nodeward("version") == nodeward("--version")
+
+
+def test_names_are_read_as_kubectl_prints_them(ask):
+    assert [item["name"] for item in ask("nodes", "node/b,a").json["nodes"]] == ["b", "a"]
+    assert ask("whatif", "--drain", "a,c").error == "there is no node c"
+    for words in (["pods/train-0", "-n", "lab"], ["pod/lab/train-0"]):
+        assert ask("fit", *words).json["pods"][0]["name"] == "lab/train-0"
+
+
+def test_a_slip_in_what_fit_is_asked_is_named(ask, write):
+    assert "no pod in the namespace lm at all" in ask("fit", "-n", "lm").json["notes"][0]
+    assert ask("fit", write("web.yaml", "")).error.endswith("with -f")

@@ -73,11 +73,10 @@ def test_a_pipe_that_is_closed_already_ends_quietly(arguments):
 
 def test_ctrl_c_ends_quietly(tmp_path):
     os.mkfifo(log := tmp_path / "slow.log")
-    with (
-        subprocess.Popen([NODEWARD, "scan", log], stderr=subprocess.PIPE) as process,
-        log.open("w"),  # which waits until the scan has opened it
-    ):
-        process.send_signal(signal.SIGINT)
+    with subprocess.Popen([NODEWARD, "scan", log], stderr=subprocess.PIPE) as process:
+        # Python sees a signal that comes just before a read only once that returns: at the close.
+        with log.open("w"):  # which waits until the scan has opened it
+            process.send_signal(signal.SIGINT)
         assert (process.stderr.read().strip(), process.wait()) == (b"", 130)
 
 
@@ -104,3 +103,10 @@ def test_a_flag_that_names_a_file_leaves_it_to_the_shell_to_complete():
     asking = {"COMP_WORDS": "nodeward report --inventory no", "COMP_CWORD": "3"}
     environment = os.environ | asking | {"_NODEWARD_COMPLETE": "bash_complete"}
     assert subprocess.check_output([NODEWARD], env=environment, text=True) == "file,no\n"
+
+
+def test_with_standard_output_closed_the_status_still_answers():
+    ended = subprocess.run(
+        ["sh", "-c", '"$0" explain 79 >&-', NODEWARD], capture_output=True, check=False
+    )
+    assert (ended.returncode, ended.stderr) == (0, b"")

@@ -1,16 +1,15 @@
 """The `nodeward` group, and how a run ends."""
 
-import gc
 import importlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from nodeward import __version__
-from nodeward.cli import completion, output
+from nodeward.cli import completion, habits, output
 from nodeward.errors import NodewardError, did_you_mean
 
 if TYPE_CHECKING:
@@ -80,6 +79,9 @@ class _Commands(click.Group):
         flags = click.Command.shell_complete(self, ctx, incomplete)
         return [CompletionItem(name, help=_COMMANDS[name]) for name in names] + flags
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, habits.reordered(args, _COMMANDS))
+
     def make_context(self, *arguments: Any, **settings: Any) -> click.Context:
         with output.noticing_a_closed_pipe():  # --help and --version print from here
             return super().make_context(*arguments, **settings)
@@ -127,14 +129,4 @@ def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
 
 def _is_slurms_hook(arguments: Sequence[str]) -> bool:
     """If a prolog fails, even on a slip in the configuration, Slurm drains the node."""
-    return list(arguments[:1]) == ["agent"] and "--once" in arguments
-
-
-def main() -> NoReturn:
-    # Nothing here gains from BLAS threads, and starting them costs more than importing numpy.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Large results are made of objects without cycles, which the collector would walk in vain.
-    gc.set_threshold(200_000, 50, 100)
-    sys.exit(
-        run(name="kubectl nodeward" if sys.argv[0].endswith("kubectl-nodeward") else "nodeward")
-    )
+    return habits.reordered(arguments, _COMMANDS)[:1] == ["agent"] and "--once" in arguments

@@ -48,7 +48,7 @@ def command(
 ) -> int:
     """Say what draining or losing nodes or GPUs would do to the pods.
 
-    NODES is a name or label=value. The flags can be repeated and combined.
+    NODES is a name, several with commas, or label=value. The flags can be repeated and combined.
 
     \b
     Examples:

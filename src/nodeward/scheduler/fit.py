@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from nodeward.errors import NodewardError, did_you_mean
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.meta import Object
 from nodeward.kube.pods import Pod
@@ -14,6 +13,7 @@ from nodeward.scheduler import copies, cycle, gaps, replacement, replicas
 from nodeward.scheduler.admission import Door, RejectedError
 from nodeward.scheduler.cycle import Decision, Outcome
 from nodeward.scheduler.fixes import Fix, fixes_for
+from nodeward.scheduler.naming import pod_named
 from nodeward.scheduler.obstacles import Obstacle, obstacles_of
 from nodeward.scheduler.profile import Profiles
 from nodeward.scheduler.state import State
@@ -62,7 +62,7 @@ def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
     placer = _Placer(State(applied.cluster, profiles))
     notes = []
     asked = {pod.key: pod for pod in placer.state.waiting} if question.pending else {}
-    if question.pod and (pod := _find(cluster, question.pod)).key not in asked:
+    if question.pod and (pod := pod_named(cluster, question.pod)).key not in asked:
         asked[pod.key] = placer.as_waiting(pod)
         if not pod.waiting:
             where = (
@@ -91,24 +91,6 @@ def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
         )
     answers = placer.finish()
     return Fit(answers, notes, cluster.warnings + gaps.missing_objects(a.message for a in answers))
-
-
-def _find(cluster: Cluster, name: str) -> Pod:
-    pods, name = cluster.all(Pod), name.removeprefix("Pod/")
-    if found := pods.get(name) or pods.get(f"default/{name}"):
-        return found
-    short = name.removeprefix("pod/")
-    if len(alike := [pod for pod in pods.values() if pod.name == short]) == 1:
-        return alike[0]
-    if alike:
-        raise NodewardError(
-            f"{name} could be {some_of([pod.key for pod in alike])}; give its namespace"
-        )
-    start = name.rpartition("/")[2][:3]
-    hint = did_you_mean(
-        name, [key for key, pod in pods.items() if pod.name.startswith(start)][:2000]
-    )
-    raise NodewardError(f"there is no pod {name}{hint}")
 
 
 class _Placer:

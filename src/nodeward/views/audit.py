@@ -4,12 +4,14 @@ from collections import Counter, defaultdict
 
 from nodeward.scheduler.obstacles import amount
 from nodeward.sizing.audit import Audit, Finding
-from nodeward.sizing.rules.rule import Severity
+from nodeward.sizing.rules.rule import Input, Severity
 from nodeward.views import data
 from nodeward.views.page import Page, Span, Style
 from nodeward.words import counted, some_of
 
 _STYLES = {Severity.ERROR: Style.BAD, Severity.WARNING: Style.WAIT, Severity.INFO: Style.DIM}
+_LACKS = {Input.ALL_WORKLOADS: "a whole cluster (no -f, -n or -l)"}
+"""Where people need other words than the JSON has, whose values must stay."""
 
 
 def show(page: Page, audit: Audit) -> None:
@@ -53,7 +55,7 @@ def show(page: Page, audit: Audit) -> None:
     for entry in audit.not_run:
         waiting[entry.needs].append(entry.rule)
     for needs, rules in waiting.items():
-        page.say(f"Not run, for lack of {needs}: {', '.join(rules)}.", Style.DIM)
+        page.say(f"Not run, for lack of {_LACKS.get(needs, needs)}: {', '.join(rules)}.", Style.DIM)
 
 
 def _subject(finding: Finding) -> str:
