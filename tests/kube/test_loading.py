@@ -122,3 +122,26 @@ def test_a_large_dump_reads_the_same_by_either_parser(monkeypatch, extra):
     assert yaml_reader.read_yaml("f", text) == careful
     with pytest.raises(InputError, match="aliases expand"):
         yaml_reader.read_yaml("f", text + BOMB)
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "cause"),
+    [
+        ("kind: Node\nmetadata:\n\tname: a\n", "line 3", "indented with a tab"),
+        ("kind:\xa0Node\nmetadata: {name: a}\n", "line 1", "no-break space"),
+        ("```yaml\nkind: Node\n```\n", "line 1", "Markdown fence"),
+        ("kind: Job\nmetadata: {name: a}\nspec: {parallelism: '2'}\n", "line 1", "without quotes"),
+    ],
+)
+def test_the_slips_of_pasted_yaml_are_named(nodeward, write, text, place, cause):
+    error = nodeward("nodes", "--cluster", write("c.yaml", text)).error
+    assert error.startswith(f"c.yaml: {place}")
+    assert cause in error
+
+
+def test_a_key_without_a_value_is_absent_in_a_schedulers_configuration_too(nodeward, write):
+    cluster = write("c.yaml", "kind: Node\nmetadata: {name: a}\n")
+    config = write(
+        "s.yaml", "kind: KubeSchedulerConfiguration\nextenders:\nprofiles:\n- plugins:\n"
+    )
+    assert nodeward("fit", "--cluster", cluster, "--scheduler-config", config).status == 0

@@ -7,6 +7,7 @@ from nodeward import files
 from nodeward.errors import InputError, NodewardError
 from nodeward.kube import loading
 from nodeward.kube.cluster import Cluster
+from nodeward.kube.decoding import without_nulls
 from nodeward.kube.snapshot import snapshot_of
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles, parse_profiles
 from nodeward.scheduler.state import State
@@ -48,7 +49,7 @@ class ClusterSource(NamedTuple):
             raise InputError(
                 name, f"expected one KubeSchedulerConfiguration, found {len(documents)} documents"
             )
-        return parse_profiles(name, documents[0].value)
+        return parse_profiles(name, without_nulls(documents[0].value))
 
     def state(self, *, needs_budgets: bool = False) -> State:
         profiles = self.profiles()  # first, as a slip in it should not wait for a large cluster

@@ -107,18 +107,20 @@ class _Reader:
                 yield from self.document(bytes(raw))
 
     def _typed(self, data: bytes | memoryview, head: _Head) -> Found:
-        """The careful way: Go reads null as if the field were absent, and so must this."""
+        """The careful way, which allows nulls and says what is wrong."""
         if head.kind not in KINDS and (meant := _FOLDED_KINDS.get(head.kind.strip(" .").lower())):
             raise self._error(f"there is no kind {head.kind!r}; did you mean {meant}?")
         if (kind := KINDS.get(head.kind)) is None or not is_built_in(kind, head.api_version):
             return Found(None, head.kind, self._line, data)
-        value = _without_nulls(msgspec.json.decode(files.as_text(bytes(data))))
+        value = without_nulls(msgspec.json.decode(files.as_text(bytes(data))))
         try:
             item = _ONE_KIND[head.kind].decode(msgspec.json.encode(value))
         except msgspec.ValidationError as error:
             cause, _, path = str(error).partition(" - at `$")
             if re.fullmatch(r"Expected `str[^`]*`, got `(bool|int|float)`", cause):
                 cause += "; put it in quotes"
+            elif re.fullmatch(r"Expected `(int|bool)( \| null)?`, got `str`", cause):
+                cause += "; write it without quotes"
             raise self._error(cause, _describe(kind, value), path.strip(".`")) from None
         if not item.name:
             raise self._error("it has no metadata.name", head.kind)
@@ -154,11 +156,12 @@ def _byte_in(problem: str) -> int | None:
     return int(match[1]) if (match := re.search(r"\(byte (\d+)\)", problem)) else None
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
+    """Go reads null as if the field were absent."""
     if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
     if isinstance(value, list):
-        return [_without_nulls(inner) for inner in value if inner is not None]
+        return [without_nulls(inner) for inner in value if inner is not None]
     return value
 
 

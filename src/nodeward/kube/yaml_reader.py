@@ -24,6 +24,11 @@ _INTEGER = re.compile(
 )
 _FLOAT = re.compile(r"[-+]?(?:\.\d+|\d{1,30}(?:\.\d*)?)(?:[eE][-+]?\d{1,2})?", re.A)
 _TEMPLATE = re.compile(r"\{\{-?\s*(?:[.$/]|(?:if|range|with|include|template|define|toYaml|end)\b)")
+_SLIPS = {
+    r" *\t+ *\S": "it is indented with a tab; use spaces",
+    r" *\xa0|[^#:]*:\xa0": "it has a no-break space, as from a web page; use a plain one",
+    r"```": "it has a Markdown fence; take that line out",
+}
 _MERGE = object()
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -41,11 +46,20 @@ def read_yaml(file: str, text: str) -> list[Document]:
         return [d for d in _Builder(file, text).documents() if d.value is not None]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
-        raise _refusal(
-            file, text, f"not valid YAML: {error.problem}", mark.line + 1 if mark else 1
-        ) from None
+        line = mark.line + 1 if mark else 1
+        cause, line = _slip_before(text, line) or (error.problem, line)
+        raise _refusal(file, text, f"not valid YAML: {cause}", line) from None
     except yaml.YAMLError as error:
         raise InputError(file, f"not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _slip_before(text: str, line: int) -> tuple[str, int] | None:
+    """The parser blames the line on which it gives up, and does not say what it found there."""
+    for number, content in list(enumerate(text.split("\n", line)[:line], 1))[::-1][:2]:
+        for pattern, cause in _SLIPS.items():
+            if re.match(pattern, content):
+                return cause, number
+    return None
 
 
 def _refusal(file: str, text: str, cause: str, line: int) -> InputError:
