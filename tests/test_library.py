@@ -2,7 +2,7 @@ import ast
 import inspect
 import subprocess
 import sys
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -68,6 +68,8 @@ def test_a_time_without_a_zone_is_in_the_one_given(write, tmp_path):
         (lambda cluster: library.scan([]), "no logs were given"),
         (lambda cluster: library.scan("nothing"), "nothing: no such file"),
         (lambda cluster: library.scan("logs", since="soon"), "since: 'soon' is not a time"),
+        (lambda cluster: library.scan("logs", year=26), "year: 26 is not between"),
+        (lambda cluster: library.scan("logs", window=timedelta(-1)), "window: "),
         (lambda cluster: library.load_cluster([]), "no files were given"),
         (lambda cluster: library.whatif(cluster), "say what happens"),
         (lambda cluster: library.whatif(cluster, lose_gpus={"gpu-01": 0}), "lose_gpus: "),
@@ -77,6 +79,24 @@ def test_a_time_without_a_zone_is_in_the_one_given(write, tmp_path):
 def test_bad_input_raises_one_kind_of_error(cluster, call, message):
     with pytest.raises(library.NodewardError, match=f"^{message}"):
         call(cluster)
+
+
+def test_a_path_in_place_of_a_result_is_named(cluster):
+    with pytest.raises(TypeError, match=r"scan must be what nodeward\.scan returns, not str"):
+        library.plan("logs", cluster)
+    with pytest.raises(TypeError, match=r"cluster must be what nodeward\.load_cluster"):
+        library.whatif("cluster.json", drain="gpu-01")
+
+
+def test_a_home_folder_and_a_date_will_do(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    log = f"~/{write('a.log', [at(0, xid(79))])}"
+    found = [library.scan(log, since=date(2026, 3, day), timezone=UTC).actionable for day in (1, 2)]
+    assert found == [True, False]
+
+
+def test_a_repair_in_the_future_gets_its_warning(cluster):
+    assert "in the future" in library.scan("logs", repaired="gpu-03@2900-01-01").warnings[-1]
 
 
 def test_the_stub_declares_each_name_and_each_function_is_documented():

@@ -1,7 +1,7 @@
 """From logs to verdicts."""
 
 from collections.abc import Sequence
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 
 import msgspec
 
@@ -31,7 +31,13 @@ def scan(
     if until := options.until:
         readings = [r for r in readings if r.time <= until]
         repairs = [r for r in repairs if r.time <= until]
-    return health.assess(history, readings, repairs, policy, options.window)
+    result = health.assess(history, readings, repairs, policy, options.window)
+    result.warnings.extend(
+        f"the repair of {repair.host} is dated {repair.time:%Y-%m-%d %H:%M}, in the future, so it cures all"
+        for repair in repairs
+        if repair.time > datetime.now(UTC)
+    )
+    return result
 
 
 def _device_state(

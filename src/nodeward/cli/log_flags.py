@@ -17,13 +17,14 @@ from nodeward.cli.output import Command, progress_bar
 from nodeward.errors import parsed
 from nodeward.health import Policy, RecordedRepair, Scan
 from nodeward.logs import ReadOptions
+from nodeward.logs.options import YEARS
 
 _FLAGS = [
     click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False)),
     click.option("--host", metavar="NAME", help="The host of lines that name none."),
     click.option(
         "--year",
-        type=click.IntRange(1971, 2998),
+        type=click.IntRange(YEARS[0], YEARS[-1]),
         metavar="YEAR",
         help="The year in which logs without one start.",
     ),
@@ -74,13 +75,7 @@ class Logs(NamedTuple):
 
     def scan(self) -> Scan:
         with progress_bar("Reading logs") as progress:
-            scan = api.scan(self.paths, self.options, self.policy, self.repairs, progress)
-        scan.warnings.extend(
-            f"the repair of {repair.host} is dated {repair.time:%Y-%m-%d %H:%M}, in the future, so it cures all"
-            for repair in self.repairs
-            if repair.time > self.now
-        )
-        return scan
+            return api.scan(self.paths, self.options, self.policy, self.repairs, progress)
 
 
 def flags(command: Command) -> Command:

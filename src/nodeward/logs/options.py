@@ -5,6 +5,9 @@ from datetime import datetime, timedelta, tzinfo
 
 from msgspec import Struct
 
+YEARS = range(1971, 2999)
+"""In which a log may start."""
+
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
     host: str | None = None

@@ -6,9 +6,10 @@ from nodeward.api import scan as api
 from nodeward.api.public import values
 from nodeward.api.public.values import Duration, Path, Paths, Time, Zone
 from nodeward.api.recorded_repairs import read_recorded
-from nodeward.errors import NodewardError
+from nodeward.errors import InputError, NodewardError
 from nodeward.health import Scan
 from nodeward.logs import ReadOptions
+from nodeward.logs.options import YEARS
 
 
 def scan(
@@ -35,6 +36,8 @@ def scan(
     paths = [] if logs is None else values.paths(logs)
     if logs is not None and not paths:  # as from a glob that found nothing
         raise NodewardError("no logs were given")
+    if year is not None and year not in YEARS:
+        raise InputError("year", f"{year} is not between {YEARS[0]} and {YEARS[-1]}")
     zone, now = values.zone(timezone), datetime.now(UTC)
     options = ReadOptions(
         host=host,

@@ -34,7 +34,8 @@ def fit(
     It asks about one of the cluster's pods, those that the manifests would make, or the Pending
     ones, which is the default.
     """
-    scope = Scope(namespace, parsed("selector", selector, parse_selector))
+    values.expect("cluster", cluster, Cluster, "load_cluster")
+    scope = Scope(namespace or None, parsed("selector", selector, parse_selector))
     paths = values.paths(manifests)
     pending = pending or not (pod or paths)
     return fitting.fit(cluster._kubernetes("fit"), pod, paths, scope, pending=pending)
@@ -71,6 +72,7 @@ def whatif(
     Nodes are given by name or as `label=value`. `each` is `node` or a label, and loses each one
     in turn, on top of the rest.
     """
+    values.expect("cluster", cluster, Cluster, "load_cluster")
     scenario = Scenario(values.words(drain), values.words(lose), list((lose_gpus or {}).items()))
     if not any(scenario) and not each:
         raise NodewardError("say what happens: drain, lose, lose_gpus or each")
@@ -88,6 +90,8 @@ def plan(
     `max_unavailable` is a count, or a share of the GPU nodes. `allow` accepts some of the costs
     pending, preemption, loss, gang and unknown. Nothing is changed.
     """
+    values.expect("scan", scan, Scan, "scan")
+    values.expect("cluster", cluster, Cluster, "load_cluster")
     rules = Rules(
         parsed("max_unavailable", str(max_unavailable), Cap.parse),
         parsed("allow", ",".join(values.words(allow)), parse_allowed),

@@ -31,6 +31,8 @@ def report(
     Every input is optional. The arguments are the flags of `nodeward report`; where `scan` has the
     same one, give both the same value.
     """
+    if scan is not None:
+        values.expect("scan", scan, Scan, "scan")
     if fleet_size is not None and fleet_size < 1:
         raise InputError("fleet_size", "it must be 1 or more")
     zone = values.zone(timezone)

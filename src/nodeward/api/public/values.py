@@ -2,25 +2,36 @@
 
 import os
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from nodeward import times
-from nodeward.errors import parsed
+from nodeward.errors import InputError, parsed
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 Words = str | Iterable[str]
-Time = datetime | str
+Time = datetime | date | str
 Duration = timedelta | str
 Zone = tzinfo | str | None
 
 
 def path(given: Path | None) -> str | None:
-    return None if given is None else os.fspath(given)
+    return None if given is None else _spelled(given)
 
 
 def paths(given: Paths) -> list[str]:
-    return [os.fspath(p) for p in ([given] if isinstance(given, str | os.PathLike) else given)]
+    return [_spelled(p) for p in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def _spelled(given: Path) -> str:
+    """No shell has expanded a `~`."""
+    return os.path.expanduser(given)  # noqa: PTH111 (pathlib would respell the rest)
+
+
+def expect(name: str, given: object, kind: type, maker: str) -> None:
+    """The commands take paths where these functions take results, which invites a slip."""
+    if not isinstance(given, kind):
+        raise TypeError(f"{name} must be what nodeward.{maker} returns, not {type(given).__name__}")
 
 
 def words(given: Words) -> list[str]:
@@ -34,8 +45,12 @@ def zone(given: Zone) -> tzinfo | None:
 def moment(name: str, given: Time | None, within: tzinfo | None) -> datetime | None:
     if isinstance(given, str):
         return parsed(name, given, lambda text: times.parse_moment(text, within, datetime.now(UTC)))
+    if given is not None and not isinstance(given, datetime):
+        given = datetime.combine(given, time())
     return times.in_zone(given, within) if given and given.tzinfo is None else given
 
 
 def duration(name: str, given: Duration) -> timedelta:
+    if isinstance(given, timedelta) and given < timedelta():
+        raise InputError(name, "it cannot be negative")
     return given if isinstance(given, timedelta) else parsed(name, str(given), times.parse_duration)
