@@ -109,7 +109,7 @@ def scan(nodeward, write):
 class Scripted(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.seen.append((self.path, self.headers))
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.bodies.append(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         status, body, *wait = self.server.replies.pop(0)
         self.send_response(status)
         for seconds in wait:
@@ -128,7 +128,7 @@ class Scripted(BaseHTTPRequestHandler):
 def server():
     """An HTTP server on loopback that gives its `replies` in turn."""
     with HTTPServer(("127.0.0.1", 0), Scripted) as started:
-        started.seen, started.waits = [], []
+        started.seen, started.bodies, started.waits = [], [], []
         threading.Thread(target=started.serve_forever, args=(0.01,)).start()
         yield started
         started.shutdown()

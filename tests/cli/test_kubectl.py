@@ -1,6 +1,8 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 
@@ -105,3 +107,13 @@ def test_names_are_read_as_kubectl_prints_them(ask):
 def test_a_slip_in_what_fit_is_asked_is_named(ask, write):
     assert "no pod in the namespace lm at all" in ask("fit", "-n", "lm").json["notes"][0]
     assert ask("fit", write("web.yaml", "")).error.endswith("with -f")
+
+
+def test_prometheus_is_asked_only_about_the_namespace(ask, server):
+    server.replies = [(200, {"status": "success", "data": {"result": []}})] * 21
+    url = f"http://127.0.0.1:{server.server_port}"
+    assert ask("rightsize", "-n", "lab", "--prometheus", url).status == 0
+    asked = {
+        name for body in server.bodies for name in re.findall('namespace=~"(.*?)"', unquote(body))
+    }
+    assert asked == {"lab"}

@@ -20,6 +20,7 @@ from nodeward.sizing import rightsize as rightsizing
 from nodeward.sizing.formula import Formula
 from nodeward.sizing.rules.rule import Case
 from nodeward.sizing.subjects import Subject, subjects_of
+from nodeward.sizing.usage import FleetUsage
 
 
 class _Loaded(NamedTuple):
@@ -45,7 +46,6 @@ def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
 
 
 def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
-    """Usage is still read for all of them, or one could be given the pods of another."""
     chosen = [
         subject
         for subject in subjects
@@ -58,6 +58,15 @@ def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
     if subjects and not chosen:  # or a misspelt namespace would pass an audit
         raise NodewardError(scope.found_no("workload"))
     return chosen
+
+
+def _usage(
+    usage: UsageSource, subjects: list[Subject], scope: Scope, percentile: float
+) -> FleetUsage:
+    """Of whole namespaces, whatever `-l` says, or one workload could be given another's pods."""
+    if usage.server:
+        subjects = [s for s in subjects if scope.namespace in (None, s.sample.namespace)]
+    return usage.read(subjects, percentile)
 
 
 def audit(
@@ -73,7 +82,7 @@ def audit(
     case = Case(
         _within(scope, subjects),
         state,
-        usage.read(subjects, Formula().percentile),
+        _usage(usage, subjects, scope, Formula().percentile),
         history.oom_kills if history else [],
     )
     return auditing.audit(
@@ -90,7 +99,8 @@ def rightsize(
     subjects, state = _load(source, paths, scope)
     subjects = [s for s in subjects if s.replicas or s.kind == "CronJob"]
     chosen = _within(scope, subjects)
-    return rightsizing.rightsize(chosen, state, usage.read(subjects, formula.percentile), formula)
+    used = _usage(usage, subjects, scope, formula.percentile)
+    return rightsizing.rightsize(chosen, state, used, formula)
 
 
 def nodes(source: ClusterSource, name: str | None, usage: UsageSource, scope: Scope) -> Allocation:

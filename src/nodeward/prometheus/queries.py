@@ -103,7 +103,7 @@ def run(
     except TooMuchError as error:
         if halvings == _MOST_HALVINGS or seconds < 4 * STEP:
             raise TooMuchError(
-                f"{error}; try a shorter --history, or fewer workloads with -f"
+                f"{error}; try a shorter --history, or one namespace with -n"
             ) from None
         half = seconds // 2
         values = run(client, query, end - half, seconds - half, halvings + 1)
