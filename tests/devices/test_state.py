@@ -114,3 +114,13 @@ def test_real_samples(nodeward, shared, name, actions):
 def test_state_older_than_an_undated_log_cures_nothing(scan, write, seconds, action):
     (gpu,) = scan([up(5, xid(63))], write("gpu-1.smi.txt", query(seconds)), date=time(0))["gpus"]
     assert gpu["action"] == action
+
+
+@pytest.mark.parametrize(
+    ("asked", "action"),
+    [("None", "none"), ("[Insufficient Permissions]", "none"), ("Recover IMEX Domain", "inspect")],
+)
+def test_a_recovery_action_that_is_not_known_needs_a_look(scan, write, asked, action):
+    state = query(0) + f"    GPU Recovery Action                   : {asked}\n"
+    (gpu,) = scan([up(5, BANNER)], write("gpu-1.smi.txt", state), date=time(-HOUR))["gpus"]
+    assert gpu["action"] == action

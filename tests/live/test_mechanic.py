@@ -2,6 +2,7 @@
 
 import pytest
 
+from nodeward.errors import NodewardError
 from nodeward.health import Policy
 from nodeward.health.node import Order, Task
 from nodeward.live import site_commands
@@ -113,3 +114,19 @@ def test_there_is_no_built_in_command(machine, bench, task):
 )
 def test_a_commands_failure_is_told_in_its_own_words(command, gpus, failure):
     assert site_commands.run(site_commands.parse_command(command), gpus, 0.5) == failure
+
+
+@pytest.mark.parametrize(
+    ("away_for", "result", "resets"), [(True, "refused", 0), (False, "succeeded", 1)]
+)
+def test_an_api_server_that_is_away_fails_no_reset(machine, bench, away_for, result, resets):
+    monitor, channel, mechanic = bench
+
+    def park(parked):
+        if parked is away_for:
+            raise NodewardError("cannot reach the API server")
+
+    channel.park = park
+    mechanic.carry_out(reset(machine))
+    assert (monitor.health().receipt.result, len(machine.did("reset"))) == (result, resets)
+    assert (monitor.memory.undo is None) is away_for

@@ -9,8 +9,7 @@ import click
 
 from nodeward import files, times
 from nodeward.cli import log_flags, output
-from nodeward.cli.values import parsed
-from nodeward.errors import NodewardError
+from nodeward.errors import NodewardError, parsed
 
 if TYPE_CHECKING:
     from nodeward.reliability.report import Report

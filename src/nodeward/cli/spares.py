@@ -11,7 +11,7 @@ from nodeward import times
 from nodeward.cli import output
 from nodeward.cli.output import Command
 from nodeward.cli.report import MOST_NODES, fleet_size_flag, outages_flag
-from nodeward.cli.values import parsed
+from nodeward.errors import parsed
 from nodeward.words import parse_share
 
 T = TypeVar("T")

@@ -9,6 +9,7 @@ import msgspec
 
 from nodeward import tables, times
 from nodeward.health import DeviceReading
+from nodeward.health.catalog import UNKNOWN_RECOVERY
 from nodeward.logs import parse_pci
 
 # Each value's names in `-q`, in `-q -x` and in `--query-*`, in lower case.
@@ -122,7 +123,9 @@ def _reading(fields: _Fields, blank: DeviceReading, zone: tzinfo | None) -> Devi
         counts = [int(v) for name, v in fields.items() if pattern.fullmatch(name) and v.isdecimal()]
         return sum(counts) if counts else None
 
-    recovery = _RECOVERIES.get((text(_RECOVERY) or "").lower())
+    asked = (text(_RECOVERY) or "").lower()
+    unknown = asked and not asked.startswith(("[", "gpu "))  # those say why it cannot be read
+    recovery = _RECOVERIES.get(asked, UNKNOWN_RECOVERY if unknown else None)
     if recovery is None and flag(_RESET) is not None:
         recovery = 1 if flag(_RESET) else 4 if flag(_DRAIN) else 0
     if any("GPU requires reset" in value for value in fields.values()):

@@ -25,7 +25,9 @@ DOUBLE_BIT, ROW_REMAP, REMAP_FAILED, OFF_THE_BUS = 48, 63, 64, 79
 CONTAINED, UNCONTAINED, RECOVERY_CHANGED = 94, 95, 154
 NVLINK_XIDS = frozenset([74, *range(144, 151)])
 
+UNKNOWN_RECOVERY = -1
 RECOVERIES = {
+    UNKNOWN_RECOVERY: (INSPECT, "a recovery that nodeward does not know"),
     0: (NOTHING, "no recovery"),
     1: (RESET_NOW, "a GPU reset"),
     2: (REBOOT, "a reboot of the node"),

@@ -49,6 +49,8 @@ class Undo(Struct, gc=False):
 
     gpus: list[str]
     persistent: list[str]
+    restarted: bool = False
+    """Whether only the cluster manager's part is left."""
 
 
 class Look(Struct, frozen=True):

@@ -20,7 +20,7 @@ from nodeward.live.site_commands import SiteCommands
 log = logging.getLogger(__name__)
 _GATHER = 0.03
 """The lines of one fault come in a row, and the first alone can mean something else."""
-_RECOUNT, _HOLDERS, _PROBE_SOON = 30, 2, 3
+_RECOUNT, _HOLDERS, _PROBE_SOON, _RESTORE_AFTER = 30, 2, 3, 1
 
 
 class Pace(NamedTuple):
@@ -90,7 +90,9 @@ class Agent:
         if self._worker and not self._worker.is_alive():
             self._worker, self._changed = None, True
         self._publish()
-        if self._worker is None:
+        if self._worker is None and self._monitor.memory.undo:
+            self._work(None)
+        elif self._worker is None:
             self._take_order()
         self._monitor.save()
 
@@ -129,8 +131,6 @@ class Agent:
         order, memory = self._channel.order(), self._monitor.memory
         if order is None or (memory.receipt and memory.receipt.order == order.id):
             self._claimed = None
-            if memory.undo:
-                self._work(None)
             return
         if objection := self._mechanic.objection(order):
             self._mechanic.leave(order, Result.REFUSED, objection)
@@ -151,6 +151,7 @@ class Agent:
                 if order:
                     self._mechanic.carry_out(order)
                 else:
+                    self._service.stopping.wait(_RESTORE_AFTER)
                     self._mechanic.restore()
             except NodewardError as error:
                 log.error("%s", error)

@@ -49,8 +49,11 @@ class Mechanic:
                         self._reset(order) if order.task is Task.RESET_GPU else self._check(order)
                     )
                     self._monitor.probe()
-        except NodewardError as error:
-            failure = str(error)
+        except NodewardError as error:  # such as an API server that is away, or a full disk
+            receipt, failure = self._monitor.memory.receipt, str(error)
+            if receipt is None or receipt.order != order.id:
+                self.leave(order, Result.REFUSED, failure)
+                return
         self.leave(order, Result.FAILED if failure else Result.SUCCEEDED, failure or "")
 
     def leave(self, order: Order, result: Result, detail: str = "") -> None:
@@ -81,8 +84,7 @@ class Mechanic:
         monitor = self._monitor
         persistent = [gpu.uuid for gpu in _chosen(monitor.probe(), order) if gpu.persistent]
         with monitor.remembering() as memory:
-            earlier = memory.undo.persistent if memory.undo else []
-            memory.undo = Undo(list(order.gpus), sorted({*earlier, *filter(None, persistent)}))
+            memory.undo = Undo(list(order.gpus), [uuid for uuid in persistent if uuid])
         try:
             if (failure := self._free(order)) is None:
                 self.leave(order, Result.RUNNING)
@@ -114,17 +116,23 @@ class Mechanic:
             time.sleep(1)
 
     def restore(self) -> str | None:
-        """All of it is tried, whatever fails. What raises is left to be tried again."""
+        """All of it is tried, whatever fails. If the cluster is away, its part is left for later."""
         if (undo := self._monitor.memory.undo) is None:
             return None
-        failures = [
-            self._run(self._commands.restore, undo.gpus),
-            self._monitor.nvml.set_persistence(undo.persistent, True) if undo.persistent else None,
-            self._run(self._commands.plugin, undo.gpus),
-        ]
-        self._channel.park(False)
-        with self._monitor.remembering() as memory:
-            memory.undo = None
+        failures = []
+        if not undo.restarted:
+            failures.append(self._run(self._commands.restore, undo.gpus))
+            if undo.persistent:
+                failures.append(self._monitor.nvml.set_persistence(undo.persistent, True))
+            failures.append(self._run(self._commands.plugin, undo.gpus))
+            undo.restarted = True
+        try:
+            self._channel.park(False)
+        except NodewardError as error:
+            log.warning("%s", error)
+        else:
+            with self._monitor.remembering() as memory:
+                memory.undo = None
         return next(filter(None, failures), None)
 
     def _run(self, command: site_commands.Command, gpus: Sequence[str]) -> str | None:

@@ -33,7 +33,7 @@ class Referee:
         self.due = {node: Counter() for node in fleet.nodes}
         """The resets and reboots that each node's faults still call for."""
         self.states, self.ended, self.stopped = {}, {}, threading.Event()
-        self._luck = random.Random(seed)
+        self.steps, self._luck = 0, random.Random(seed)
         for node in fleet.nodes:
             node.machine.hooks["reset"] = lambda gpus, node=node: self._reset(node, gpus)
             node.machine.hooks["reboot"] = lambda gpus, node=node: self._reboot(node)
@@ -64,6 +64,7 @@ class Referee:
 
     def _count_repairs(self):
         for items in self.fleet.api.histories(f"{OURS}/noderepairs", self.stopped):
+            self.steps += 1
             records = [item["status"] for item in items.values() if "status" in item]
             self.states = {record["repair"]["node"]: record["repair"] for record in records}
             for state in (s for r in records for s in [*r.get("earlier", ()), r["repair"]]):
@@ -101,10 +102,10 @@ class Chaos:
     def run(self, repairs):
         referee, luck = self.referee, random.Random(self.seed)
         troubles = [
-            (self.upset_controller, 8),
-            (self.kill_agent, 2),
-            (self.upset_api, 25),
-            (self.cordon, 4),
+            (self.upset_controller, 35),
+            (self.kill_agent, 12),
+            (self.upset_api, 110),
+            (self.cordon, 20),
         ]
         threads = [threading.Thread(target=self._repeat, args=trouble) for trouble in troubles]
         for thread in threads:
@@ -126,10 +127,15 @@ class Chaos:
         self.settle()
         referee.stopped.set()
 
-    def _repeat(self, trouble, seconds):
+    def _repeat(self, trouble, steps):
+        """About every so many steps of the repairs, so that a slow machine is not swamped."""
         luck = random.Random(f"{self.seed} {trouble.__name__}")
         try:
-            while not self.calm.wait(luck.uniform(0.2, 1.8) * seconds):
+            while True:
+                due = self.referee.steps + luck.uniform(0.2, 1.8) * steps
+                while self.referee.steps < due:
+                    if self.calm.wait(0.02):
+                        return
                 self.referee.tally[trouble(luck)] += 1
         except Exception as error:
             self.referee.check(False, f"{trouble.__name__} failed: {error!r}")
