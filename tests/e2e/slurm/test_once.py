@@ -73,15 +73,24 @@ def test_checks_that_run_at_once_keep_the_cap_and_the_brake(site):
     assert len(drained(site)) == 2
 
 
-def test_as_a_prolog_it_records_the_gpus_and_as_an_epilog_it_drains(site):
+def install(site, hooks, *flags):
     for name in NODES:
         once(site, name)
-    cases = "".join(
-        f"{name}) exec {shlex.join(command(site, name, DRAINS, '--record-gpus'))} ;;\n"
-        for name in NODES
-    )
-    for hook in ("prolog", "epilog"):
+    cases = "".join(f"{n}) exec {shlex.join(command(site, n, DRAINS, *flags))} ;;\n" for n in NODES)
+    for hook in hooks:
         site.hook(hook, f"case $1 in\n{cases}esac")
+
+
+def test_as_the_health_check_it_drains_by_itself():
+    with Site(health_check_every=5) as site:
+        install(site, ["healthcheck"])
+        site.machines[B].fault("hang")
+        until(lambda: drained(site) == [B])
+        assert site.field(B, "Reason").startswith("nodeward: Xid 119")
+
+
+def test_as_a_prolog_it_records_the_gpus_and_as_an_epilog_it_drains(site):
+    install(site, ["prolog", "epilog"], "--record-gpus")
     job = site.submit("-w", f"{A},{B}", "--gres=gpu:1")
     (gpu,) = until(lambda: site.busy(A).get(job))
     time.sleep(1)

@@ -41,7 +41,7 @@ def until(condition, seconds=60):
 
 
 class Site:
-    def __init__(self, nodes="gpua[001-004]"):
+    def __init__(self, nodes="gpua[001-004]", health_check_every=0):
         self.folder = Path(tempfile.mkdtemp(prefix="nw-slurm-", dir="/tmp"))  # it must be short
         self.journal = self.folder / "journal.db"
         self.environment = {
@@ -49,7 +49,7 @@ class Site:
             "SLURM_CONF": str(self.folder / "slurm/etc/slurm.conf"),
             "NODEWARD_CONFIG": "",
             "TESTBED_NODES": nodes,
-            "TESTBED_CONF": "ResumeTimeout=12\nHealthCheckInterval=0\nMessageTimeout=3",
+            "TESTBED_CONF": f"ResumeTimeout=12\nMessageTimeout=3\nHealthCheckInterval={health_check_every}",
         }
         self.machines, self.processes, self._lock = {}, {}, threading.RLock()
 
