@@ -141,9 +141,9 @@ class Chaos:
             seen = not state or state.phase in (Phase.NOTICED, Phase.DONE)
             if looked_at - since > 6 and seen and not rebooting:
                 self.done[name].clear()  # what is left of the fault begins a new repair
-                # A slurmctld that has just started can refuse.
-                resume = ["scontrol", "update", f"nodename={name}", "state=resume"]
-                if self.site.attempt(*resume).returncode == 0:
+                # A slurmctld that has just started can answer with an error, and still lift it.
+                self.site.attempt("scontrol", "update", f"nodename={name}", "state=resume")
+                if THEIRS not in self.site.run("scontrol", "show", "node", name):
                     del self.theirs[name]
         if name not in self.faults:
             return
