@@ -1,6 +1,7 @@
 """What all objects have: metadata and selectors."""
 
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -10,6 +11,11 @@ IGNORE = "nodeward.io/ignore"
 """An annotation that lists the audit rules which do not apply."""
 
 Labels = Mapping[str, str]
+
+
+def timestamp(time: datetime) -> str:
+    """As the API server writes one. These compare as text."""
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 class Part(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from nodeward.health.node import NodeHealth
+from nodeward.kube.meta import timestamp
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.resources import STRATEGIC_PATCH, node_path
 
@@ -23,7 +24,7 @@ class Condition(NamedTuple):
         return cls("True" if health.action.needs_drain else status, reason, health.summary)
 
     def show(self, client: Client, node: str) -> None:
-        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        now = timestamp(datetime.now(UTC))
         entry = {
             "type": TYPE,
             **self._asdict(),

@@ -6,6 +6,7 @@ import threading
 from datetime import UTC, datetime
 
 from nodeward.errors import NodewardError
+from nodeward.kube.meta import timestamp
 from nodeward.kubeapi.client import Client
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Events:
         threading.Thread(target=self._send, name="events", daemon=True).start()
 
     def emit(self, node: str, reason: str, message: str, *, warning: bool) -> None:
-        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        now = timestamp(datetime.now(UTC))
         event: dict[str, object] = {
             "metadata": {"generateName": f"{node[:200]}-"},
             # kubectl looks a node's events up with its name for a UID, as the kubelet writes them.

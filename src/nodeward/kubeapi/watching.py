@@ -110,19 +110,19 @@ class Watch(Generic[T]):
     def accept(self, data: bytes) -> T:
         """Takes in the server's answer to a write, so that the writer sees it at once."""
         head, value = _HEAD.decode(data), self._decode(data)
-        with self.lock:
-            if head.version > max(self._version, self._versions.get(head.key, 0)):
-                self._accepted.add(head.key)
-                self._put(head.key, head.version, value)
+        self._put_if_newer(head.key, head.version, value)
         return value
 
     def catch_up(self) -> None:
         """Takes in all that was written before now, without waiting for the stream."""
-        for key, version, value in self._list()[0]:
-            with self.lock:
-                if version > max(self._version, self._versions.get(key, 0)):
-                    self._accepted.add(key)
-                    self._put(key, version, value)
+        for entry in self._list()[0]:
+            self._put_if_newer(*entry)
+
+    def _put_if_newer(self, key: str, version: int, value: T | None) -> None:
+        with self.lock:
+            if version > max(self._version, self._versions.get(key, 0)):
+                self._accepted.add(key)
+                self._put(key, version, value)
 
     def relist(self) -> None:
         self._accepted, self._listing = set(), True

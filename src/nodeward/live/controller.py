@@ -64,11 +64,12 @@ class Controller:
         if (census := self._manager.census()) is None:
             self.overview = None
             raise _DeposedError
-        (stepper := self._stepper).begin(census)
+        stepper, nodes, faulty = self._stepper, census.nodes, census.faulty
+        stepper.begin(census, nodes, len(faulty))
         watched = {n for n, r in census.records.items() if r.repair.open or r.repair.dismissed}
-        turns = sorted(census.faulty | watched | census.unsettled, key=partial(_turn, census))
+        turns = sorted(faulty | watched | census.unsettled, key=partial(_turn, census))
         asking = [node for node in turns if stepper.advance(node) is Do.ASK]
-        status, silent = self._report(census), frozenset(census.silent)
+        status, silent = self._report(census, nodes, len(faulty)), frozenset(census.silent)
         self.overview = Overview(status, dict(stepper.records), census.healths, silent)
         self._stepped_at = time.monotonic()
         return asking
@@ -114,14 +115,14 @@ class Controller:
         work = () if state.phase is Phase.NOTICED else self._stepper.drain_of(node).work
         return state.id, state.since, state.request, *work
 
-    def _report(self, census: Census) -> FleetStatus:
+    def _report(self, census: Census, nodes: int, faulty: int) -> FleetStatus:
         brakes, last = self._stepper.brakes, self._status
         status = FleetStatus(
             tuple(switch for switch in Switch if switch in self._settings.enabled),
             census.paused,
             brakes.tripped,
-            census.nodes,
-            len(census.faulty),
+            nodes,
+            faulty,
             len(census.silent),
             tuple(sorted(census.silent)[:100]),
             brakes.max_unavailable,

@@ -14,7 +14,7 @@ from nodeward.errors import NodewardError
 
 log = logging.getLogger(__name__)
 _FIELDS = ("node", "repair", "phase", "topic", "order", "action")
-_STALLED, _LONGEST_WAIT = 300, 10
+_TICK, _STALLED, _LONGEST_WAIT = 1, 300, 10
 
 
 class _AsJson(logging.Formatter):
@@ -39,9 +39,9 @@ def log_as_json() -> None:
 
 
 class Service:
-    def __init__(self, tick: float = 1) -> None:
+    def __init__(self) -> None:
         self.wake, self.stopping = threading.Event(), threading.Event()
-        self._tick, self._turned_at = tick, time.monotonic()
+        self._turned_at = time.monotonic()
         self.errors = 0
         self.crashed = False
 
@@ -103,7 +103,7 @@ class Service:
             if failures:
                 self.stopping.wait(min(0.05 * 2 ** min(failures, 10), _LONGEST_WAIT))
             else:
-                self.wake.wait(self._tick)
+                self.wake.wait(_TICK)
 
     def trouble(self) -> str | None:
         stalled = time.monotonic() - self._turned_at

@@ -46,13 +46,13 @@ class Stepper:
         self.records: dict[str, Record] = {}
         self.errors = 0
 
-    def begin(self, census: Census) -> None:
+    def begin(self, census: Census, nodes: int, faulty: int) -> None:
         self.records = dict(census.records)
         self.brakes = Brakes(
             self._settings,
             self.records.values(),
-            nodes=census.nodes,
-            faulty=len(census.faulty),
+            nodes=nodes,
+            faulty=faulty,
             paused=census.paused,
             now=self._clock(),
         )

@@ -1,9 +1,10 @@
 """The work that a fault has certainly stopped already."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Protocol
 
+from nodeward.kube.meta import timestamp
 from nodeward.scheduler.gangs import Gangs, gang_of
 from nodeward.scheduler.state import Resident, State
 
@@ -50,7 +51,7 @@ def _must_hold_one(resident: Resident, broken: Sequence[Faulty], state: State) -
     pod, times = resident.pod, [gpu.last_fault for gpu in broken]
     if all(times):
         # A pod that started later and is ready has sound GPUs: the verdict must be stale.
-        latest = max(f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for time in times if time)
+        latest = max(timestamp(time) for time in times if time)
         return not pod.ready or (pod.status.start_time or "") <= latest
     # A device plugin that restarts forgets a GPU that is gone. The node then looks smaller than
     # its like, and the pod may have come later.

@@ -3,18 +3,12 @@
 from datetime import UTC, datetime, timedelta
 
 from nodeward import times
-from nodeward.health import Action, Urgency
 from nodeward.repair.flow import Phase
 from nodeward.repair.flow.listing import Listed, Listing, Outages, Told
-from nodeward.views import data
+from nodeward.views import data, faults
 from nodeward.views.page import Page, Span, Style
 from nodeward.words import counted, some_of
 
-_WHAT = {
-    Action.RESET_GPU: "reset GPU",
-    Action.REBOOT_NODE: "reboot node",
-    Action.REPLACE_GPU: "replace GPU",
-}
 _COLUMNS = (
     "id node phase action urgency outcome needs_person fault reason "
     "fault_at cordoned_at drained_at repaired_at finished_at"
@@ -58,14 +52,13 @@ def _fleet(page: Page, listing: Listing, now: datetime) -> None:
 
 
 def _repair(page: Page, repair: Listed, now: datetime) -> None:
-    urgency = "now" if repair.urgency is Urgency.NOW else "when idle"
     age = times.describe_duration(max(now - repair.since, timedelta()))
     if repair.open:
         word = "held" if repair.held else repair.phase
         right = Span(f"{word} for {age}", Style.BAD if repair.needs_person else Style.WAIT)
     else:
         right = Span(f"{repair.outcome} {age} ago".replace("_", " "), Style.GOOD)
-    page.heading(repair.node, Span(f"{_WHAT[repair.action]}, {urgency}"), right)
+    page.heading(repair.node, Span(faults.order(repair.action, repair.urgency).text), right)
     page.say(repair.fault, indent=2)
     page.say(repair.reason, indent=2)
     if repair.phase is Phase.NOTICED:
@@ -100,9 +93,7 @@ def show_stories(page: Page, listing: Listing) -> None:
     for repair in listing.repairs[: (most := page.limit(3))]:
         _repair(page, repair, now)
         page.gap()
-        rows = [
-            [f"{e.time.astimezone():%Y-%m-%d %H:%M:%S}", e.phase, e.reason] for e in repair.timeline
-        ]
+        rows = [[faults.clock(e.time.astimezone()), e.phase, e.reason] for e in repair.timeline]
         page.table(rows, ["TIME", "PHASE", "WHY"], indent=2)
         if repair.moves:
             page.gap()
@@ -127,7 +118,7 @@ def show_outages(page: Page, export: Outages) -> None:
     rows = [
         [
             o.node,
-            *(f"{t.astimezone():%Y-%m-%d %H:%M:%S}" if t else "" for t in (o.start, o.end)),
+            *(faults.clock(t.astimezone()) if t else "" for t in (o.start, o.end)),
             o.reason,
         ]
         for o in export.outages

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from nodeward.health import Urgency
+from nodeward.kube.meta import timestamp
 from nodeward.kube.pods import Pod
 from nodeward.kube.quantity import is_gpu
 from nodeward.kube.requests import demand_of
@@ -80,7 +81,7 @@ def is_doomed(state: RepairState) -> bool:
 
 def work_of(pods: Iterable[Pod]) -> list[Work]:
     """Terminating pods count: their processes may still hold a GPU."""
-    long_ago = f"{datetime.now(UTC) - _DYING:%Y-%m-%dT%H:%M:%SZ}"
+    long_ago = timestamp(datetime.now(UTC) - _DYING)
     return [
         Work(
             pod.key,
