@@ -15,9 +15,9 @@ import psutil
 from benchmarks.clusters import write_cluster
 from benchmarks.harness import made, prepare, race, report
 from nodeward.health import Action, Urgency
-from nodeward.health.node import GpuHealth, health_of
-from nodeward.live.controller import Controller
-from nodeward.live.kubernetes.manager import KubernetesManager
+from nodeward.live.controller.loop import Controller
+from nodeward.live.kubernetes.cluster_backend import KubernetesBackend
+from nodeward.protocol.health import GpuHealth, health_of
 from nodeward.repair.flow import Settings, Switch
 from nodeward.scheduler.profile import DEFAULT_PROFILES
 
@@ -81,21 +81,21 @@ def main(folder):
     )
     gc.set_threshold(200_000, 50, 100)  # as the command line does
     server = Server(dump)
-    manager = KubernetesManager(server, DEFAULT_PROFILES, "nodeward", 3600, 3600)
-    before, mirror = psutil.Process().memory_info().rss, manager.mirror
-    for watch in mirror.watches:
+    manager = KubernetesBackend(server, DEFAULT_PROFILES, "nodeward", 3600, 3600)
+    before, cache = psutil.Process().memory_info().rss, manager.cache
+    for watch in cache.watches:
         watch.relist()
-        watch.trouble = lambda: None
-    names = [name for name, known in mirror.nodes.items.items() if known.node.gpus]
-    for name in mirror.nodes.items:
-        mirror.healths.accept(server.report(name, faulty=False))
+        watch.health_error = lambda: None
+    names = [name for name, known in cache.nodes.items.items() if known.node.gpus]
+    for name in cache.nodes.items:
+        cache.healths.accept(server.report(name, faulty=False))
     manager._lease._contend()
     controller = Controller(manager, Settings(frozenset(Switch)))
     controller.run_pass()
     gc.collect()
     quiet = timed(controller)
     for name in names[:: len(names) // FAULTY][:FAULTY]:
-        mirror.healths.accept(server.report(name, faulty=True))
+        cache.healths.accept(server.report(name, faulty=True))
     busy = timed(controller)
     phases = [record.repair for record in controller.overview.records.values()]
     assert len(phases) == FAULTY

@@ -51,7 +51,7 @@ def main(folder):
             State(cluster, {DEFAULT_SCHEDULER: Profile(strategy=strategy)}),
         )
         placed = sum(
-            bool(cycle.carry_out(cycle.decide(cycle.prepare(pod, state)))) for pod in state.waiting
+            bool(cycle.assume(cycle.decide(cycle.prepare(pod, state)))) for pod in state.waiting
         )
         seconds, stranded = (
             time.process_time() - began,

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.clusters import write_cluster
 from benchmarks.harness import NODEWARD, made, prepare, race, report
-from nodeward.health.node import GpuHealth, health_of
+from nodeward.protocol.health import GpuHealth, health_of
 from nodeward.repair.flow import Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
 from nodeward.views.fleet import live_page

@@ -58,7 +58,7 @@ def our_seconds(cluster):
     began = time.process_time()
     state = State(cluster)
     placed = sum(
-        bool(cycle.carry_out(cycle.decide(cycle.prepare(pod, state)))) for pod in state.waiting
+        bool(cycle.assume(cycle.decide(cycle.prepare(pod, state)))) for pod in state.waiting
     )
     if placed != PODS:
         raise SystemExit(f"only {placed} pods were placed")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import logs
 from benchmarks.harness import NODEWARD, made, peak_megabytes, prepare, race, report
-from nodeward.logs.messages import NEEDLES
+from nodeward.logs.parse.messages import NEEDLES
 
 PATTERNS = [word for needle in NEEDLES for word in ("-e", needle.decode())]
 STORM_LINES = 5_000_000

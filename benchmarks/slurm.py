@@ -11,8 +11,8 @@ from datetime import UTC
 from pathlib import Path
 
 from benchmarks.harness import report
-from nodeward.slurm.jobs import parse_jobs
-from nodeward.slurm.nodes import parse_nodes
+from nodeward.slurm.parse.jobs import parse_jobs
+from nodeward.slurm.parse.nodes import parse_nodes
 from tests.slurm import output
 from tests.slurm.fleet import Fleet
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from nodeward.slurm.hostlist import compress
+from nodeward.slurm.parse.hostlist import compress
 
 START, SPAN = int(datetime(2022, 10, 1, tzinfo=UTC).timestamp()), 913 * 86400
 NODES = [f"gpua{n:03}" for n in range(1, 113)] + [f"gh{n:03}" for n in range(1, 153)]

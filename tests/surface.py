@@ -37,7 +37,7 @@ RESULTS = {
     "whatif": "scheduler.whatif.WhatIf",
     "whatif-each": "scheduler.whatif.Cases",
 }
-SUBCLASSES = {"Impact": "repair.slurm_drain.SlurmImpact"}
+SUBCLASSES = {"Impact": "slurm.predictor.SlurmImpact"}
 """What a field may hold in place of the type that it declares."""
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nodeward import parallel
-from nodeward.api import demo
+from nodeward.demo import synthetic_fleet
 from tests import surface
 from tests.lines import at, xid
 from tests.objects import node, pod
@@ -19,17 +19,17 @@ IMPACT = "moved pending lost preempted blocked"
 
 @pytest.fixture
 def fleet(nodeward):
-    demo.write_fleet(Path("fleet"), datetime.now(UTC))
+    synthetic_fleet.write_fleet(Path("fleet"), datetime.now(UTC))
 
 
 def test_the_demo_says_what_it_is_and_what_it_ran(nodeward, monkeypatch):
-    fleet = nodeward("demo", "--keep", "fleet")
-    assert (fleet.status, fleet.err) == (0, "")
-    assert "synthetic" in fleet.out.splitlines()[0]
-    _, command = [line for line in fleet.out.splitlines() if line.startswith("$ ")]
+    demo = nodeward("demo", "--keep", "fleet")
+    assert (demo.status, demo.err) == (0, "")
+    assert "synthetic" in demo.out.splitlines()[0]
+    _, command = [line for line in demo.out.splitlines() if line.startswith("$ ")]
     monkeypatch.chdir("fleet")
     again = nodeward(*command.split()[2:])
-    assert (again.status, again.out in fleet.out) == (1, True)
+    assert (again.status, again.out in demo.out) == (1, True)
     assert "is back." in again.out
     assert "held" in again.out
 

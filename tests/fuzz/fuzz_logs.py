@@ -13,10 +13,11 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["nodeward"]):
-    from nodeward.api.scan import scan
+    from nodeward.commands.scan import scan
     from nodeward.errors import NodewardError
     from nodeward.health import Policy
-    from nodeward.logs import ReadOptions, pieces, runs, storm  # noqa: F401 (to instrument it)
+    from nodeward.logs import ReadOptions
+    from nodeward.logs.parse import pieces, runs
     from nodeward.views import data
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from nodeward.errors import NodewardError
 from nodeward.kubeapi.pod_resources import gpu_holders
-from nodeward.live import server, webhook
+from nodeward.live import server
+from nodeward.live.controller import webhook
 from nodeward.live.server import Address, Reply
 from nodeward.repair.flow.fleet import Notice, Topic
 from tests.e2e.api import until

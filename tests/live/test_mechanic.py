@@ -4,15 +4,15 @@ import pytest
 
 from nodeward.errors import NodewardError
 from nodeward.health import Policy
-from nodeward.health.node import Order, Task
-from nodeward.live import site_commands
-from nodeward.live.mechanic import Mechanic
-from nodeward.live.monitor import Monitor, Sources
-from nodeward.live.site_commands import SiteCommands
+from nodeward.live.agent import site_commands
+from nodeward.live.agent.executor import TaskExecutor
+from nodeward.live.agent.monitor import Monitor, Sources
+from nodeward.live.agent.site_commands import SiteCommands
+from nodeward.protocol.health import Task, TaskRequest
 from tests.live.machine import COMMANDS
 
 
-class Channel:
+class AgentBackend:
     def __init__(self):
         self.parked, self.held = [], {}
         self.park = self.parked.append
@@ -26,50 +26,50 @@ class Channel:
 
 @pytest.fixture
 def bench(machine):
-    monitor, channel = Monitor(Sources(**machine.paths), Policy()), Channel()
+    monitor, backend = Monitor(Sources(**machine.paths), Policy()), AgentBackend()
     monitor.probe()
     commands = SiteCommands(*map(machine.command, COMMANDS), release_timeout=0)
-    yield monitor, channel, Mechanic(monitor, channel, commands)
+    yield monitor, backend, TaskExecutor(monitor, backend, commands)
     monitor.close()
 
 
 def reset(machine, *gpus, boot=None):
-    return Order("o", "r", Task.RESET_GPU, boot or machine.boot_id, gpus or (machine.pci(0),))
+    return TaskRequest("o", "r", Task.RESET_GPU, boot or machine.boot_id, gpus or (machine.pci(0),))
 
 
 def test_an_order_for_another_boot_an_unknown_gpu_or_one_in_use_is_refused(machine, bench):
-    _, channel, mechanic = bench
-    assert mechanic.objection(reset(machine)) is None
-    assert "has rebooted" in mechanic.objection(reset(machine, boot="earlier"))
-    assert "no GPU ; reboot" in mechanic.objection(reset(machine, "; reboot"))
-    channel.held[machine.get(0, "uuid")] = ["ml/train-0"]
-    assert "in use by ml/train-0" in mechanic.objection(reset(machine))
-    assert mechanic.objection(reset(machine, machine.pci(1))) is None
+    _, backend, executor = bench
+    assert executor.objection(reset(machine)) is None
+    assert "has rebooted" in executor.objection(reset(machine, boot="earlier"))
+    assert "no GPU ; reboot" in executor.objection(reset(machine, "; reboot"))
+    backend.held[machine.get(0, "uuid")] = ["ml/train-0"]
+    assert "in use by ml/train-0" in executor.objection(reset(machine))
+    assert executor.objection(reset(machine, machine.pci(1))) is None
 
 
 def test_a_reset_cures_what_came_before_it_and_nothing_that_came_during_it(machine, bench):
-    monitor, _, mechanic = bench
+    monitor, _, executor = bench
     machine.fault("hang")
-    mechanic.carry_out(reset(machine))
+    executor.carry_out(reset(machine))
     assert (monitor.health().receipt.result, monitor.health().action) == ("succeeded", "none")
     machine.hooks["reset"] = lambda gpus: machine.fault("hang", 1)
-    mechanic.carry_out(reset(machine, machine.pci(1)))
+    executor.carry_out(reset(machine, machine.pci(1)))
     assert monitor.health().action == "reset_gpu"
 
 
 def test_a_monitor_that_has_the_device_open_is_found_by_its_minor_number(machine, bench):
-    monitor, channel, mechanic = bench
+    monitor, backend, executor = bench
     (process := machine.folder / "proc/99/fd").mkdir(parents=True)
     (process / "5").symlink_to(f"/dev/nvidia{machine.get(0, 'minor')}")
     (process.parent / "comm").write_text("nv-hostengine\n")
-    mechanic.carry_out(reset(machine))
+    executor.carry_out(reset(machine))
     assert monitor.health().receipt.detail == "the GPU is still held by nv-hostengine (pid 99)"
-    assert (machine.did(*COMMANDS), channel.parked) == (
+    assert (machine.did(*COMMANDS), backend.parked) == (
         ["stop", "restore", "plugin"],
         [True, False],
     )
     (process.parent / "comm").write_text("nvidia-persiste\n")
-    mechanic.carry_out(reset(machine))
+    executor.carry_out(reset(machine))
     assert monitor.health().receipt.result == "succeeded"
 
 
@@ -86,9 +86,9 @@ def test_an_agent_that_dies_in_a_reset_restores_and_does_not_try_again(machine, 
     machine.done.clear()
 
     monitor = Monitor(Sources(**machine.paths | {"state_dir": str(again)}), Policy())
-    mechanic = Mechanic(monitor, Channel(), SiteCommands(*map(machine.command, COMMANDS)))
-    mechanic.recover()
-    mechanic.restore()
+    executor = TaskExecutor(monitor, AgentBackend(), SiteCommands(*map(machine.command, COMMANDS)))
+    executor.recover()
+    executor.restore()
     assert monitor.health().receipt.detail == "the agent was interrupted"
     assert (machine.did(*COMMANDS), machine.get(0, "persistent")) == (["restore", "plugin"], "1")
     monitor.close()
@@ -96,8 +96,10 @@ def test_an_agent_that_dies_in_a_reset_restores_and_does_not_try_again(machine, 
 
 @pytest.mark.parametrize("task", [Task.RESET_GPU, Task.REBOOT_NODE])
 def test_there_is_no_built_in_command(machine, bench, task):
-    monitor, channel, _ = bench
-    Mechanic(monitor, channel, SiteCommands()).carry_out(Order("o", "r", task, machine.boot_id))
+    monitor, backend, _ = bench
+    TaskExecutor(monitor, backend, SiteCommands()).carry_out(
+        TaskRequest("o", "r", task, machine.boot_id)
+    )
     assert "the agent has no --" in monitor.health().receipt.detail
 
 
@@ -120,13 +122,13 @@ def test_a_commands_failure_is_told_in_its_own_words(command, gpus, failure):
     ("away_for", "result", "resets"), [(True, "refused", 0), (False, "succeeded", 1)]
 )
 def test_an_api_server_that_is_away_fails_no_reset(machine, bench, away_for, result, resets):
-    monitor, channel, mechanic = bench
+    monitor, backend, executor = bench
 
     def park(parked):
         if parked is away_for:
             raise NodewardError("cannot reach the API server")
 
-    channel.park = park
-    mechanic.carry_out(reset(machine))
+    backend.park = park
+    executor.carry_out(reset(machine))
     assert (monitor.health().receipt.result, len(machine.did("reset"))) == (result, resets)
     assert (monitor.memory.undo is None) is away_for

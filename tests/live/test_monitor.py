@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from nodeward.devices.kernel_log import KernelLog
 from nodeward.errors import InputError
 from nodeward.health import Policy
-from nodeward.live.monitor import Monitor, Sources
-from nodeward.logs.kmsg import RecordReader
+from nodeward.live.agent.kernel_log import KernelLog
+from nodeward.live.agent.monitor import Monitor, Sources
+from nodeward.logs.parse.kmsg import RecordReader
 from tests.lines import SOFT_LINK, xid
 
 

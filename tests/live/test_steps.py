@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from nodeward.errors import NodewardError
-from nodeward.health.node import Receipt, Result
-from nodeward.live.controller import Controller
+from nodeward.live.controller.loop import Controller
+from nodeward.protocol.health import Result, TaskStatus
 from nodeward.repair import Cap, Cost, Rules
 from nodeward.repair.flow import Cordon, Phase, Verb
 from nodeward.repair.flow.settings import parse_switches
@@ -169,7 +169,7 @@ def test_an_agent_that_keeps_refusing_ends_with_a_person():
     for _ in range(4):
         world.run_pass()
         if order := world[0].order:
-            world[0].receipt = Receipt(order.id, Result.REFUSED, "not today")
+            world[0].receipt = TaskStatus(order.id, Result.REFUSED, "not today")
         world.run_pass()
         world.now += timedelta(seconds=6)
     assert (world.state().phase, world.state().reason) == (
@@ -199,7 +199,7 @@ def test_finished_repairs_are_kept_within_bounds():
     for _ in range(5):
         world[0].faults[FIRST] = RESET
         world.run(days=1)
-    assert [state.id for state in world.census().records["n0"].all] == ["n0-3", "n0-4", "n0-5"]
+    assert [state.id for state in world.snapshot().records["n0"].all] == ["n0-3", "n0-4", "n0-5"]
     assert world.run(days=31) is None
 
 

@@ -10,7 +10,7 @@ import pytest
 from deploy import make_crds
 from nodeward.kubeapi.node_health import NodeHealth
 from nodeward.kubeapi.repairs import NodeRepair, RepairFleet
-from nodeward.live.state_file import StateFile
+from nodeward.live.agent.state_file import StateFile
 
 HERE = Path(__file__).parent
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from nodeward.errors import NodewardError
 from nodeward.health import Action, Need, Urgency
-from nodeward.health.node import GpuHealth, Order, Receipt, Result, Task, health_of
-from nodeward.live.controller import Controller
-from nodeward.live.manager import Census
+from nodeward.live.controller.backend import FleetSnapshot
+from nodeward.live.controller.loop import Controller
+from nodeward.protocol.health import GpuHealth, Result, Task, TaskRequest, TaskStatus, health_of
 from nodeward.repair import Cost, Hold
 from nodeward.repair.flow import Cordon, Forecast, NodeView, Record, Request, Settings, Switch, Work
 from tests.lines import START
@@ -38,9 +38,9 @@ class Node:
     silent: bool = False
     unmanaged: str | None = None
     unchecked: str | None = None
-    order: Order | None = None
-    running: Order | None = None
-    receipt: Receipt | None = None
+    order: TaskRequest | None = None
+    running: TaskRequest | None = None
+    receipt: TaskStatus | None = None
     request: Request | None = None
     done: list = field(default_factory=list)
     evicted: list = field(default_factory=list)
@@ -77,7 +77,7 @@ class Node:
             return
         out = self.cordon is Cordon.OURS or (order.borrowed_cordon and self.cordon is Cordon.THEIRS)
         valid = order.boot_id == f"boot-{self.boots}" and (out or order.task is Task.VERIFY)
-        self.receipt = Receipt(
+        self.receipt = TaskStatus(
             order.id, Result.RUNNING if valid else Result.REFUSED, "no" * (not valid)
         )
         if valid:
@@ -96,7 +96,7 @@ class Node:
             if self.faults.get(pci) in (RESET, WHEN_IDLE):
                 del self.faults[pci]
         self.running = None
-        self.receipt = Receipt(
+        self.receipt = TaskStatus(
             order.id, Result.SUCCEEDED if works else Result.FAILED, "no" * (not works)
         )
         return None
@@ -149,11 +149,11 @@ class World:
     def _records(self):
         return {node: msgspec.json.decode(data, type=Record) for node, data in self.stored.items()}
 
-    def census(self):
+    def snapshot(self):
         managed = [node for node in self.nodes.values() if not node.unmanaged]
         silent = {node.name for node in managed if node.silent}
         ordered = {node.name for node in self.nodes.values() if node.order}
-        return Census(
+        return FleetSnapshot(
             {n.name: n.health for n in managed}, silent, self._records(), self.paused, ordered
         )
 

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nodeward.logs import ReadOptions, pieces, read_logs, runs, workers
+from nodeward.logs import ReadOptions, read_logs
+from nodeward.logs.io import workers
+from nodeward.logs.parse import pieces, runs
 from tests.lines import BANNER, FATAL_LINK, SOFT_LINK, asks, card, sxid, time, xid
 
 MESSAGES = [

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeward.logs.messages import NEEDLES
-from nodeward.logs.needles import one_by_one, search_for
+from nodeward.logs.io.needles import one_by_one, search_for
+from nodeward.logs.parse.messages import NEEDLES
 
 
 @given(st.lists(st.sampled_from([*NEEDLES, b"-", b"x"])), st.integers(0, 9))

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import polars as pl
 
-from nodeward.logs import runs, saved_rows
+from nodeward.logs.io import saved_rows
+from nodeward.logs.parse import runs
 from tests.lines import BANNER, at, card, up, xid
 
 LINES = [

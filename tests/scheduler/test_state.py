@@ -6,7 +6,7 @@ import pytest
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.decoding import decode_file
 from nodeward.scheduler import cycle, whatif
-from nodeward.scheduler.admission import Door
+from nodeward.scheduler.admission import AdmissionChain
 from nodeward.scheduler.state import State
 from tests.scheduler.recorded import PROFILES, recorded_cases
 
@@ -38,7 +38,7 @@ def test_a_trial_leaves_no_trace(case):
     """So each case of `--each` is what asking for it alone gives, and later answers are unchanged."""
     objects, (pod,) = with_owners(case)
     state = State(cluster := Cluster(objects), PROFILES)
-    pod = Door(cluster).admit(pod)
+    pod = AdmissionChain(cluster).admit(pod)
     before = decision(pod, State(cluster, PROFILES))
     for each in whatif.each_loss(state, whatif.Scenario(), "node").cases:
         alone = whatif.what_if(State(cluster, PROFILES), whatif.Scenario(lose=[each.name]))

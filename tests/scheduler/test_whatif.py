@@ -24,7 +24,7 @@ def fates(impact):
     }
 
 
-def mirror():
+def cache():
     made = pod("etcd", "a", owner=None)
     made["metadata"]["annotations"] = {"kubernetes.io/config.mirror": "1"}
     return made
@@ -41,7 +41,7 @@ TWO = [pod("web-1", "a", gpus=4), pod("web-2", "a", gpus=4)]
         (
             [
                 pod("agent-1", "a", owner="DaemonSet"),
-                mirror(),
+                cache(),
                 pod("done", "a") | {"status": {"phase": "Failed"}},
             ],
             {},

@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency
-from nodeward.health.node import GpuHealth, health_of
-from nodeward.live.controller import Controller
-from nodeward.live.slurm.journal import Journal
-from nodeward.live.slurm.manager import Options, SlurmManager
+from nodeward.live.controller.loop import Controller
+from nodeward.protocol.health import GpuHealth, health_of
 from nodeward.repair.flow import Settings, Switch
-from nodeward.slurm import hostlist, messages
-from nodeward.slurm.control import Slurm
+from nodeward.slurm.client import messages
+from nodeward.slurm.client.control import Slurm
+from nodeward.slurm.live.cluster_backend import Options, SlurmBackend
+from nodeward.slurm.live.journal import Journal
+from nodeward.slurm.parse import hostlist
 from tests.slurm import output
 
 CARDS = tuple(f"0000:{bus:02x}:00" for bus in range(0x10, 0x14))
@@ -40,7 +41,7 @@ class Fleet:
     def controller(self, journal, settings=None):
         settings = settings or Settings(frozenset(Switch))
         options = Options(settings.enabled, poll=0)
-        self.manager = SlurmManager(Slurm(self.run), Journal(str(journal), leading=True), options)
+        self.manager = SlurmBackend(Slurm(self.run), Journal(str(journal), leading=True), options)
         self.manager.start(lambda: None)
         return Controller(self.manager, settings)
 

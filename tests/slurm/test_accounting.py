@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nodeward.errors import InputError
 from nodeward.reliability.inputs import JOBS
-from nodeward.slurm import history, listing
+from nodeward.slurm.history import loading, text_table
 from tests.slurm.samples import sample, samples, truth
 
 CHICAGO = ZoneInfo("America/Chicago")
@@ -28,7 +28,7 @@ ROW = {
 def read(data, zone=UTC):
     warnings = []
     data = data.encode() if isinstance(data, str) else data
-    frame = history.jobs_in("jobs.txt", data, zone, warnings.append)
+    frame = loading.jobs_in("jobs.txt", data, zone, warnings.append)
     assert frame.schema == JOBS
     return sorted(frame.to_dicts(), key=lambda job: (job["job"], job["start"])), warnings
 
@@ -113,7 +113,7 @@ def test_a_name_may_hold_delimiters_and_line_breaks(name, place, delimiter):
 def test_blocks_may_end_within_a_row(monkeypatch, form, size):
     data = form(*({"JobID": str(n), "JobName": "two\nlines|é" * (n % 2)} for n in range(20)))
     whole, _ = read(data)
-    monkeypatch.setattr(listing, "_BLOCK_BYTES", size)
+    monkeypatch.setattr(text_table, "_BLOCK_BYTES", size)
     assert read(data)[0] == whole
     assert [job["nodes"] for job in whole] == [["g1", "g2"]] * 20
 
@@ -179,6 +179,6 @@ def test_the_cards_that_the_prolog_recorded():
 
 def test_other_files_are_left_to_other_readers():
     for data in (b"", b"node,start,end\ng1,1798192877,\n", b'{"kind": "List", "items": []}'):
-        assert history.jobs_in("f", data, UTC, print) is None
-        assert history.outages_in("f", data, UTC, print) is None
-        assert history.machines_in("f", data) is None
+        assert loading.jobs_in("f", data, UTC, print) is None
+        assert loading.outages_in("f", data, UTC, print) is None
+        assert loading.machines_in("f", data) is None

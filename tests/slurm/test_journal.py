@@ -10,8 +10,8 @@ import pytest
 
 from nodeward.errors import InputError
 from nodeward.health import Action, Urgency
-from nodeward.live.slurm.journal import Journal
 from nodeward.repair.flow import Phase, Record, RepairState, Request, Verb
+from nodeward.slurm.live.journal import Journal
 from tests.lines import START
 
 

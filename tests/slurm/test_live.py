@@ -5,14 +5,14 @@ from msgspec.structs import replace
 
 from nodeward.errors import InputError
 from nodeward.health import Action
-from nodeward.health.node import NodeHealth, Receipt, Result
-from nodeward.health.survey import Survey
-from nodeward.live.slurm import reports
-from nodeward.live.slurm.channel import SlurmChannel
-from nodeward.live.slurm.journal import Journal
+from nodeward.protocol.health import NodeHealth, Result, TaskStatus
 from nodeward.repair.flow import Phase
-from nodeward.slurm import messages
-from nodeward.slurm.control import Slurm
+from nodeward.slurm.client import messages
+from nodeward.slurm.client.control import Slurm
+from nodeward.slurm.live import reports
+from nodeward.slurm.live.agent_backend import SlurmAgentBackend
+from nodeward.slurm.live.journal import Journal
+from nodeward.sources.nvidia.readings import NvmlSnapshot
 from tests.slurm.fleet import Fleet, report
 
 SICK = "g00001"
@@ -105,20 +105,23 @@ def test_nothing_is_done_that_the_journal_could_not_store(start, monkeypatch):
 def test_an_agent_does_not_take_an_order_that_was_withdrawn_as_it_claimed_it(start):
     fleet, controller = start(2, faulty=1)
     controller.run_pass()
-    order, channel = order_in(fleet), SlurmChannel(Slurm(fleet.run), SICK, Survey, 100, 2)
-    running = NodeHealth("boot", receipt=Receipt(order.id, Result.RUNNING))
-    assert channel.objection(order) is None
-    assert "not this repair's" in channel.objection(replace(order, repair="another"))
-    assert channel.claim(order, running)
+    order, backend = (
+        order_in(fleet),
+        SlurmAgentBackend(Slurm(fleet.run), SICK, NvmlSnapshot, 100, 2),
+    )
+    running = NodeHealth("boot", receipt=TaskStatus(order.id, Result.RUNNING))
+    assert backend.objection(order) is None
+    assert "not this repair's" in backend.objection(replace(order, repair="another"))
+    assert backend.claim(order, running)
     fleet.before["update"] = lambda: fleet.nodes[SICK].update(comment="")
-    assert not channel.claim(order, replace(running, notes=("again",)))
+    assert not backend.claim(order, replace(running, notes=("again",)))
 
 
 def test_an_agent_asks_for_no_jobs_while_its_node_is_in_service():
     fleet = Fleet(2, faulty=1, jobs_each=1)
-    channel = SlurmChannel(Slurm(fleet.run), SICK, Survey, 100, 2)
-    channel.publish(reports.reported(fleet.nodes[SICK]["extra"]).health)
-    assert channel.holders() is None
+    backend = SlurmAgentBackend(Slurm(fleet.run), SICK, NvmlSnapshot, 100, 2)
+    backend.publish(reports.reported(fleet.nodes[SICK]["extra"]).health)
+    assert backend.holders() is None
     assert "squeue" not in {command[0] for command in fleet.calls}
 
 

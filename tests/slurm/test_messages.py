@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeward.health.node import NodeHealth
-from nodeward.repair.slurm_cluster import Node
-from nodeward.slurm import messages, reasons
-from nodeward.slurm.messages import Report
-from nodeward.slurm.nodes import parse_nodes
+from nodeward.protocol.health import NodeHealth
+from nodeward.slurm.client import messages, reasons
+from nodeward.slurm.client.messages import Report
+from nodeward.slurm.model import Node
+from nodeward.slurm.parse.nodes import parse_nodes
 from tests.slurm.output import node
 
 AWKWARD = [

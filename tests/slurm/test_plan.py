@@ -1,8 +1,8 @@
 import pytest
 
-from nodeward.health.node import NodeHealth
-from nodeward.slurm import messages
-from nodeward.slurm.gres import GresConf, Order
+from nodeward.protocol.health import NodeHealth
+from nodeward.slurm.client import messages
+from nodeward.slurm.parse.gres import GresConf, Order
 from tests.lines import BANNER, at, card, xid
 from tests.slurm.output import job, node
 from tests.slurm.samples import FOLDER

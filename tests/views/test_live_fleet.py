@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency
-from nodeward.health.node import GpuHealth, health_of
+from nodeward.protocol.health import GpuHealth, health_of
 from nodeward.repair import Cost, Hold
 from nodeward.repair.flow import Entry, Outcome, Phase, Record, RepairState, Switch, Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
@@ -48,7 +48,7 @@ def test_approval_is_not_offered_against_a_budget():
 def test_what_stops_the_whole_fleet_comes_first():
     status = FleetStatus(paused=True, brake="The brake is on.", heard_at=time(-600))
     state = overview(repair("a", Phase.NOTICED), status=status, silent=frozenset("b"))
-    shown = Shown(live_page(state, time(9), trouble="its watch is dead"))
+    shown = Shown(live_page(state, time(9), health_error="its watch is dead"))
     assert [call.split()[0] for call in shown.calls] == [
         "blind",
         "stale",

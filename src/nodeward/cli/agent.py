@@ -5,17 +5,18 @@ from typing import Any
 
 import click
 
-from nodeward.cli import config, live_flags, slurm_flags
-from nodeward.cli.live_flags import Kubeconfig, option, seconds
+from nodeward.cli import config
+from nodeward.cli.flags import live_flags, slurm_flags
+from nodeward.cli.flags.live_flags import Kubeconfig, option, seconds
 from nodeward.cli.output import Command
 from nodeward.health import Policy
-from nodeward.live.agent import Pace
-from nodeward.live.channel import Channel
-from nodeward.live.monitor import Monitor, Sources
-from nodeward.live.run_agent import run_agent
+from nodeward.live.agent.backend import AgentBackend
+from nodeward.live.agent.loop import Pace
+from nodeward.live.agent.monitor import Monitor, Sources
+from nodeward.live.agent.process import run_agent
+from nodeward.live.agent.site_commands import SiteCommands, parse_command
 from nodeward.live.server import Address
 from nodeward.live.service import log_as_json
-from nodeward.live.site_commands import SiteCommands, parse_command
 
 _COMMANDS = {
     "stop": "Stops what holds the GPUs, before a reset.",
@@ -138,19 +139,19 @@ def command(
     log_as_json()
     if slurm and slurm.once:
         return slurm.run_once(node, sources, policy)
-    channel: Channel
+    channel: AgentBackend
     if slurm:
-        from nodeward.live.slurm.channel import SlurmChannel
-        from nodeward.slurm.control import Slurm
+        from nodeward.slurm.client.control import Slurm
+        from nodeward.slurm.live.agent_backend import SlurmAgentBackend
 
         name = slurm_flags.node_name(client := Slurm.installed(), node)
-        channel = SlurmChannel(client, name, lambda: monitor.survey, heartbeat, slurm.poll)
+        channel = SlurmAgentBackend(client, name, lambda: monitor.survey, heartbeat, slurm.poll)
         # With neither ASAP nor nextstate, Slurm waits for the jobs and leaves the drain in place.
         commands = commands._replace(reboot=commands.reboot or ("scontrol", "reboot", name))
     elif node:
-        from nodeward.live.kubernetes.channel import KubernetesChannel
+        from nodeward.live.kubernetes.agent_backend import KubernetesAgentBackend
 
-        channel = KubernetesChannel(kubeconfig.connect(), node, pod_resources, park)
+        channel = KubernetesAgentBackend(kubeconfig.connect(), node, pod_resources, park)
     else:
         raise click.UsageError("name this node with --node, or use --slurm")
     monitor = Monitor(sources, policy)

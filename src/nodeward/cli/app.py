@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nodeward import __version__
-from nodeward.cli import completion, habits, output
+from nodeward.cli import argv_reorder, completion, output
 from nodeward.errors import NodewardError, did_you_mean
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class _Commands(click.Group):
         return [CompletionItem(name, help=_COMMANDS[name]) for name in names] + flags
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, habits.reordered(args, _COMMANDS))
+        return super().parse_args(ctx, argv_reorder.reordered(args, _COMMANDS))
 
     def make_context(self, *arguments: Any, **settings: Any) -> click.Context:
         with output.noticing_a_closed_pipe():  # --help and --version print from here
@@ -129,4 +129,4 @@ def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
 
 def _is_slurms_hook(arguments: Sequence[str]) -> bool:
     """If a prolog fails, even on a slip in the configuration, Slurm drains the node."""
-    return habits.reordered(arguments, _COMMANDS)[:1] == ["agent"] and "--once" in arguments
+    return argv_reorder.reordered(arguments, _COMMANDS)[:1] == ["agent"] and "--once" in arguments

@@ -2,12 +2,13 @@
 
 import click
 
-from nodeward.api.cluster import ClusterSource
-from nodeward.api.scope import Scope
-from nodeward.api.sizing import audit
-from nodeward.api.usage import UsageSource
-from nodeward.cli import cluster_flags, output, scope_flags, usage_flags
+from nodeward.cli import output
+from nodeward.cli.flags import cluster_flags, scope_flags, usage_flags
+from nodeward.commands.scope import Scope
+from nodeward.commands.sizing import audit
 from nodeward.errors import parsed
+from nodeward.inputs.cluster import ClusterSource
+from nodeward.inputs.usage import UsageSource
 from nodeward.sizing.audit import parse_rules
 from nodeward.sizing.rules.rule import Severity
 from nodeward.views import audit as view

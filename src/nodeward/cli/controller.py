@@ -2,12 +2,12 @@
 
 import click
 
-from nodeward.api.cluster import ClusterSource
-from nodeward.cli import cluster_flags, live_flags, repair_flags, slurm_flags
-from nodeward.cli.live_flags import Kubeconfig, option, seconds
-from nodeward.live import webhook as webhooks
-from nodeward.live.manager import Manager
-from nodeward.live.run_controller import run_controller
+from nodeward.cli.flags import cluster_flags, live_flags, repair_flags, slurm_flags
+from nodeward.cli.flags.live_flags import Kubeconfig, option, seconds
+from nodeward.inputs.cluster import ClusterSource
+from nodeward.live.controller import webhook as webhooks
+from nodeward.live.controller.backend import ClusterBackend
+from nodeward.live.controller.process import run_controller
 from nodeward.live.server import Address
 from nodeward.repair.flow import Settings
 
@@ -55,14 +55,14 @@ def command(
       nodeward controller --enable cordon,drain,repair --allow gang
       nodeward controller --slurm --enable cordon
     """
-    manager: Manager
+    manager: ClusterBackend
     if slurm:
         manager = slurm.manager(settings, agent_silence)
     else:
-        from nodeward.live.kubernetes.manager import KubernetesManager
+        from nodeward.live.kubernetes.cluster_backend import KubernetesBackend
 
         profiles = ClusterSource(scheduler_config=scheduler_config).profiles()
-        manager = KubernetesManager(
+        manager = KubernetesBackend(
             kubeconfig.connect(), profiles, lease_namespace, max(1, round(lease)), agent_silence
         )
     return run_controller(

@@ -9,13 +9,19 @@ from pathlib import Path
 
 import click
 
-from nodeward.api import demo
 from nodeward.cli import output, plan
 from nodeward.cli.output import write
+from nodeward.demo import synthetic_fleet
 from nodeward.errors import InputError
 
 _MAX_UNAVAILABLE = "2"
-_ARGUMENTS = [demo.LOGS, "--cluster", demo.CLUSTER, "--max-unavailable", _MAX_UNAVAILABLE]
+_ARGUMENTS = [
+    synthetic_fleet.LOGS,
+    "--cluster",
+    synthetic_fleet.CLUSTER,
+    "--max-unavailable",
+    _MAX_UNAVAILABLE,
+]
 _FLEET_PAGE, _REPORT_PAGE = "fleet.html", "report.html"
 
 
@@ -34,9 +40,16 @@ def command(keep: Path | None, output: output.Output) -> int:
     Example:
       nodeward demo --keep fleet
     """
-    from nodeward.api import demo_pages
+    from nodeward.demo import demo_pages
 
-    for name in (demo.LOGS, demo.CLUSTER, demo.USAGE, demo.HISTORY, _FLEET_PAGE, _REPORT_PAGE):
+    for name in (
+        synthetic_fleet.LOGS,
+        synthetic_fleet.CLUSTER,
+        synthetic_fleet.USAGE,
+        synthetic_fleet.HISTORY,
+        _FLEET_PAGE,
+        _REPORT_PAGE,
+    ):
         if keep and (keep / name).exists():
             raise InputError(str(keep), f"it holds {name} already; name a new folder")
     arguments = _ARGUMENTS + ["-o", output.form] * (output.form != "table")
@@ -44,7 +57,7 @@ def command(keep: Path | None, output: output.Output) -> int:
     say = write if output.form == "table" else sys.stderr.write
     now = datetime.now().astimezone()
     with tempfile.TemporaryDirectory() as scratch:
-        demo.write_fleet(folder := keep or Path(scratch), now)
+        synthetic_fleet.write_fleet(folder := keep or Path(scratch), now)
         say("A synthetic fleet: 24 nodes of 8 GPUs, nearly full, with made-up logs.\n\n")
         say(
             f"$ cd {shlex.quote(str(keep))}\n" * bool(keep)

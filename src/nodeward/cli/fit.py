@@ -2,10 +2,11 @@
 
 import click
 
-from nodeward.api.cluster import ClusterSource
-from nodeward.api.fit import fit
-from nodeward.api.scope import Scope
-from nodeward.cli import cluster_flags, output, scope_flags
+from nodeward.cli import output
+from nodeward.cli.flags import cluster_flags, scope_flags
+from nodeward.commands.fit import fit
+from nodeward.commands.scope import Scope
+from nodeward.inputs.cluster import ClusterSource
 from nodeward.views import fit as view
 
 

@@ -5,14 +5,15 @@ import functools
 import click
 
 from nodeward import files
-from nodeward.api import plan as api
-from nodeward.api.cluster import ClusterSource
-from nodeward.api.slurm import SlurmSource
-from nodeward.cli import cluster_flags, log_flags, output
+from nodeward.cli import output
+from nodeward.cli.flags import cluster_flags, log_flags
+from nodeward.commands import plan as api
 from nodeward.errors import parsed
+from nodeward.inputs.cluster import ClusterSource
 from nodeward.repair import Cap, Rules
 from nodeward.repair.rules import parse_allowed
-from nodeward.slurm.sniffing import any_is_slurms
+from nodeward.slurm.loading import SlurmSource
+from nodeward.slurm.parse.sniffing import any_is_slurms
 from nodeward.views import plan as view
 
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import click
 
-from nodeward.cli import live_flags, output, slurm_flags
-from nodeward.cli.live_flags import Kubeconfig
+from nodeward.cli import output
+from nodeward.cli.flags import live_flags, slurm_flags
+from nodeward.cli.flags.live_flags import Kubeconfig
 from nodeward.cli.output import Command, Output
-from nodeward.live.manager import Desk
+from nodeward.live.controller.backend import RepairClient
 from nodeward.repair.flow import Request, Verb, listing
 from nodeward.repair.flow.listing import Told
 from nodeward.views import repairs as view
@@ -45,17 +46,17 @@ def command() -> None:
 
 
 def _desk(verb: Command) -> Command:
-    """Passes the cluster on as `desk`."""
+    """Passes the cluster on as `client`."""
 
     @live_flags.kubernetes
-    @slurm_flags.desk
+    @slurm_flags.repair_client
     @functools.wraps(verb)
-    def wrapper(kubeconfig: Kubeconfig, slurm: Desk | None, **others: Any) -> int:
+    def wrapper(kubeconfig: Kubeconfig, slurm: RepairClient | None, **others: Any) -> int:
         if slurm:
-            return verb(desk=slurm, **others)
-        from nodeward.kubeapi.repairs import KubernetesDesk
+            return verb(client=slurm, **others)
+        from nodeward.kubeapi.repairs import KubernetesRepairClient
 
-        return verb(desk=KubernetesDesk(kubeconfig.connect()), **others)
+        return verb(client=KubernetesRepairClient(kubeconfig.connect()), **others)
 
     return wrapper
 
@@ -64,14 +65,14 @@ def _desk(verb: Command) -> Command:
 @click.option("--finished", is_flag=True, help="List the finished ones too.")
 @_desk
 @output.flags("csv")
-def list_repairs(desk: Desk, finished: bool, output: Output) -> int:
+def list_repairs(client: RepairClient, finished: bool, output: Output) -> int:
     """List the open repairs. The status is 1 if one, the brake or the controller needs a person.
 
     \b
     Example:
       nodeward repairs list --finished
     """
-    overview = desk.overview()
+    overview = client.overview()
     states = [s for record in overview.records.values() for s in record.all if s.open or finished]
     output.emit(found := listing.listing_of(overview, states), view.show_list, csv=view.list_as_csv)
     return found.needs_person(datetime.now(UTC))
@@ -81,26 +82,26 @@ def list_repairs(desk: Desk, finished: bool, output: Output) -> int:
 @click.argument("node")
 @_desk
 @output.flags()
-def show(desk: Desk, node: str, output: Output) -> int:
+def show(client: RepairClient, node: str, output: Output) -> int:
     """Show each step of a node's repairs.
 
     \b
     Example:
       nodeward repairs show gpu-042
     """
-    overview = desk.overview()
+    overview = client.overview()
     states = listing.record_of(overview, node).all
     output.emit(listing.listing_of(overview, states), view.show_stories)
     return states[-1].needs_person
 
 
-def _request(desk: Desk, nodes: tuple[str, ...], verb: Verb, output: Output) -> int:
-    overview = desk.overview()
+def _request(client: RepairClient, nodes: tuple[str, ...], verb: Verb, output: Output) -> int:
+    overview = client.overview()
     states = [listing.record_of(overview, node).repair for node in dict.fromkeys(nodes)]
     for state in states:
         listing.check_request(state, verb)
     for state in states:
-        desk.request(state.node, Request(uuid.uuid4().hex[:12], state.id, verb, _user()))
+        client.request(state.node, Request(uuid.uuid4().hex[:12], state.id, verb, _user()))
     message = f"The controller is asked to {verb} {some_of([state.node for state in states])}."
     output.emit(Told(message, [state.id for state in states]), view.show_told)
     return 0
@@ -117,7 +118,7 @@ def _user() -> str:
 @_nodes
 @_desk
 @output.flags()
-def approve(desk: Desk, nodes: tuple[str, ...], output: Output) -> int:
+def approve(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
     """Let a repair go ahead now, or a stuck one try again.
 
     It accepts every cost but a disruption budget, and passes the brake but not the caps.
@@ -126,48 +127,48 @@ def approve(desk: Desk, nodes: tuple[str, ...], output: Output) -> int:
     Example:
       nodeward repairs approve gpu-042
     """
-    return _request(desk, nodes, Verb.APPROVE, output)
+    return _request(client, nodes, Verb.APPROVE, output)
 
 
 @command.command("cancel")
 @_nodes
 @_desk
 @output.flags()
-def cancel(desk: Desk, nodes: tuple[str, ...], output: Output) -> int:
+def cancel(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
     """End a repair and return the node as it is. The same fault opens no new one.
 
     \b
     Example:
       nodeward repairs cancel gpu-042
     """
-    return _request(desk, nodes, Verb.CANCEL, output)
+    return _request(client, nodes, Verb.CANCEL, output)
 
 
 @command.command("release")
 @_nodes
 @_desk
 @output.flags()
-def release(desk: Desk, nodes: tuple[str, ...], output: Output) -> int:
+def release(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
     """Return a node that is stuck or waits for a new card, on your word that it is fit.
 
     \b
     Example:
       nodeward repairs release gpu-042
     """
-    return _request(desk, nodes, Verb.RELEASE, output)
+    return _request(client, nodes, Verb.RELEASE, output)
 
 
 @command.command("pause")
 @_desk
 @output.flags()
-def pause(desk: Desk, output: Output) -> int:
+def pause(client: RepairClient, output: Output) -> int:
     """Begin no cordon, eviction, reset or reboot. Repaired nodes still return.
 
     \b
     Example:
       nodeward repairs pause
     """
-    desk.pause(True)
+    client.pause(True)
     output.emit(Told("Repairs are paused."), view.show_told)
     return 0
 
@@ -175,14 +176,14 @@ def pause(desk: Desk, output: Output) -> int:
 @command.command("resume")
 @_desk
 @output.flags()
-def resume(desk: Desk, output: Output) -> int:
+def resume(client: RepairClient, output: Output) -> int:
     """Go on after a pause.
 
     \b
     Example:
       nodeward repairs resume
     """
-    desk.pause(False)
+    client.pause(False)
     output.emit(Told("Repairs go on."), view.show_told)
     return 0
 
@@ -197,13 +198,13 @@ def resume(desk: Desk, output: Output) -> int:
     help="The form of the result.",
 )
 @_desk
-def export(desk: Desk, form: str) -> int:
+def export(client: RepairClient, form: str) -> int:
     """Write the repairs as outages, for `nodeward report --outages`.
 
     \b
     Example:
       nodeward repairs export > outages.csv
     """
-    outages = listing.outages_of(desk.overview())
+    outages = listing.outages_of(client.overview())
     Output(form, full=True).emit(outages, view.show_outages, csv=view.outages_as_csv)
     return 0

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, cast
 import click
 
 from nodeward import files, times
-from nodeward.cli import log_flags, output
+from nodeward.cli import output
+from nodeward.cli.flags import log_flags
 from nodeward.errors import NodewardError, parsed
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def command(
       nodeward report events.parquet --inventory nodes.txt --jobs sacct.txt -o html > report.html
       nodeward report --outages outages.csv --fleet-size 400
     """
-    from nodeward.api import report as api
+    from nodeward.commands import report as api
     from nodeward.reliability.inputs import Settings
     from nodeward.views.report import terminal
 

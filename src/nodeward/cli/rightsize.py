@@ -2,12 +2,13 @@
 
 import click
 
-from nodeward.api.cluster import ClusterSource
-from nodeward.api.scope import Scope
-from nodeward.api.sizing import rightsize
-from nodeward.api.usage import UsageSource
-from nodeward.cli import cluster_flags, output, scope_flags, usage_flags
+from nodeward.cli import output
+from nodeward.cli.flags import cluster_flags, scope_flags, usage_flags
+from nodeward.commands.scope import Scope
+from nodeward.commands.sizing import rightsize
 from nodeward.errors import parsed
+from nodeward.inputs.cluster import ClusterSource
+from nodeward.inputs.usage import UsageSource
 from nodeward.sizing.formula import Formula
 from nodeward.views import rightsize as view
 from nodeward.views.patches import as_patches

@@ -4,7 +4,8 @@ import functools
 
 import click
 
-from nodeward.cli import log_flags, output
+from nodeward.cli import output
+from nodeward.cli.flags import log_flags
 from nodeward.views import scan as view
 
 

@@ -8,13 +8,14 @@ import click
 from msgspec import Struct
 
 from nodeward import files, times
-from nodeward.api.cluster import ClusterSource, save_snapshot
-from nodeward.api.slurm import take_snapshot
-from nodeward.cli import cluster_flags, output
+from nodeward.cli import output
+from nodeward.cli.flags import cluster_flags
 from nodeward.cli.output import write
 from nodeward.errors import parsed
+from nodeward.inputs.cluster import ClusterSource, save_snapshot
 from nodeward.kube.snapshot import snapshot_of
-from nodeward.slurm.snapshot import encode
+from nodeward.slurm.loading import take_snapshot
+from nodeward.slurm.parse.snapshot import encode
 from nodeward.views.page import Page
 from nodeward.words import counted, some_of
 

@@ -75,7 +75,7 @@ def command(
       nodeward spares --nodes 152 --mttf 292h --mttr 2.2h
       nodeward spares --outages outages.csv --fleet-size 400 --target 99%
     """
-    from nodeward.api import spares as api
+    from nodeward.commands import spares as api
     from nodeward.reliability.spares import Question
     from nodeward.views import spares as view
 

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from nodeward.api.cluster import ClusterSource
-from nodeward.cli import cluster_flags, output
+from nodeward.cli import output
+from nodeward.cli.flags import cluster_flags
 from nodeward.cli.output import progress_bar
 from nodeward.errors import InputError
+from nodeward.inputs.cluster import ClusterSource
 from nodeward.parallel import forked_map
 from nodeward.scheduler import whatif
 from nodeward.scheduler.impact import Impact

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from nodeward.health import catalog
 from nodeward.health.cards import Card
-from nodeward.health.device_state import Report
-from nodeward.health.faults import Finding
 from nodeward.logs import Kind
+from nodeward.sources.nvidia import catalog
+from nodeward.sources.nvidia.device_state import Report
+from nodeward.sources.nvidia.faults import Finding
 
 
 class Evidence(Struct, frozen=True, gc=False):

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from nodeward import times
 from nodeward.errors import InputError, did_you_mean
-from nodeward.health.actions import Action, Need, Urgency
 from nodeward.logs import Kind
+from nodeward.protocol.actions import Action, Need, Urgency
 
 FORMAT_VERSION = 1
 DEFAULTS = "defaults"

@@ -7,14 +7,14 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from nodeward.health import catalog, device_state, faults, steps, wear
-from nodeward.health.actions import NOTHING, Action, Need, Urgency, strongest
 from nodeward.health.cards import Card
-from nodeward.health.faults import Finding
 from nodeward.health.grounds import Evidence, Grounds
 from nodeward.health.policy import Policy
-from nodeward.health.wear import Wear
 from nodeward.logs import Kind
+from nodeward.protocol.actions import NOTHING, Action, Need, Urgency, strongest
+from nodeward.sources.nvidia import catalog, device_state, faults, next_steps, wear
+from nodeward.sources.nvidia.faults import Finding
+from nodeward.sources.nvidia.wear import Wear
 
 
 class Device(StrEnum):
@@ -105,7 +105,7 @@ class _Case:
             last_fault=max(deciding or dated, default=None),
             evidence=grounds.evidence(),
             wear=wear.wear_of(self.all, card.readings),
-            next_steps=steps.steps_for(need.action, target, model, switch=switch),
+            next_steps=next_steps.steps_for(need.action, target, model, switch=switch),
         )
 
     def _broken(self) -> bool:

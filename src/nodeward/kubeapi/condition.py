@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from nodeward.health.node import NodeHealth
 from nodeward.kube.meta import timestamp
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.resources import STRATEGIC_PATCH, node_path
+from nodeward.protocol.health import NodeHealth
 
 TYPE = "GPURepairNeeded"
 

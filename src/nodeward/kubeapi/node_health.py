@@ -2,15 +2,15 @@
 
 import msgspec
 
-from nodeward.health import node
 from nodeward.kubeapi.resources import Resource
+from nodeward.protocol import health
 
 
-class Orders(node.Stored, frozen=True):
-    order: node.Order | None = None
+class Orders(health.Stored, frozen=True):
+    order: health.TaskRequest | None = None
 
 
-class NodeHealth(Resource[Orders, node.NodeHealth]):
+class NodeHealth(Resource[Orders, health.NodeHealth]):
     """The controller writes its spec and the agent its status.
 
     Taking an order and withdrawing it are both conditional writes to it, so only one can happen.
@@ -19,7 +19,7 @@ class NodeHealth(Resource[Orders, node.NodeHealth]):
     plural = "nodehealths"
 
     @property
-    def order(self) -> node.Order | None:
+    def order(self) -> health.TaskRequest | None:
         return self.spec.order if self.spec else None
 
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 import msgspec
 
 from nodeward.errors import NodewardError
-from nodeward.health.node import Stored
 from nodeward.kubeapi.client import ApiError, Client
 from nodeward.kubeapi.listing import list_at
 from nodeward.kubeapi.resources import Resource
+from nodeward.protocol.health import Stored
 from nodeward.repair.flow import Record, Request
 from nodeward.repair.flow.fleet import FleetStatus, Overview
 
@@ -49,7 +49,7 @@ def put_fleet(client: Client, part: str, value: Pause | FleetStatus) -> bytes:
     return RepairFleet.put(client, FLEET, part, value)
 
 
-class KubernetesDesk:
+class KubernetesRepairClient:
     def __init__(self, client: Client) -> None:
         self._client = client
 

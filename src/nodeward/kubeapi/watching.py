@@ -99,9 +99,9 @@ class Watch(Generic[T]):
     @property
     def current(self) -> bool:
         """While it lists, which takes minutes for many pods, it does not follow the stream."""
-        return not self._listing and self.trouble() is None
+        return not self._listing and self.health_error() is None
 
-    def trouble(self) -> str | None:
+    def health_error(self) -> str | None:
         silence = time.monotonic() - self._heard_at
         dead = silence > self._pace.watch + 2 * self._pace.grace
         failure = self._failure or (f"it has been silent for {silence:.0f} s" if dead else None)
@@ -188,7 +188,7 @@ class Watch(Generic[T]):
                 expired = expired or not isinstance(error, UnreachableError)
                 failures, self._failure = failures + 1, str(error) or repr(error)
                 if failures == _WORTH_TELLING:
-                    log.warning("%s", self.trouble())
+                    log.warning("%s", self.health_error())
                 self._closed.wait(random.uniform(0.5, 1) * min(0.1 * 2 ** min(failures, 9), 10))
 
     def _follow(self) -> None:

@@ -40,9 +40,11 @@ class Reply(NamedTuple):
     status: HTTPStatus = HTTPStatus.OK
 
 
-def health_check(trouble: str | None) -> Reply:
+def health_check(health_error: str | None) -> Reply:
     return (
-        Reply(f"{trouble}\n", status=HTTPStatus.SERVICE_UNAVAILABLE) if trouble else Reply("ok\n")
+        Reply(f"{health_error}\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+        if health_error
+        else Reply("ok\n")
     )
 
 

@@ -105,6 +105,6 @@ class Service:
             else:
                 self.wake.wait(_TICK)
 
-    def trouble(self) -> str | None:
+    def health_error(self) -> str | None:
         stalled = time.monotonic() - self._turned_at
         return f"the main loop has not turned for {stalled:.0f} s" if stalled > _STALLED else None

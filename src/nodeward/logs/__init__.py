@@ -21,8 +21,8 @@ from nodeward.logs.events import (
     Skipped,
 )
 from nodeward.logs.hosts import HostIndex
-from nodeward.logs.messages import parse_fault, parse_pci
 from nodeward.logs.options import ReadOptions
+from nodeward.logs.parse.messages import parse_fault, parse_pci
 from nodeward.logs.reading import Progress, read_logs
 
 __all__ = [

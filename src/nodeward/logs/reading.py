@@ -9,15 +9,16 @@ import msgspec
 
 from nodeward import files
 from nodeward.errors import InputError, NodewardError
-from nodeward.logs import boots, caveats, history, machine, tasks, workers
-from nodeward.logs.archives import MEMBER, Haul, Unpacker
-from nodeward.logs.clock import Stamp, time_of
 from nodeward.logs.events import Boot, Coverage, Event, History, Kind
-from nodeward.logs.history import Chain
+from nodeward.logs.io import machine, tasks, workers
+from nodeward.logs.io.archives import MEMBER, Haul, Unpacker
+from nodeward.logs.merge import boots, caveats, history
+from nodeward.logs.merge.history import Chain
+from nodeward.logs.merge.stitching import Naming, stitch
 from nodeward.logs.options import ReadOptions
-from nodeward.logs.pieces import Piece
-from nodeward.logs.rows import Source
-from nodeward.logs.stitching import Naming, stitch
+from nodeward.logs.parse.clock import Stamp, time_of
+from nodeward.logs.parse.pieces import Piece
+from nodeward.logs.parse.rows import Source
 
 Progress = Callable[[int, int], None]
 """Called with the bytes read so far and the bytes in all."""
@@ -87,7 +88,7 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
     bursts.sort(key=lambda pair: (pair[1].host, pair[1].first.at, pair[1].origin))
     coverage = _coverage(haul.pieces, naming)
     if options.save:
-        from nodeward.logs import saved
+        from nodeward.logs.io import saved
 
         saved.save(options.save, chains, found, coverage)
     return History(

@@ -5,12 +5,12 @@ from datetime import datetime
 import polars as pl
 from msgspec import Struct
 
-from nodeward.health import catalog
 from nodeward.reliability import encounters, xids
 from nodeward.reliability.fleet import Fleet, by_model, total
 from nodeward.reliability.inputs import Settings
 from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR, Proportion, share_interval
+from nodeward.sources.nvidia import catalog
 
 _FAILED = pl.col("state").is_in(["FAILED", "NODE_FAIL"])
 _PING_DELAY = 5 / 3

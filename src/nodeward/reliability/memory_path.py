@@ -8,10 +8,16 @@ import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from nodeward.health.catalog import CONTAINED, DOUBLE_BIT, REMAP_FAILED, ROW_REMAP, UNCONTAINED
 from nodeward.reliability import xids
 from nodeward.reliability.fleet import by_model
 from nodeward.reliability.statistics import Proportion
+from nodeward.sources.nvidia.catalog import (
+    CONTAINED,
+    DOUBLE_BIT,
+    REMAP_FAILED,
+    ROW_REMAP,
+    UNCONTAINED,
+)
 
 STAGES = (
     ("uncorrectable",),

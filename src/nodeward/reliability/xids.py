@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from nodeward.health import Incident, catalog
+from nodeward.health import Incident
 from nodeward.logs import Kind
 from nodeward.reliability.fleet import Fleet
 from nodeward.reliability.period import Period
+from nodeward.sources.nvidia import catalog
 
 NOT_COUNTED = (13, 43, 45, 154)
 """Faults of user code, and notices that follow another error."""

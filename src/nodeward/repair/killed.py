@@ -6,7 +6,7 @@ from typing import Protocol
 
 from nodeward.kube.meta import timestamp
 from nodeward.scheduler.gangs import Gangs, gang_of
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 
 
 class Faulty(Protocol):
@@ -30,7 +30,7 @@ def killed_pods(state: State, verdicts: Mapping[int, Sequence[Faulty]]) -> set[s
     return with_gangs(state, holders)
 
 
-def with_gangs(state: State, residents: Iterable[Resident]) -> set[str]:
+def with_gangs(state: State, residents: Iterable[PodInfo]) -> set[str]:
     killed = set()
     for resident in residents:
         gang = gang_of(resident.pod, state.cluster)
@@ -39,7 +39,7 @@ def with_gangs(state: State, residents: Iterable[Resident]) -> set[str]:
     return killed
 
 
-def _must_hold_one(resident: Resident, broken: Sequence[Faulty], state: State) -> bool:
+def _must_hold_one(resident: PodInfo, broken: Sequence[Faulty], state: State) -> bool:
     kinds = state.nodes[resident.node].gpus
     if (
         len(kinds) != 1 or resident.demand.gpus == 0

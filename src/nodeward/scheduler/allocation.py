@@ -11,7 +11,7 @@ from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE, in_units, is_gpu
 from nodeward.kube.requests import Demand
 from nodeward.scheduler.eviction import Evictee, eviction_order
 from nodeward.scheduler.naming import nodes_named
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 
 LEAST_FOR_A_GPU = {CPU: 1000, MEMORY: 1 << 30, PODS: 1}
 """With less than this free, a node's free GPUs count as stranded."""
@@ -55,7 +55,7 @@ def allocation(
     return Allocation(nodes, state.cluster.warnings)
 
 
-def _of(node: Node, residents: list[Resident]) -> NodeAllocation:
+def _of(node: Node, residents: list[PodInfo]) -> NodeAllocation:
     allocatable = node.allocatable.units()
     shown = [CPU, MEMORY, STORAGE, *sorted(k for k in allocatable if k != PODS)]
     requests, limits = dict.fromkeys(shown, 0), dict.fromkeys(shown, 0)

@@ -15,7 +15,7 @@ from nodeward.kube.storage import (
     Phase,
     StorageClass,
 )
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 
 TO_BE_CREATED = "ToBeCreated"
 """The phase of a claim that exists only in a manifest or a template."""
@@ -31,7 +31,7 @@ class Claims:
         for resident in state.all_residents():
             self.update(resident, 1)
 
-    def update(self, resident: Resident, sign: int) -> None:
+    def update(self, resident: PodInfo, sign: int) -> None:
         for key in named_claims(resident.pod):
             self.users[key] += sign
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from nodeward.kube.pods import Pod, PodStatus
 from nodeward.scheduler import cycle
 from nodeward.scheduler.filtering import Filtering
-from nodeward.scheduler.rules.node_resources_fit import needs_of
+from nodeward.scheduler.plugins.node_resources_fit import needs_of
 from nodeward.scheduler.state import State
 
 MOST_SIMULATED = 1000
@@ -24,7 +24,7 @@ def more_copies(pod: Pod, state: State) -> tuple[int, bool]:
     with state.trial():
         for count in range(MOST_SIMULATED):
             copy = replace(pod, metadata=replace(pod.metadata, name=f"{pod.name}+{count}", uid=""))
-            if not cycle.carry_out(cycle.decide(cycle.prepare(copy, state), may_preempt=False)):
+            if not cycle.assume(cycle.decide(cycle.prepare(copy, state), may_preempt=False)):
                 return count, True
     return MOST_SIMULATED, False
 

@@ -12,11 +12,11 @@ from nodeward.kube.requests import Demand
 from nodeward.scheduler import preemption
 from nodeward.scheduler.arrays import Indices, Numbers
 from nodeward.scheduler.filtering import Filtering, summary
+from nodeward.scheduler.plugins import volume_binding
+from nodeward.scheduler.plugins.order import SCORERS
+from nodeward.scheduler.plugins.ruling import Incoming, UnschedulableError
 from nodeward.scheduler.profile import DEFAULT_SCHEDULER, Profile
-from nodeward.scheduler.rules import volume_binding
-from nodeward.scheduler.rules.order import SCORERS
-from nodeward.scheduler.rules.ruling import Incoming, UnschedulableError
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 _PREEMPTION = " no new claims to deallocate, preemption: "
@@ -41,7 +41,7 @@ class Decision(NamedTuple):
     feasible: Indices = _NO_NODES
     totals: Numbers | None = None
     """For each feasible node. The scheduler scores nothing if it has no choice."""
-    victims: tuple[Resident, ...] = ()
+    victims: tuple[PodInfo, ...] = ()
     filtering: Filtering | None = None
 
 
@@ -64,7 +64,7 @@ def why_unknown(incoming: Incoming) -> str | None:
 
 
 def decide(incoming: Incoming, *, may_preempt: bool = True) -> Decision:
-    """Changes nothing; see `carry_out`."""
+    """Changes nothing; see `assume`."""
     if incoming.spec.scheduling_gates:
         return Decision(Outcome.PENDING, incoming, GATED)
     if reason := why_unknown(incoming):
@@ -137,7 +137,7 @@ def plugin_scores(incoming: Incoming, nodes: Indices) -> dict[str, Numbers | int
     }
 
 
-def carry_out(decision: Decision) -> Resident | None:
+def assume(decision: Decision) -> PodInfo | None:
     """Evict the victims and put the pod on its node, if it has one."""
     if decision.node is None:
         return None
@@ -150,5 +150,5 @@ def carry_out(decision: Decision) -> Resident | None:
         if key == incoming.pod.key or (decision.victims and outranked):
             state.put(state.nominated, key, None)
     running = msgspec.structs.replace(incoming.pod, status=_RUNNING)
-    state.add(resident := Resident(running, decision.node, incoming.demand))
+    state.add(resident := PodInfo(running, decision.node, incoming.demand))
     return resident

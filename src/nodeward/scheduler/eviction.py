@@ -8,7 +8,7 @@ from nodeward.kube.objects import Node
 from nodeward.kube.pods import MIRROR, Pod
 from nodeward.kube.quantity import MEMORY, in_units
 from nodeward.kube.requests import qos_of
-from nodeward.scheduler.state import Resident
+from nodeward.scheduler.state import PodInfo
 
 _CRITICAL = 2_000_000_000
 _QOS_RANK = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
@@ -28,7 +28,7 @@ class Evictee(Struct, frozen=True):
 
 
 def eviction_order(
-    node: Node, residents: Iterable[Resident], working_sets: Mapping[str, int]
+    node: Node, residents: Iterable[PodInfo], working_sets: Mapping[str, int]
 ) -> list[Evictee]:
     """Under memory pressure. The kubelet does not rank by QoS; that only stands in for usage."""
     capacity = node.capacity.units().get(MEMORY, 0)

@@ -6,17 +6,17 @@ from collections.abc import Iterable
 import numpy as np
 
 from nodeward.scheduler.arrays import Mask, union
-from nodeward.scheduler.rules.order import FILTERS
-from nodeward.scheduler.rules.ruling import Incoming, Ruling
-from nodeward.scheduler.state import Resident
+from nodeward.scheduler.plugins.order import FILTERS
+from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+from nodeward.scheduler.state import PodInfo
 
-_Refusal = tuple[list[str], Ruling]
+_Refusal = tuple[list[str], FilterResult]
 
 
 class NodeProbe:
     """All the rulings for one node, as pods are taken off it or put on it in thought."""
 
-    def __init__(self, rulings: list[Ruling], node: int, nominated: list[Resident]) -> None:
+    def __init__(self, rulings: list[FilterResult], node: int, nominated: list[PodInfo]) -> None:
         self._nominated = nominated
         self._checks = [
             (ruling, ruling.probe(node) if ruling.probe else None, fixed)
@@ -25,7 +25,7 @@ class NodeProbe:
             or ruling.probe
         ]
 
-    def change(self, residents: Iterable[Resident], sign: int) -> None:
+    def change(self, residents: Iterable[PodInfo], sign: int) -> None:
         for resident in residents:
             for _, probe, _ in self._checks:
                 if probe:
@@ -53,7 +53,7 @@ class Filtering:
     def __init__(self, incoming: Incoming) -> None:
         self.incoming, state, pod = incoming, incoming.state, incoming.pod
         self.rulings = [ruling for rule in FILTERS for ruling in rule(incoming)]
-        self.nominated: dict[int, list[Resident]] = defaultdict(list)
+        self.nominated: dict[int, list[PodInfo]] = defaultdict(list)
         """The pods for which room is held against this one, by node."""
         for key, other in state.nominated.items():
             if other.pod.priority >= pod.priority and key != pod.key:
@@ -89,8 +89,8 @@ class Filtering:
         return +tally, hopeful
 
 
-def _hopeless(ruling: Ruling) -> Mask | np.bool_:
-    return ruling.hopeless() if callable(ruling.hopeless) else np.bool_(ruling.hopeless)
+def _hopeless(ruling: FilterResult) -> Mask | np.bool_:
+    return ruling.unresolvable() if callable(ruling.unresolvable) else np.bool_(ruling.unresolvable)
 
 
 def summary(node_count: int, tally: Counter[str]) -> str:

@@ -10,7 +10,7 @@ from nodeward.kube.meta import Object
 from nodeward.kube.pods import Pod
 from nodeward.kube.requests import qos_of
 from nodeward.scheduler import copies, cycle, gaps, replacement, replicas
-from nodeward.scheduler.admission import Door, RejectedError
+from nodeward.scheduler.admission import AdmissionChain, RejectedError
 from nodeward.scheduler.cycle import Decision, Outcome
 from nodeward.scheduler.fixes import Fix, fixes_for
 from nodeward.scheduler.naming import pod_named
@@ -95,7 +95,7 @@ def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
 
 class _Placer:
     def __init__(self, state: State) -> None:
-        self.state, self._door = state, Door(state.cluster)
+        self.state, self._door = state, AdmissionChain(state.cluster)
         self._answers: list[PodFit] = []
         self._alike: dict[object, list[tuple[Pod, PodFit]]] = defaultdict(list)
 
@@ -118,7 +118,7 @@ class _Placer:
         answer = self._answer(decision, workload)
         if decision.outcome is Outcome.PREEMPTS and decision.filtering:
             answer.reasons = obstacles_of(decision.filtering)
-        cycle.carry_out(decision)
+        cycle.assume(decision)
         self._answers.append(answer)
         cause = decision.message if decision.outcome is Outcome.PENDING else None
         self._alike[workload, decision.outcome, decision.incoming.demand, cause].append(

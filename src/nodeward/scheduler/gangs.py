@@ -5,7 +5,7 @@ from collections import defaultdict
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.pods import JOB_INDEX, Pod
 from nodeward.kube.workloads import Job
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 
 _JOB_SET = "jobset.sigs.k8s.io/jobset-name"
 _LEADER_SET = "leaderworkerset.sigs.k8s.io/name"
@@ -34,10 +34,10 @@ def gang_of(pod: Pod, cluster: Cluster) -> str | None:
 class Gangs:
     def __init__(self, state: State) -> None:
         self._cluster = state.cluster
-        self.members: dict[str, set[Resident]] = defaultdict(set)
+        self.members: dict[str, set[PodInfo]] = defaultdict(set)
         for resident in state.all_residents():
             self.update(resident, 1)
 
-    def update(self, resident: Resident, sign: int) -> None:
+    def update(self, resident: PodInfo, sign: int) -> None:
         if not resident.pod.terminating and (gang := gang_of(resident.pod, self._cluster)):
             (self.members[gang].add if sign > 0 else self.members[gang].remove)(resident)

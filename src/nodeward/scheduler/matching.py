@@ -9,7 +9,7 @@ from nodeward.kube.cluster import Cluster
 from nodeward.kube.meta import Expression, Labels, Selector
 from nodeward.kube.pods import Pod
 from nodeward.scheduler.arrays import Counts
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 
 T = TypeVar("T")
 _FEW = 500
@@ -68,14 +68,14 @@ def _insisted_on(selector: Selector) -> list[Expression]:
     return [expression for expression in selector.expressions if expression.operator == "In"]
 
 
-class Census:
+class FleetSnapshot:
     """For each set of pods that was asked about, how many of them are on each node."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._counts: dict[tuple[PodSet, ...], Counts] = {}
         self._watched: SelectorIndex[tuple[tuple[PodSet, ...], Counts]] = SelectorIndex()
-        self._by_label: dict[str, dict[str, set[Resident]]] = {}
+        self._by_label: dict[str, dict[str, set[PodInfo]]] = {}
 
     def count(self, *sets: PodSet) -> Counts:
         """Of the pods that are in all of the sets. The array stays up to date."""
@@ -86,8 +86,8 @@ class Census:
             self._watched.add(sets[0].selector, (sets, counts))
         return counts
 
-    def members(self, *sets: PodSet) -> list[Resident]:
-        found: list[Resident] | None = None
+    def members(self, *sets: PodSet) -> list[PodInfo]:
+        found: list[PodInfo] | None = None
         for e in sorted(_insisted_on(sets[0].selector), key=lambda e: e.key not in self._by_label):
             group = [r for value in set(e.values) for r in self._with_key(e.key).get(value, ())]
             found = group if found is None else min(found, group, key=len)
@@ -97,7 +97,7 @@ class Census:
             found = list(self._state.all_residents())
         return [resident for resident in found if self._in_all(sets, resident.pod)]
 
-    def _with_key(self, key: str) -> dict[str, set[Resident]]:
+    def _with_key(self, key: str) -> dict[str, set[PodInfo]]:
         if key not in self._by_label:
             by_value = self._by_label[key] = defaultdict(set)
             for resident in self._state.all_residents():
@@ -111,7 +111,7 @@ class Census:
             sets[0].has(pod, cluster) if len(sets) == 1 else all(s.has(pod, cluster) for s in sets)
         )
 
-    def update(self, resident: Resident, sign: int) -> None:
+    def update(self, resident: PodInfo, sign: int) -> None:
         labels = resident.pod.metadata.labels
         for key, by_value in self._by_label.items():
             if (value := labels.get(key)) is not None:

@@ -10,14 +10,14 @@ from nodeward.kube.meta import equalities
 from nodeward.kube.quantity import CPU, NVIDIA_GPU, PODS, approximately, is_bytes
 from nodeward.scheduler.arrays import Mask, union
 from nodeward.scheduler.filtering import Filtering
-from nodeward.scheduler.rules import (
+from nodeward.scheduler.plugins import (
     node_affinity,
     node_ports,
     node_resources_fit,
     node_unschedulable,
     taint_toleration,
 )
-from nodeward.scheduler.rules.ruling import Incoming
+from nodeward.scheduler.plugins.ruling import Incoming
 from nodeward.words import counted, some_of
 
 _RESERVED = "node(s) hold room for a nominated pod"

@@ -9,9 +9,9 @@ from nodeward.kube.quantity import PODS
 from nodeward.scheduler.arrays import Mask, Numbers
 from nodeward.scheduler.budgets import Budgets
 from nodeward.scheduler.filtering import Filtering, summary
-from nodeward.scheduler.rules import node_ports, node_resources_fit
-from nodeward.scheduler.rules.ruling import Incoming
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.plugins import node_ports, node_resources_fit
+from nodeward.scheduler.plugins.ruling import Incoming
+from nodeward.scheduler.state import PodInfo, State
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -21,7 +21,7 @@ _NOT_STARTED = "~"
 
 class Preemption(NamedTuple):
     node: int
-    victims: list[Resident]
+    victims: list[PodInfo]
     """The most important first."""
     violations: int
 
@@ -35,7 +35,7 @@ class _ByPriority:
         for resident in state.all_residents():
             self.update(resident, 1)
 
-    def update(self, resident: Resident, sign: int) -> None:
+    def update(self, resident: PodInfo, sign: int) -> None:
         priority, node = resident.pod.priority, resident.node
         self._held[priority, PODS][node] += sign
         for resource, units in resident.demand.units.items():
@@ -125,12 +125,12 @@ def _victims_on(filtering: Filtering, node: int) -> Preemption | list[str]:
     return Preemption(node, sorted(victims, key=_importance), len(protected.intersection(victims)))
 
 
-def _importance(resident: Resident) -> tuple[int, str, str]:
+def _importance(resident: PodInfo) -> tuple[int, str, str]:
     pod = resident.pod
     return -pod.priority, pod.status.start_time or _NOT_STARTED, pod.key
 
 
-def _over_budget(residents: list[Resident], state: State) -> set[Resident]:
+def _over_budget(residents: list[PodInfo], state: State) -> set[PodInfo]:
     budgets, spent, over = state.index(Budgets), Counter[str](), set()
     for resident in residents:
         for budget in budgets.covering(resident.pod) if resident.pod.labels else ():

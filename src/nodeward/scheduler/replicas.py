@@ -22,7 +22,7 @@ from nodeward.kube.storage import PersistentVolumeClaim
 from nodeward.kube.workloads import DaemonSet, Deployment, ReplicaSet, StatefulSet, Workload
 from nodeward.scheduler import cycle
 from nodeward.scheduler.claims import to_be_created
-from nodeward.scheduler.rules import node_affinity, taint_toleration
+from nodeward.scheduler.plugins import node_affinity, taint_toleration
 from nodeward.scheduler.state import State
 
 MAX_REPLICAS = 150_000

@@ -25,9 +25,9 @@ from nodeward.scheduler.impact import (
     Stalled,
     Unknown,
 )
-from nodeward.scheduler.rules import inter_pod_affinity
-from nodeward.scheduler.rules.node_unschedulable import tolerates_cordon
-from nodeward.scheduler.state import Resident, State, queue_order
+from nodeward.scheduler.plugins import inter_pod_affinity
+from nodeward.scheduler.plugins.node_unschedulable import tolerates_cordon
+from nodeward.scheduler.state import PodInfo, State, queue_order
 from nodeward.words import some_of
 
 
@@ -88,16 +88,16 @@ class Disruption:
         self._queue: list[tuple[tuple[int, str, str], int, Queued]] = []
         self._arrivals = itertools.count()
         self._served_first: list[str] = []
-        self._to_evict: list[Resident] = []
-        self._gangs: dict[str, set[Resident]] = {}
-        self._gone: dict[str, list[Resident]] = defaultdict(list)
+        self._to_evict: list[PodInfo] = []
+        self._gangs: dict[str, set[PodInfo]] = {}
+        self._gone: dict[str, list[PodInfo]] = defaultdict(list)
         self.borrowed: Counter[Budget] = Counter()
         """How much of each budget it needs at once, and gives back as replacements start."""
         for key, queued in list(simulation.contenders.items()):
             self._state.put(simulation.contenders, key, None)
             self._enqueue(queued)
 
-    def drain(self, node: int, only: Iterable[Resident] | None = None) -> None:
+    def drain(self, node: int, only: Iterable[PodInfo] | None = None) -> None:
         self._simulation.close(node)
         for resident in self._state.on(node) if only is None else only:
             if resident.pod.terminating:
@@ -115,9 +115,9 @@ class Disruption:
                 self.kill(resident, node_died=True)
                 if named_claims(pod) or inter_pod_affinity.involves(pod, state):
                     hanging = replace(pod.metadata, deletion_timestamp="now")
-                    state.add(Resident(replace(pod, metadata=hanging), node, resident.demand))
+                    state.add(PodInfo(replace(pod, metadata=hanging), node, resident.demand))
 
-    def kill(self, resident: Resident, *, node_died: bool = False) -> None:
+    def kill(self, resident: PodInfo, *, node_died: bool = False) -> None:
         pod, impact, cluster = resident.pod, self._impact, self._state.cluster
         self._note_departure(resident)
         self._state.remove(resident)
@@ -164,7 +164,7 @@ class Disruption:
             )
         return self._impact
 
-    def _evict(self, residents: Iterable[Resident], *, first: bool) -> list[Resident]:
+    def _evict(self, residents: Iterable[PodInfo], *, first: bool) -> list[PodInfo]:
         left = []
         for resident in residents:
             if self._refusal(pod := resident.pod):
@@ -206,7 +206,7 @@ class Disruption:
             self._budgets.adjust(budget, -1)
         return owes
 
-    def _note_departure(self, resident: Resident) -> None:
+    def _note_departure(self, resident: PodInfo) -> None:
         if not resident.pod.terminating and (gang := gang_of(resident.pod, self._state.cluster)):
             if gang not in self._gangs:
                 self._gangs[gang] = set(self._state.index(Gangs).members[gang])
@@ -222,7 +222,7 @@ class Disruption:
         unknown = cycle.why_unknown(incoming)
         decision = cycle.by_default_rules(incoming, may_preempt=not unknown)
         self._preempt(decision, blamed=queued.source is not None)
-        placed = cycle.carry_out(decision)
+        placed = cycle.assume(decision)
         state.put(
             self._simulation.waiting, pod.key, None if placed else queued._replace(source=None)
         )

@@ -25,7 +25,7 @@ K = TypeVar("K")
 _MOST_REMEMBERED = 20_000
 
 
-class Resident(Struct, frozen=True, eq=False, gc=False):
+class PodInfo(Struct, frozen=True, eq=False, gc=False):
     """A pod on a node. It compares by identity."""
 
     __hash__ = object.__hash__
@@ -40,7 +40,7 @@ class Index(Protocol):
 
     def __init__(self, state: "State") -> None: ...
 
-    def update(self, resident: Resident, sign: int) -> None: ...
+    def update(self, resident: PodInfo, sign: int) -> None: ...
 
 
 IndexType = TypeVar("IndexType", bound=Index)
@@ -79,13 +79,13 @@ class State:
         self.requested: dict[str, Numbers] = defaultdict(self.zeros)
         self.scored: dict[str, Numbers] = {CPU: self.zeros(), MEMORY: self.zeros()}
         """As `requested`, with a stand-in for each container that asks for nothing."""
-        self.residents: list[dict[Resident, None]] = [{} for _ in self.nodes]
+        self.residents: list[dict[PodInfo, None]] = [{} for _ in self.nodes]
         self._tokens: dict[object, int] = defaultdict(
             functools.partial(random.Random(0).getrandbits, 52)
         )
         self.loads = np.array([self._tokens[node.allocatable] for node in self.nodes], np.int64)
         """Equal for nodes of one size with like pods: the sum of a random number for each."""
-        self.nominated: dict[str, Resident] = {}
+        self.nominated: dict[str, PodInfo] = {}
         """By pod: those that wait for the victims of their preemption to leave."""
         self.waiting: list[Pod] = []
 
@@ -107,12 +107,12 @@ class State:
             number = self.number.get(pod.spec.node_name)
             if number is not None and not pod.finished:
                 demand = demand_of(pod)
-                self.residents[number][Resident(pod, number, demand)] = None
+                self.residents[number][PodInfo(pod, number, demand)] = None
                 alike[demand].append(number)
             elif pod.waiting:
                 self.waiting.append(pod)
                 if (number := self.number.get(pod.status.nominated_node_name)) is not None:
-                    self.nominated[key] = Resident(pod, number, demand_of(pod))
+                    self.nominated[key] = PodInfo(pod, number, demand_of(pod))
         for demand, numbers in alike.items():
             where = np.array(numbers)
             np.add.at(self.loads, where, self._tokens[demand])
@@ -125,14 +125,14 @@ class State:
         self.requested[PODS][:] = [len(residents) for residents in self.residents]
         self.waiting.sort(key=queue_order)
 
-    def all_residents(self) -> Iterator[Resident]:
+    def all_residents(self) -> Iterator[PodInfo]:
         return (resident for residents in self.residents for resident in residents)
 
-    def on(self, node: int) -> list[Resident]:
+    def on(self, node: int) -> list[PodInfo]:
         """In the order of their names, whatever came and went."""
         return sorted(self.residents[node], key=lambda resident: resident.pod.key)
 
-    def resident_of(self, pod: Pod) -> Resident | None:
+    def resident_of(self, pod: Pod) -> PodInfo | None:
         node = self.number.get(pod.spec.node_name)
         residents = () if node is None else self.residents[node]
         return next((r for r in residents if r.pod.metadata is pod.metadata), None)
@@ -159,10 +159,10 @@ class State:
             found = self._remembered[key] = compute()
         return found
 
-    def add(self, resident: Resident) -> None:
+    def add(self, resident: PodInfo) -> None:
         self._move(resident, 1)
 
-    def remove(self, resident: Resident) -> None:
+    def remove(self, resident: PodInfo) -> None:
         self._move(resident, -1)
 
     def resize(self, node: int, resource: str, allocatable: float) -> None:
@@ -176,11 +176,11 @@ class State:
         grow(1)
         self.on_undo(lambda: grow(-1))
 
-    def _move(self, resident: Resident, sign: int) -> None:
+    def _move(self, resident: PodInfo, sign: int) -> None:
         self._change(resident, sign)
         self.on_undo(functools.partial(self._change, resident, -sign))
 
-    def _change(self, resident: Resident, sign: int) -> None:
+    def _change(self, resident: PodInfo, sign: int) -> None:
         node = resident.node
         self.loads[node] += sign * self._tokens[resident.demand]
         if sign > 0:

@@ -11,7 +11,7 @@ from nodeward.scheduler import gaps
 from nodeward.scheduler.impact import Impact
 from nodeward.scheduler.naming import label_key, nodes_named
 from nodeward.scheduler.simulation import Disruption, Simulation
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 from nodeward.words import counted, some_of
 
 EACH_NODE = "node"
@@ -119,7 +119,7 @@ class _Runner:
                 disruption.note(note)
             return disruption.finish()
 
-    def _fail_gpus(self, node: int, count: int) -> tuple[list[Resident], str | None]:
+    def _fail_gpus(self, node: int, count: int) -> tuple[list[PodInfo], str | None]:
         """The pods that hold them. The API server does not know which do, so it is the worst."""
         state, kinds = self._state, self._state.nodes[node].gpus
         # With time slicing, one card is several of the resource, and may have as many holders.
@@ -142,7 +142,7 @@ class _Runner:
             f"worst case: {some_of([resident.pod.key for resident in hit])}."
         )
 
-    def _harm_of_killing(self, resident: Resident) -> tuple[int, ...]:
+    def _harm_of_killing(self, resident: PodInfo) -> tuple[int, ...]:
         with self._state.trial():
             disruption = Disruption(self._simulation)
             disruption.kill(resident)

@@ -9,7 +9,7 @@ from nodeward.errors import did_you_mean
 from nodeward.kube.objects import Node, ResourceQuota
 from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.kube.requests import qos_of
-from nodeward.scheduler.admission import Door, RejectedError
+from nodeward.scheduler.admission import AdmissionChain, RejectedError
 from nodeward.sizing.rules import (
     best_effort_stateful,
     budget_blocks_drain,
@@ -173,7 +173,7 @@ def _doubts(case: Case, exempt: dict[str, list[str]]) -> Iterator[str]:
     for reference, names in exempt.items():
         for name in sorted({*names} - {*RULES, _EVERY_RULE}):
             yield f"{reference} ignores {name}, which is no rule{did_you_mean(name, RULES)}"
-    door = Door(case.cluster)
+    door = AdmissionChain(case.cluster)
     for subject in (subject for subject in case.subjects if subject.place):
         try:
             door.validate(subject.sample)

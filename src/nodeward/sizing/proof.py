@@ -9,10 +9,10 @@ from nodeward.kube.pods import Container, Pod, PodStatus, Requirements
 from nodeward.kube.quantity import CPU, Resources, in_thousandths, resources_of
 from nodeward.kube.requests import demand_of
 from nodeward.scheduler import cycle, replacement
-from nodeward.scheduler.admission import Door, RejectedError
+from nodeward.scheduler.admission import AdmissionChain, RejectedError
 from nodeward.scheduler.allocation import allocation
 from nodeward.scheduler.simulation import Disruption, Simulation
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.state import PodInfo, State
 from nodeward.sizing.subjects import Subject
 
 _MOST_TRIES = 200
@@ -35,7 +35,7 @@ _Changes = Mapping[Subject, Mapping[str, Numbers]]
 
 def prove(changes: _Changes, state: State) -> tuple[Proof | None, dict[Subject, str]]:
     """No proof without nodes. Also, for each workload that has one, its problem."""
-    door, problems = Door(state.cluster), {}
+    door, problems = AdmissionChain(state.cluster), {}
     for subject, numbers in changes.items():
         if refusal := _refusal(subject, numbers, door):
             problems[subject] = f"The API server would reject its pods: {refusal}"
@@ -75,7 +75,7 @@ def _resized(pod: Pod, numbers: Mapping[str, Numbers]) -> Pod:
     )
 
 
-def _refusal(subject: Subject, numbers: Mapping[str, Numbers], door: Door) -> str | None:
+def _refusal(subject: Subject, numbers: Mapping[str, Numbers], door: AdmissionChain) -> str | None:
     """Only what the new numbers cause: the dump may lack a class that the pods name."""
     old = replace(
         subject.sample,
@@ -121,7 +121,7 @@ def _resize(changes: _Changes, state: State) -> dict[Subject, str]:
             state.requested[name][node] + units <= state.allocatable[name][node] or "/" in name
             for name, units in demand.units.items()
         ):
-            state.add(Resident(pod, node, demand))
+            state.add(PodInfo(pod, node, demand))
         else:
             displaced.append((subject, pod))
     problems = {}
@@ -132,7 +132,7 @@ def _resize(changes: _Changes, state: State) -> dict[Subject, str]:
         decision = cycle.by_default_rules(
             cycle.prepare(replacement.replacement_of(pod), state), may_preempt=False
         )
-        if not cycle.carry_out(decision):
+        if not cycle.assume(decision):
             problems[subject] = f"A pod would be Pending: {decision.message}"
     return problems
 

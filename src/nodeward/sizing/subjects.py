@@ -12,7 +12,7 @@ from nodeward.kube.meta import IGNORE, Object
 from nodeward.kube.pods import Container, Pod
 from nodeward.kube.workloads import Workload
 from nodeward.scheduler import replicas
-from nodeward.scheduler.admission import Door
+from nodeward.scheduler.admission import AdmissionChain
 from nodeward.scheduler.admission.defaults import with_default_requests
 
 Place = tuple[str, int | None]
@@ -104,7 +104,7 @@ def subjects_of(
         and (manifests is not None or _top_owner(item, cluster) == item.reference)
     }
     scalers = {scaler.target: scaler for scaler in cluster.all(HorizontalPodAutoscaler).values()}
-    door, subjects = Door(cluster), []
+    door, subjects = AdmissionChain(cluster), []
     for reference in sorted({*given, *(pods if manifests is None else ())}):
         item, own, scaler = given.get(reference), pods.get(reference, []), scalers.get(reference)
         alive = [pod for pod in own if not pod.finished]

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
 
 from nodeward.health import Action
-from nodeward.health.node import NodeHealth
+from nodeward.protocol.health import NodeHealth
 
 if TYPE_CHECKING:  # the agent does without the scheduler's imports
     from nodeward.repair.flow.fleet import Overview

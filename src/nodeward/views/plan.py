@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from nodeward.repair import Cost, Plan, Repair
-from nodeward.repair.slurm_drain import SlurmImpact
+from nodeward.slurm.predictor import SlurmImpact
 from nodeward.views import data, faults, impact, slurm_plan
 from nodeward.views.page import Page, Span, Style
 from nodeward.words import counted, some_of

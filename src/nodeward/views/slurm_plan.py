@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nodeward.health import Urgency
 from nodeward.repair import Repair
-from nodeward.repair.slurm_drain import JobOnNode, SlurmImpact
+from nodeward.slurm.predictor import JobOnNode, SlurmImpact
 from nodeward.views.page import Cell, Page, Span, Style
 from nodeward.words import some_of
 

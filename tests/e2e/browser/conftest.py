@@ -31,7 +31,7 @@ def demo(tmp_path_factory):
 
 
 @pytest.fixture
-def picture(request):
+def cache(request):
     def take(page, moment):
         if folder := os.environ.get("SCREENSHOTS"):
             name = re.sub(r"\W+", "-", f"{request.node.name}-{moment}")
@@ -41,7 +41,7 @@ def picture(request):
 
 
 @pytest.fixture
-def visit(browser, picture):
+def visit(browser, cache):
     """Opens a file, or an address on loopback. `page.problems` collects what must not happen."""
     pages = []
 
@@ -67,6 +67,6 @@ def visit(browser, picture):
     yield open_page
     problems = [problem for page in pages for problem in page.problems]
     for number, page in enumerate(pages):
-        picture(page, number)
+        cache(page, number)
         page.close()
     assert problems == []

@@ -12,7 +12,7 @@ from tests.objects import pod, workload
 PATIENCE = 45_000
 
 
-def test_a_repair_advances_while_the_filter_and_the_open_node_stay(fleet, visit, picture):  # noqa: F811
+def test_a_repair_advances_while_the_filter_and_the_open_node_stay(fleet, visit, cache):  # noqa: F811
     (sick,) = fleet.add(1)
     fleet.run(workload("Deployment", "serve", gpus=2), pod("notebook-1", gpus=1, owner=None))
     (spare,) = fleet.add(1)
@@ -39,13 +39,13 @@ def test_a_repair_advances_while_the_filter_and_the_open_node_stay(fleet, visit,
     soon("#story", f"nodeward repairs approve {sick.name}")
     soon("#story tr:has-text('ml/serve')", f"moves to {spare.name}")
     expect(page.locator("#map .cell.n")).to_have_count(1)
-    picture(page, "held")
+    cache(page, "held")
     repairs("repairs-list", "list")
     repairs("repairs-approve", "approve", sick.name)
 
     soon("#map", "resetting")
     soon("#repairs", "Under repair")
-    picture(page, "resetting")
+    cache(page, "resetting")
     reset.set()
     soon("#repairs", "repaired")
     soon("#story", "Last repair")
@@ -58,6 +58,6 @@ def test_a_repair_advances_while_the_filter_and_the_open_node_stay(fleet, visit,
     assert page.problems == []
     controller.stop()
     soon("#stale", "The controller does not answer.")
-    picture(page, "stale")
+    cache(page, "stale")
     page.goto("about:blank")
     page.problems[:] = [text for text in page.problems if "net::ERR_" not in text]

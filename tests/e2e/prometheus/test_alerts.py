@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nodeward.health.node import NodeHealth
-from nodeward.live.controller import Controller
+from nodeward.live.controller.loop import Controller
+from nodeward.protocol.health import NodeHealth
 from nodeward.views import metrics
 from tests.live.world import GPUS, REPLACE, RESET, World
 
@@ -21,7 +21,10 @@ def served(trouble):
         world[0].faults[GPUS[0]] = REPLACE
     for node in world.nodes.values() if trouble == "NodewardBrakeOn" else ():
         node.faults[GPUS[0]] = RESET
-    world[1].silent, world.paused = trouble == "NodewardAgentsSilent", trouble == "NodewardPaused"
+    world[1].silent, world.paused = (
+        trouble == "NodewardAgentsSilent",
+        trouble == "NodewardPaused",
+    )
     world.run()
     (controller := Controller(world, world.settings, clock=lambda: world.now)).run_pass()
     overview = None if trouble == "NodewardControllerDown" else controller.overview

@@ -4,12 +4,12 @@ import msgspec
 import pytest
 
 from nodeward.errors import NodewardError
-from nodeward.health.node import NodeHealth as Health
 from nodeward.kubeapi.client import ApiError, Client
 from nodeward.kubeapi.kubeconfig import find_target
 from nodeward.kubeapi.node_health import NodeHealth, Orders
 from nodeward.kubeapi.resources import MERGE_PATCH, STRATEGIC_PATCH, node_path
-from nodeward.live.kubernetes.manager import KubernetesManager
+from nodeward.live.kubernetes.cluster_backend import KubernetesBackend
+from nodeward.protocol.health import NodeHealth as Health
 from nodeward.repair.flow import Phase, Record
 from nodeward.scheduler.profile import DEFAULT_PROFILES
 from tests.e2e.repair.rig import PLUGIN, wait
@@ -84,7 +84,7 @@ def test_a_leader_that_has_been_replaced_can_write_nothing(fleet):
     observer = fleet.controller()
     node.until("noticed")
     observer.stop()
-    old = KubernetesManager(
+    old = KubernetesBackend(
         client_of(fleet.bed.identity("controller")), DEFAULT_PROFILES, "nodeward", 300, 300
     )
     old.start(lambda: None)

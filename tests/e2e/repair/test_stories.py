@@ -218,13 +218,17 @@ def test_a_watch_that_falls_silent_is_noticed_and_mended(fleet):
         client = Client(find_target(config, None))
         watch = Watch(client, url("Pod", "ml"), bytes, pace=Pace(watch=1, grace=0.5))
         watch.start()
-        wait(lambda: watch.trouble() is None, "the first list")
+        wait(lambda: watch.health_error() is None, "the first list")
         passing.clear()
         fleet.bed.create(pod("unseen-1", owner=None))
-        assert "the watch on pods is down" in wait(watch.trouble, "it is noticed")
+        assert "the watch on pods is down" in wait(watch.health_error, "it is noticed")
         assert not watch.items
         threading.Timer(0.1, passing.set).start()
-        wait(lambda: "ml/unseen-1" in watch.items and watch.trouble() is None, "it is mended", 90)
+        wait(
+            lambda: "ml/unseen-1" in watch.items and watch.health_error() is None,
+            "it is mended",
+            90,
+        )
         watch.close()
 
 

@@ -9,9 +9,9 @@ import time
 from collections import Counter
 from itertools import accumulate, pairwise
 
-from nodeward.live.slurm.reports import reported
 from nodeward.repair.flow import Outcome, Phase
-from nodeward.slurm.nodes import parse_nodes
+from nodeward.slurm.live.reports import reported
+from nodeward.slurm.parse.nodes import parse_nodes
 from tests.e2e.slurm.testbed import FREE_HAND, NODEWARD, Site, until
 
 CAP, MOST_FAULTY = 2, 3  # more would put the brake on
@@ -64,7 +64,7 @@ class Chaos:
             records = self.site.records()
             for node in nodes:
                 state = records[node.name].repair if node.name in records else None
-                self.tend(node, state, looked_at)
+                self.reconcile(node, state, looked_at)
             if self.tally["faults"] < repairs and len(self.faults) < MOST_FAULTY:
                 self.inject(self.random.choice(nodes), records)
             self.feed()
@@ -131,7 +131,7 @@ class Chaos:
                 else:
                     site.start_agent(name)
 
-    def tend(self, node, state, looked_at):
+    def reconcile(self, node, state, looked_at):
         """As the people would."""
         name, machine = node.name, self.site.machines[node.name]
         if (since := self.theirs.get(name, looked_at)) < looked_at:

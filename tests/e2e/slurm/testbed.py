@@ -12,7 +12,7 @@ import threading
 import time
 from pathlib import Path
 
-from nodeward.live.slurm.journal import Journal
+from nodeward.slurm.live.journal import Journal
 from tests.live.machine import COMMANDS, Machine
 
 SCRIPT = Path(__file__).with_name("slurm.sh")

@@ -9,7 +9,7 @@ from nodeward.kubeapi import evictions
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.listing import list_at, path_of
 from nodeward.kubeapi.node_health import NodeHealth
-from nodeward.live.kubernetes.mirror import Mirror, decode_as
+from nodeward.live.kubernetes.cache import ClusterCache, decode_as
 from nodeward.live.kubernetes.views import work_of
 from nodeward.repair.flow import NodeView, RepairState, Work, in_the_way
 from nodeward.words import some_of
@@ -18,8 +18,8 @@ _RETRY, _SETTLE, _TURN = 5, 0.5, 0.25
 
 
 class Drains:
-    def __init__(self, client: Client, mirror: Mirror) -> None:
-        self._client, self._mirror = client, mirror
+    def __init__(self, client: Client, cache: ClusterCache) -> None:
+        self._client, self._cache = client, cache
         self._tried: dict[str, tuple[float, str | None]] = {}
         """By pod UID: when, and why it was refused."""
         self._evicted_at = float("-inf")
@@ -33,7 +33,7 @@ class Drains:
         """It takes a short turn, so that a full node keeps no other from its cordon."""
         names, began = {item.name for item in work}, time.monotonic()
         self._tried = {uid: last for uid, last in self._tried.items() if began - last[0] < _RETRY}
-        pods = [p for p in self._mirror.pods_on(node) if p.key in names and not p.terminating]
+        pods = [p for p in self._cache.pods_on(node) if p.key in names and not p.terminating]
         for pod in pods:
             if pod.metadata.uid not in self._tried and time.monotonic() - began < _TURN:
                 refusal = evictions.evict(self._client, pod)

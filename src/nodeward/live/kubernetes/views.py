@@ -16,8 +16,8 @@ from nodeward.kubeapi.condition import Condition
 from nodeward.kubeapi.node_health import NodeHealth
 from nodeward.kubeapi.repairs import NodeRepair
 from nodeward.kubeapi.resources import OPT_OUT
-from nodeward.live.kubernetes.mirror import KnownNode, Mirror
-from nodeward.live.manager import Census
+from nodeward.live.controller.backend import FleetSnapshot
+from nodeward.live.kubernetes.cache import ClusterCache, KnownNode
 from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState, Work
 from nodeward.repair.flow.fleet import Overview
 
@@ -26,50 +26,50 @@ _DYING = timedelta(minutes=5)
 _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 
-def is_silent(mirror: Mirror, node: str, silence: float) -> bool:
-    return time.monotonic() - mirror.heard.get(node, float("-inf")) > silence
+def is_silent(cache: ClusterCache, node: str, silence: float) -> bool:
+    return time.monotonic() - cache.heard.get(node, float("-inf")) > silence
 
 
-def census_of(
-    mirror: Mirror, repairs: Mapping[str, NodeRepair], silence: float, paused: bool
-) -> Census:
+def snapshot_of(
+    cache: ClusterCache, repairs: Mapping[str, NodeRepair], silence: float, paused: bool
+) -> FleetSnapshot:
     """A node is managed if it has an agent, or has GPUs and should have one."""
-    resources, healths, silent = mirror.healths.copy(), {}, set()
-    for name, (node, marks) in mirror.nodes.copy().items():
+    resources, healths, silent = cache.healths.copy(), {}, set()
+    for name, (node, marks) in cache.nodes.copy().items():
         health = found.status if (found := resources.get(name)) else None
         if marks.opted_out or not (health or node.gpus):
             continue
         if health:
             healths[name] = health
-        if not health or is_silent(mirror, name, silence):
+        if not health or is_silent(cache, name, silence):
             silent.add(name)
     records = {name: found.status for name, found in repairs.items() if found.status}
     ordered = {name for name, found in resources.items() if found.order}
-    return Census(healths, silent, records, paused, ordered)
+    return FleetSnapshot(healths, silent, records, paused, ordered)
 
 
-def stale_conditions(mirror: Mirror, silence: float) -> Iterator[tuple[str, Condition]]:
+def stale_conditions(cache: ClusterCache, silence: float) -> Iterator[tuple[str, Condition]]:
     """A silent agent cannot take back its own word that the node is healthy."""
-    for name, (node, marks) in mirror.nodes.copy().items():
+    for name, (node, marks) in cache.nodes.copy().items():
         shown = next((c for c in node.status.conditions if c.type == condition.TYPE), None)
         if shown is None or marks.opted_out:
             continue
-        if is_silent(mirror, name, silence):
+        if is_silent(cache, name, silence):
             if shown.status == "False":
                 yield name, condition.SILENT
         elif shown.reason == condition.SILENT.reason:
-            found = mirror.healths.items.get(name)
+            found = cache.healths.items.get(name)
             if found and found.status:
                 yield name, Condition.of(found.status)
 
 
-def detailed(overview: Overview, mirror: Mirror) -> Overview:
+def detailed(overview: Overview, cache: ClusterCache) -> Overview:
     managed = overview.silent.union(overview.healths, overview.records)
-    marks = {name: known.marks for name, known in mirror.nodes.copy().items() if name in managed}
+    marks = {name: known.marks for name, known in cache.nodes.copy().items() if name in managed}
     return replace(
         overview,
         labels={name: mark.labels for name, mark in marks.items()},
-        work={name: work_of(mirror.pods_on(name)) for name in marks},
+        work={name: work_of(cache.pods_on(name)) for name in marks},
         cordoned=frozenset(name for name, mark in marks.items() if mark.cordoned),
     )
 

@@ -5,38 +5,30 @@
                                │                 └► replacing ─┘     │
                                └───────── a reset failed ────────────┴─ a reboot failed ─► stuck
 
-`step` decides for one node from its present state alone, and `Brakes` for the fleet.
+`step` decides for one node from its present state alone, and `RepairBudget` for the fleet.
 """
 
-from nodeward.repair.flow.brakes import Brakes
-from nodeward.repair.flow.observation import Cordon, Forecast, NodeView, Observation, Permits, Work
+from nodeward.protocol.repairs import Entry, Outcome, Phase, Record, RepairState, Request, Verb
+from nodeward.repair.budget import RepairBudget
+from nodeward.repair.flow.observation import Blockers, Cordon, Forecast, NodeView, Observation, Work
 from nodeward.repair.flow.settings import Deadlines, Settings, Switch
-from nodeward.repair.flow.state import (
-    Entry,
-    Outcome,
-    Phase,
-    Record,
-    RepairState,
-    Request,
-    Verb,
-)
 from nodeward.repair.flow.step import step
 from nodeward.repair.flow.targets import in_the_way
-from nodeward.repair.flow.turn import Do
+from nodeward.repair.flow.turn import Effect
 
 __all__ = [
-    "Brakes",
+    "Blockers",
     "Cordon",
     "Deadlines",
-    "Do",
+    "Effect",
     "Entry",
     "Forecast",
     "NodeView",
     "Observation",
     "Outcome",
-    "Permits",
     "Phase",
     "Record",
+    "RepairBudget",
     "RepairState",
     "Request",
     "Settings",

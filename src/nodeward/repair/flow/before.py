@@ -3,12 +3,12 @@
 from collections.abc import Set
 
 from nodeward.health import Action, Urgency
-from nodeward.health.node import Task
+from nodeward.protocol.health import Task
+from nodeward.protocol.repairs import Outcome, Phase
 from nodeward.repair.flow import orders
 from nodeward.repair.flow.observation import Cordon, Work
-from nodeward.repair.flow.state import Outcome, Phase
 from nodeward.repair.flow.targets import in_the_way, widened
-from nodeward.repair.flow.turn import CLEARED, SILENT, Do, Next, Turn
+from nodeward.repair.flow.turn import CLEARED, SILENT, Effect, Next, Turn
 from nodeward.repair.holds import ALLOWABLE, Cost, Hold
 from nodeward.words import some_of
 
@@ -16,18 +16,20 @@ _MOST_LISTED = 50
 
 
 def noticed(turn: Turn) -> Next:
-    state, permits = turn.state, turn.permits
+    state, blockers = turn.state, turn.blockers
     if _has_cleared(turn):
         return turn.end(Outcome.CLEARED, CLEARED)
     if turn.node.cordon is Cordon.THEIRS and not state.approved_by:
         return turn.stay("Someone else has cordoned the node; it is theirs until they lift that.")
-    if permits.cordon:
+    if blockers.cordon:
         # What a drain would do is what a site that only observes wants to see.
-        return turn.stay(permits.cordon, Do.ASK if _objections(turn) is None else Do.NOTHING)
-    if state.urgency is Urgency.WHEN_IDLE and permits.wait and not _could_start(turn):
+        return turn.stay(
+            blockers.cordon, Effect.ASK if _objections(turn) is None else Effect.NOTHING
+        )
+    if state.urgency is Urgency.WHEN_IDLE and blockers.wait and not _could_start(turn):
         ask = not (_obstacle(turn) or _spared(turn)) and turn.seen.forecast is None
-        reason = f"{permits.wait} It stays in service meanwhile."
-        return turn.stay(reason, Do.ASK if ask else Do.NOTHING, overdue=_long_overdue(turn))
+        reason = f"{blockers.wait} It stays in service meanwhile."
+        return turn.stay(reason, Effect.ASK if ask else Effect.NOTHING, overdue=_long_overdue(turn))
     return turn.go(Phase.CORDONING, "Taking the node out of service.")
 
 
@@ -37,12 +39,12 @@ def cordoning(turn: Turn) -> Next:
     if borrowed and not state.approved_by:
         return turn.end(Outcome.HANDED_OVER, "Someone else cordoned the node first.")
     if node.cordon is Cordon.NONE:
-        if turn.permits.cordon:
-            return turn.go(Phase.NOTICED, turn.permits.cordon)
-        return turn.stay(turn.seen.obstacle or state.reason, Do.CORDON)
+        if turn.blockers.cordon:
+            return turn.go(Phase.NOTICED, turn.blockers.cordon)
+        return turn.stay(turn.seen.obstacle or state.reason, Effect.CORDON)
     turn.change(cordoned_at=turn.now, borrowed_cordon=borrowed)
-    if turn.permits.wait and _spared(turn):
-        return turn.end(Outcome.POSTPONED, f"{turn.permits.wait} Work has arrived meanwhile.")
+    if turn.blockers.wait and _spared(turn):
+        return turn.end(Outcome.POSTPONED, f"{turn.blockers.wait} Work has arrived meanwhile.")
     return turn.go(Phase.WAITING, "The node is cordoned.")
 
 
@@ -62,10 +64,10 @@ def waiting(turn: Turn) -> Next:
     holds = _objections(turn)
     if obstacle := _obstacle(turn):
         # At a cap that may be thousands of nodes, so only those that nobody will drain are asked.
-        ask = holds is None and turn.permits.evict
-        return turn.stay(obstacle, Do.ASK if ask else Do.NOTHING, overdue=overdue)
+        ask = holds is None and turn.blockers.evict
+        return turn.stay(obstacle, Effect.ASK if ask else Effect.NOTHING, overdue=overdue)
     if holds is None:
-        return turn.stay(state.reason, Do.ASK, overdue=overdue)
+        return turn.stay(state.reason, Effect.ASK, overdue=overdue)
     if holds:
         return turn.stay(" ".join(hold.reason for hold in turn.state.holds), overdue=overdue)
     reason = f"Moving {some_of([w.name for w in work])}." if work else "No work is in the way."
@@ -80,8 +82,8 @@ def _back(turn: Turn) -> Next:
     if not turn.state.failure and any(work.uses_gpus for work in turn.node.work):
         return turn.end(Outcome.CLEARED, CLEARED)
     return (
-        turn.stay(turn.permits.place)
-        if turn.permits.place
+        turn.stay(turn.blockers.place)
+        if turn.blockers.place
         else orders.verify(turn.change(holds=()))
     )
 
@@ -109,7 +111,7 @@ def _evict(turn: Turn, work: list[Work]) -> Next:
         return turn.go(Phase.WAITING, f"Only a reboot will end {some_of(names)}.", abandons=True)
     why = turn.seen.obstacle or f"Waiting for {some_of(names)} to leave."
     if not turn.late:
-        return turn.stay(why, Do.EVICT)
+        return turn.stay(why, Effect.EVICT)
     # It gives up its place, so that it holds no other node up.
     reason, release = f"The drain did not end in time. {why}", f"see why {some_of(names)} cannot go"
     release += ", which an approval ends with a reboot" * unkillable
@@ -146,12 +148,12 @@ def _long_overdue(turn: Turn) -> bool:
 
 def _obstacle(turn: Turn) -> str | None:
     """What keeps a drain from starting or going on, whatever it would cost."""
-    state, permits = turn.state, turn.permits
+    state, blockers = turn.state, turn.blockers
     swap = state.action is Action.REPLACE_GPU
-    unrepairable = None if swap else permits.repair
-    needed = permits.evict if in_the_way(state, turn.node) else unrepairable
+    unrepairable = None if swap else blockers.repair
+    needed = blockers.evict if in_the_way(state, turn.node) else unrepairable
     unknown = SILENT if turn.health is None and not swap else None
-    return needed or unknown or (None if state.phase is Phase.DRAINING else permits.start)
+    return needed or unknown or (None if state.phase is Phase.DRAINING else blockers.start)
 
 
 def _could_start(turn: Turn) -> bool:

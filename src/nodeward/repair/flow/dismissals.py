@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency, strongest
-from nodeward.health.node import GpuHealth, NodeHealth
+from nodeward.protocol.health import GpuHealth, NodeHealth
 
 
 def marks_of(health: NodeHealth) -> set[str]:

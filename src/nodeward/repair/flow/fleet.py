@@ -6,10 +6,10 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from nodeward.health.node import NodeHealth, Stored
+from nodeward.protocol.health import NodeHealth, Stored
+from nodeward.protocol.repairs import Phase, Record, RepairState
 from nodeward.repair.flow.observation import Work
 from nodeward.repair.flow.settings import Switch
-from nodeward.repair.flow.state import Phase, Record, RepairState
 
 
 class FleetStatus(Stored, frozen=True):

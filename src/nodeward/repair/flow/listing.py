@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from nodeward.errors import NodewardError, did_you_mean
 from nodeward.health import Action, Urgency
+from nodeward.protocol.repairs import Entry, Outcome, Phase, Record, RepairState, Verb
 from nodeward.repair.flow.fleet import Overview
-from nodeward.repair.flow.state import Entry, Outcome, Phase, Record, RepairState, Verb
 from nodeward.repair.holds import Hold
 from nodeward.scheduler.impact import Moved
 

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from nodeward.health.node import NodeHealth
-from nodeward.repair.flow.state import Request
+from nodeward.protocol.health import NodeHealth
+from nodeward.protocol.repairs import Request
 from nodeward.repair.holds import Hold
 from nodeward.scheduler.impact import Moved
 
@@ -50,7 +50,7 @@ class NodeView(Struct, frozen=True):
     request: Request | None = None
 
 
-class Permits(Struct, frozen=True):
+class Blockers(Struct, frozen=True):
     """For each, why not, or None if it may."""
 
     cordon: str | None = None
@@ -73,8 +73,8 @@ class Forecast(Struct, frozen=True):
 
 class Observation(Struct, frozen=True):
     node: NodeView
-    permits: Permits = Permits()
+    blockers: Blockers = Blockers()
     forecast: Forecast | None = None
-    """Given only in answer to `Do.ASK`."""
+    """Given only in answer to `Effect.ASK`."""
     obstacle: str | None = None
     """Why the last action did not work."""

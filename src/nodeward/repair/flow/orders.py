@@ -3,10 +3,10 @@
 from datetime import timedelta
 
 from nodeward.health import Action
-from nodeward.health.node import Order, Receipt, Result, Task
+from nodeward.protocol.health import Result, Task, TaskRequest, TaskStatus
+from nodeward.protocol.repairs import Outcome, Phase
 from nodeward.repair.flow import targets
-from nodeward.repair.flow.state import Outcome, Phase
-from nodeward.repair.flow.turn import Do, Next, Turn
+from nodeward.repair.flow.turn import Effect, Next, Turn
 
 _MOST_REFUSALS, _BREATHER = 3, timedelta(seconds=5)
 
@@ -21,16 +21,16 @@ def give(turn: Turn, task: Task) -> Next:
     return turn.go(Phase.REBOOTING, "Rebooting.", order=order, reboots=state.reboots + 1)
 
 
-def _order(turn: Turn, task: Task) -> Order:
+def _order(turn: Turn, task: Task) -> TaskRequest:
     state = turn.state
     boot_id = turn.node.health.boot_id if turn.node.health else state.boot_id
     turn.change(orders=state.orders + 1, boot_id=boot_id)
     # With the time, as an agent can remember a receipt for longer than a record is kept.
     name = f"{state.id}.{state.orders + 1}.{int(turn.now.timestamp())}"
-    return Order(name, state.id, task, boot_id, state.gpus, state.borrowed_cordon)
+    return TaskRequest(name, state.id, task, boot_id, state.gpus, state.borrowed_cordon)
 
 
-def receipt_of(turn: Turn) -> Receipt | None:
+def receipt_of(turn: Turn) -> TaskStatus | None:
     order, health = turn.state.order, turn.node.health
     receipt = health.receipt if health else None
     return receipt if order and receipt and receipt.order == order.id else None
@@ -69,12 +69,14 @@ def _untaken(turn: Turn, what: str) -> Next:
     state = turn.state
     delivered = state.order is not None and turn.node.order == state.order.id
     busy = "Work has arrived on the node." if targets.in_the_way(state, turn.node) else None
-    if not (turn.late or busy or turn.permits.repair):
-        return turn.stay(turn.seen.obstacle or state.reason, Do.NOTHING if delivered else Do.ORDER)
+    if not (turn.late or busy or turn.blockers.repair):
+        return turn.stay(
+            turn.seen.obstacle or state.reason, Effect.NOTHING if delivered else Effect.ORDER
+        )
     if delivered:
-        return turn.stay(state.reason, Do.WITHDRAW, overdue=False)
-    if turn.permits.repair:
-        return _refunded(turn).go(Phase.WAITING, turn.permits.repair)
+        return turn.stay(state.reason, Effect.WITHDRAW, overdue=False)
+    if turn.blockers.repair:
+        return _refunded(turn).go(Phase.WAITING, turn.blockers.repair)
     return _not_tried(turn, busy or f"The agent did not take the order for a {what} in time.")
 
 
@@ -130,7 +132,7 @@ def verifying(turn: Turn) -> Next:
     if state.order is None or _rebooted(turn):
         return turn.change(order=_order(turn, Task.VERIFY)).stay("Checking the node.")
     delivered = receipt or turn.node.order == state.order.id
-    return turn.stay("Checking the node.", Do.NOTHING if delivered else Do.ORDER)
+    return turn.stay("Checking the node.", Effect.NOTHING if delivered else Effect.ORDER)
 
 
 def flaw_of(turn: Turn) -> str | None:

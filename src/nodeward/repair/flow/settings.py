@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from nodeward.errors import did_you_mean
-from nodeward.repair.flow.state import Phase
+from nodeward.protocol.repairs import Phase
 from nodeward.repair.rules import Cap, Rules
 
 

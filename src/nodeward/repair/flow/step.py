@@ -8,11 +8,11 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from nodeward.protocol.repairs import Outcome, Phase, RepairState, Request, Verb
 from nodeward.repair.flow import after, before, dismissals, orders, targets
 from nodeward.repair.flow.observation import Cordon, Observation
 from nodeward.repair.flow.settings import Settings
-from nodeward.repair.flow.state import Outcome, Phase, RepairState, Request, Verb
-from nodeward.repair.flow.turn import Do, Next, Turn
+from nodeward.repair.flow.turn import Effect, Next, Turn
 
 _PHASES: dict[Phase, Callable[[Turn], Next]] = {
     Phase.NOTICED: before.noticed,
@@ -31,11 +31,11 @@ _UNDECIDED = (Phase.NOTICED, Phase.CORDONING, Phase.WAITING, Phase.DRAINING)
 
 def step(
     node: str, state: RepairState | None, seen: Observation, now: datetime, settings: Settings
-) -> tuple[RepairState | None, Do]:
+) -> tuple[RepairState | None, Effect]:
     """`state` is the node's latest repair, if it ever had one."""
     wanted = state.order.id if state and state.order else None
     if seen.node.order not in (None, wanted):
-        return state, Do.WITHDRAW
+        return state, Effect.WITHDRAW
     if state is None or not state.open:
         return _at_rest(node, state, seen, now, settings)
     if state.dismissed and seen.node.health:
@@ -53,20 +53,20 @@ def step(
 
 def _at_rest(
     node: str, last: RepairState | None, seen: Observation, now: datetime, settings: Settings
-) -> tuple[RepairState | None, Do]:
+) -> tuple[RepairState | None, Effect]:
     view, health = seen.node, seen.node.health
     if last and (request := _unanswered(last, seen)):
         dismissed = () if request.verb is Verb.APPROVE else last.dismissed
-        return replace(last, request=request.id, dismissed=dismissed), Do.NOTHING
+        return replace(last, request=request.id, dismissed=dismissed), Effect.NOTHING
     if health is None or view.unmanaged:
-        return last, Do.NOTHING
+        return last, Effect.NOTHING
     standing = dismissals.standing(health, last.dismissed if last else ())
     if standing.action.needs_drain:
-        return targets.opened(node, last, standing, settings.relapse, now), Do.NOTHING
+        return targets.opened(node, last, standing, settings.relapse, now), Effect.NOTHING
     if last and not (view.silent or health.unchecked):  # a dismissal ends with its fault
         marks = dismissals.marks_of(health)
         last = replace(last, dismissed=tuple(mark for mark in last.dismissed if mark in marks))
-    return last, Do.NOTHING
+    return last, Effect.NOTHING
 
 
 def _unanswered(state: RepairState, seen: Observation) -> Request | None:
@@ -82,12 +82,14 @@ def _answer(turn: Turn, request: Request) -> Next:
         outcome = Outcome.CANCELLED if request.verb is Verb.CANCEL else Outcome.RELEASED
         return _break_off(turn, outcome, f"{outcome.capitalize()} by {by}.")
     if state.phase is Phase.RETURNING:
-        return state, Do.NOTHING
+        return state, Effect.NOTHING
     if state.phase is Phase.STUCK:
         return turn.go(
             Phase.WAITING, f"Another try was approved by {by}.", reboots=0, approved_by=by
         )
-    return turn.change(approved_by=by, retry_at=None).note(f"Approved by {by}.").state, Do.NOTHING
+    return turn.change(approved_by=by, retry_at=None).note(
+        f"Approved by {by}."
+    ).state, Effect.NOTHING
 
 
 def _ending(turn: Turn) -> tuple[Outcome, str] | None:
@@ -114,5 +116,5 @@ def _break_off(turn: Turn, outcome: Outcome, reason: str) -> Next:
     if orders.is_running(turn) and not turn.late:
         return turn.stay(reason)
     if turn.node.order is not None:
-        return turn.stay(reason, Do.WITHDRAW)
+        return turn.stay(reason, Effect.WITHDRAW)
     return turn.end(outcome, reason)

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from nodeward.health import Action, Device, Urgency
-from nodeward.health.node import NodeHealth
+from nodeward.protocol.health import NodeHealth
+from nodeward.protocol.repairs import Entry, Outcome, Phase, RepairState
 from nodeward.repair.flow.observation import NodeView, Work
-from nodeward.repair.flow.state import Entry, Outcome, Phase, RepairState
 
 
 def opened(

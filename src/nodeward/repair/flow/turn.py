@@ -6,18 +6,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from nodeward.health.node import NodeHealth
+from nodeward.protocol.health import NodeHealth
+from nodeward.protocol.repairs import Entry, Outcome, Phase, RepairState
 from nodeward.repair.flow import dismissals
 from nodeward.repair.flow.observation import Observation
 from nodeward.repair.flow.settings import Settings
-from nodeward.repair.flow.state import Entry, Outcome, Phase, RepairState
 
 _MOST_ENTRIES = 30
 CLEARED = "The fault has cleared."
 SILENT = "The node's agent is silent, so its state is unknown."
 
 
-class Do(StrEnum):
+class Effect(StrEnum):
     """Each can be repeated without harm."""
 
     NOTHING = "nothing"
@@ -31,7 +31,7 @@ class Do(StrEnum):
     """Lift the cordon if it is ours, and remove our mark."""
 
 
-Next = tuple[RepairState, Do]
+Next = tuple[RepairState, Effect]
 
 
 class Turn:
@@ -39,7 +39,7 @@ class Turn:
         self, state: RepairState, seen: Observation, now: datetime, settings: Settings
     ) -> None:
         self.state, self.seen, self.now, self.settings = state, seen, now, settings
-        self.node, self.permits = seen.node, seen.permits
+        self.node, self.blockers = seen.node, seen.blockers
 
     @property
     def health(self) -> NodeHealth | None:
@@ -54,7 +54,9 @@ class Turn:
         self.state = replace(self.state, **fields)
         return self
 
-    def stay(self, reason: str, do: Do = Do.NOTHING, *, overdue: bool | None = None) -> Next:
+    def stay(
+        self, reason: str, do: Effect = Effect.NOTHING, *, overdue: bool | None = None
+    ) -> Next:
         self.change(reason=reason, overdue=self.late if overdue is None else overdue)
         return self.state, do
 
@@ -63,7 +65,7 @@ class Turn:
         self.change(
             phase=phase, since=self.now, reason=reason, overdue=False, order=None, leaving=()
         )
-        return self.note(reason).change(**fields).state, Do.NOTHING
+        return self.note(reason).change(**fields).state, Effect.NOTHING
 
     def note(self, text: str) -> "Turn":
         timeline = (*self.state.timeline, Entry(self.now, self.state.phase, text))

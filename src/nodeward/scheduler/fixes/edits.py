@@ -11,10 +11,10 @@ from nodeward.scheduler import cycle, obstacles
 from nodeward.scheduler.filtering import Filtering
 from nodeward.scheduler.fixes import labels
 from nodeward.scheduler.fixes.fix import Fix
-from nodeward.scheduler.rules import node_affinity, node_unschedulable, taint_toleration
-from nodeward.scheduler.rules.node_resources_fit import reason_for
-from nodeward.scheduler.rules.node_unschedulable import CORDON
-from nodeward.scheduler.rules.ruling import Incoming
+from nodeward.scheduler.plugins import node_affinity, node_unschedulable, taint_toleration
+from nodeward.scheduler.plugins.node_resources_fit import reason_for
+from nodeward.scheduler.plugins.node_unschedulable import CORDON
+from nodeward.scheduler.plugins.ruling import Incoming
 
 _MOST = 4
 

@@ -11,7 +11,7 @@ from nodeward.kube.meta import Expression, NodeSelector, NodeSelectorTerm, equal
 from nodeward.kube.objects import Node
 from nodeward.kube.pods import PodSpec
 from nodeward.scheduler.arrays import Numbers
-from nodeward.scheduler.rules.ruling import Incoming
+from nodeward.scheduler.plugins.ruling import Incoming
 from nodeward.scheduler.state import State
 
 _UNLIKE = 0.01

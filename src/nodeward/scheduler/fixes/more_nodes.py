@@ -11,8 +11,8 @@ from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.scheduler import cycle, obstacles
 from nodeward.scheduler.filtering import Filtering
 from nodeward.scheduler.fixes.fix import Fix
-from nodeward.scheduler.rules import inter_pod_affinity
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.plugins import inter_pod_affinity
+from nodeward.scheduler.state import PodInfo, State
 from nodeward.words import counted
 
 _MOST_SHAPES, _MOST_NODES = 4, 200
@@ -91,7 +91,7 @@ def _grown(
     return grown, spares
 
 
-def _on(resident: Resident, node: str, name: str) -> Pod:
+def _on(resident: PodInfo, node: str, name: str) -> Pod:
     pod = resident.pod
     if (pod.spec.node_name, pod.name) == (node, name):
         return pod
@@ -105,9 +105,9 @@ def _needed(pod: Pod, count: int, state: State, spares: list[int]) -> int | None
     opened = 0
     with state.trial():
         for _ in range(count):
-            if not cycle.carry_out(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
+            if not cycle.assume(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
                 state.set(state.closed, spares[opened], False)
                 opened += 1
-                if not cycle.carry_out(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
+                if not cycle.assume(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
                     return None
     return opened

@@ -8,7 +8,7 @@ from nodeward.scheduler.filtering import Filtering
 from nodeward.scheduler.fixes.fix import Fix
 from nodeward.scheduler.gangs import gang_of
 from nodeward.scheduler.simulation import Disruption, Simulation
-from nodeward.scheduler.state import Resident
+from nodeward.scheduler.state import PodInfo
 
 _MOST_PODS, _MOST_NODES, _MOST_CHOICES, _MOST_TRIES = 4, 20, 10, 40
 
@@ -34,12 +34,12 @@ def find(filtering: Filtering) -> Iterator[Fix]:
             return
 
 
-def _enough(filtering: Filtering, node: int, size: int) -> Iterator[tuple[Resident, ...]]:
+def _enough(filtering: Filtering, node: int, size: int) -> Iterator[tuple[PodInfo, ...]]:
     """Sets of pods without which the node would take it, those that free the least first."""
     state, units = filtering.incoming.state, filtering.incoming.demand.units
     short = {name: units[name] for name in units if state.free(name)[node] < units[name]}
 
-    def share(resident: Resident) -> float:
+    def share(resident: PodInfo) -> float:
         return sum(resident.demand.units.get(name, 0) / wanted for name, wanted in short.items())
 
     movable = [
@@ -65,7 +65,7 @@ def _enough(filtering: Filtering, node: int, size: int) -> Iterator[tuple[Reside
             yield pods
 
 
-def _try(filtering: Filtering, node: int, pods: tuple[Resident, ...]) -> Fix | None:
+def _try(filtering: Filtering, node: int, pods: tuple[PodInfo, ...]) -> Fix | None:
     incoming, state = filtering.incoming, filtering.incoming.state
     with state.trial():
         disruption = Disruption(Simulation(state))

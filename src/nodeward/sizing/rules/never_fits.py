@@ -8,7 +8,7 @@ from nodeward.kube.pods import Toleration
 from nodeward.scheduler import cycle
 from nodeward.scheduler.arrays import union
 from nodeward.scheduler.obstacles import amount
-from nodeward.scheduler.rules import node_affinity, taint_toleration
+from nodeward.scheduler.plugins import node_affinity, taint_toleration
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
 
 NAME, NEEDS = "never-fits", (Input.CLUSTER,)

@@ -7,8 +7,8 @@ from nodeward.kube.pods import Pod
 from nodeward.kube.requests import demand_of
 from nodeward.kube.workloads import Deployment, Workload
 from nodeward.scheduler import cycle, replicas
-from nodeward.scheduler.admission import Door, RejectedError
-from nodeward.scheduler.state import Resident, State
+from nodeward.scheduler.admission import AdmissionChain, RejectedError
+from nodeward.scheduler.state import PodInfo, State
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
 from nodeward.sizing.subjects import Subject
 from nodeward.words import counted
@@ -16,11 +16,11 @@ from nodeward.words import counted
 NAME, NEEDS = "rollout-blocked", (Input.CLUSTER_OR_QUOTA,)
 _MOST_NEW_PODS = 10_000
 
-_Started = tuple[Pod, Resident | None]
+_Started = tuple[Pod, PodInfo | None]
 
 
 def check(case: Case) -> Iterator[Problem]:
-    door = Door(case.cluster)
+    door = AdmissionChain(case.cluster)
     with case.state.trial():
         # Workloads that are not deployed yet will share the room too.
         first = {
@@ -32,7 +32,9 @@ def check(case: Case) -> Iterator[Problem]:
     yield from problems
 
 
-def _stalls(case: Case, door: Door, first: dict[Subject, list[_Started]]) -> Iterator[Problem]:
+def _stalls(
+    case: Case, door: AdmissionChain, first: dict[Subject, list[_Started]]
+) -> Iterator[Problem]:
     for subject in case.subjects:
         deployment, count = subject.maker, subject.replicas
         if (
@@ -61,7 +63,9 @@ def _stalls(case: Case, door: Door, first: dict[Subject, list[_Started]]) -> Ite
 
 
 class _Rollout:
-    def __init__(self, subject: Subject, maker: Workload, state: State, door: Door) -> None:
+    def __init__(
+        self, subject: Subject, maker: Workload, state: State, door: AdmissionChain
+    ) -> None:
         self._subject, self._maker, self._state, self._door = subject, maker, state, door
         self._counted: list[tuple[Pod, int]] = []
 
@@ -115,4 +119,4 @@ class _Rollout:
         # A claim that the dump lacks says nothing about the rollout.
         if decision.outcome is cycle.Outcome.PENDING and decision.filtering:
             return f"stays Pending: {cycle.brief(decision.message or '')}"
-        return pod, cycle.carry_out(decision)
+        return pod, cycle.assume(decision)

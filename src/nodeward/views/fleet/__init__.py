@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from nodeward.health import Scan
 from nodeward.repair import Plan
 from nodeward.repair.flow.fleet import Overview
-from nodeward.repair.slurm_cluster import SlurmCluster
 from nodeward.scheduler.state import State
+from nodeward.slurm.model import SlurmCluster
 from nodeward.views.fleet import kubernetes, live, page, slurm
 
 __all__ = ["live_page", "plan_page"]
@@ -28,7 +28,11 @@ def plan_page(
 
 
 def live_page(
-    overview: Overview | None, now: datetime, *, slurm: bool = False, trouble: str | None = None
+    overview: Overview | None,
+    now: datetime,
+    *,
+    slurm: bool = False,
+    health_error: str | None = None,
 ) -> str:
-    """It fetches its own address again, every few seconds. `trouble` is why the controller is blind."""
-    return page.render(live.fleet_of(overview, now, "job" if slurm else "pod", trouble))
+    """It fetches its own address again, every few seconds. `health_error` is why the controller is blind."""
+    return page.render(live.fleet_of(overview, now, "job" if slurm else "pod", health_error))

@@ -14,8 +14,10 @@ _MOST_FINISHED, _LONGEST_PASS = 10, timedelta(minutes=2)
 _NEEDS_PERSON, _UNDER_WAY, _HELD, _WAITING = "Needs a person", "Under repair", "Held", "Waiting"
 
 
-def fleet_of(overview: Overview | None, now: datetime, unit: str, trouble: str | None) -> Fleet:
-    blind = [Call(Badge("blind", Tone.BAD), phrases.sentence(trouble))] if trouble else []
+def fleet_of(
+    overview: Overview | None, now: datetime, unit: str, health_error: str | None
+) -> Fleet:
+    blind = [Call(Badge("blind", Tone.BAD), phrases.sentence(health_error))] if health_error else []
     if overview is None or (status := overview.status) is None:
         why = "Another controller leads, or this one has not read the cluster yet."
         calls = [

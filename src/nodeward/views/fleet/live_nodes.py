@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from nodeward import times
 from nodeward.health import Action, Device, Need
-from nodeward.health.node import GpuHealth, NodeHealth
+from nodeward.protocol.health import GpuHealth, NodeHealth
 from nodeward.repair import Cost
 from nodeward.repair.flow import Outcome, Phase, RepairState, Work
 from nodeward.repair.flow.fleet import Overview

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from nodeward.health import Scan
 from nodeward.repair import Plan, Repair
-from nodeward.repair.slurm_cluster import Job, Node, SlurmCluster
-from nodeward.repair.slurm_drain import JobOnNode, SlurmImpact, jobs_by_node
+from nodeward.slurm.model import Job, Node, SlurmCluster
+from nodeward.slurm.predictor import JobOnNode, SlurmImpact, jobs_by_node
 from nodeward.views.fleet import phrases, planned
 from nodeward.views.fleet.model import Badge, Fleet, Occupant, Tone
 from nodeward.views.fleet.planned import Machine

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from nodeward import repair as repairing
-from nodeward.health import Incident, Need, Verdict, catalog
+from nodeward.health import Incident, Need, Verdict
 from nodeward.logs import Kind
 from nodeward.repair import Cost
+from nodeward.sources.nvidia import catalog
 from nodeward.views import faults, impact
 from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import Gpu, Moment, Repair

@@ -1,0 +1,53 @@
+"""From manifests or names to where their pods would go."""
+
+from collections.abc import Sequence
+
+from nodeward import files
+from nodeward.commands.scope import Scope
+from nodeward.errors import InputError
+from nodeward.inputs.cluster import Source
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.pods import Pod
+from nodeward.kube.workloads import Workload
+from nodeward.scheduler import fit as scheduler
+from nodeward.scheduler.naming import without_kind
+from nodeward.words import counted, some_of
+
+
+def fit(
+    source: Source, pod: str | None, paths: Sequence[str], scope: Scope, *, pending: bool
+) -> scheduler.Fit:
+    profiles, manifests = source.profiles(), scope.manifests(paths)
+    if paths and not any(isinstance(item, Pod | Workload) for item in manifests.objects):
+        kinds = sorted({*manifests.other_kinds, *(item.kind for item in manifests.objects)})
+        found = f", only {some_of(kinds)}" if kinds else ""
+        names = some_of([files.display_name(path) for path in paths])
+        raise InputError(names, f"there is no Pod or built-in workload in it{found}")
+    if pod and pod.lower().endswith((".yaml", ".yml", ".json")) and files.exists(pod):
+        raise InputError(pod, "this is a file, not a pod's name; give it as a manifest, with -f")
+    if pod and scope.namespace and "/" not in (name := without_kind(pod)):
+        pod = f"{scope.namespace}/{name}"
+    question = scheduler.Question(pod=pod, pending=pending, manifests=manifests.objects)
+    result = scheduler.fit(cluster := source.load(), question, profiles)
+    if pending and scope.narrows:
+        # The others were placed too, since they take room and may be ahead in the queue.
+        waiting = [item for item in cluster.all(Pod).values() if item.waiting and item.key != pod]
+        others = {item.key for item in waiting if not scope.holds(item.namespace, item.labels)}
+        result.pods[:] = [answer for answer in result.pods if answer.name not in others]
+        if others:
+            result.notes.append(f"-n and -l leave out {counted(len(others), 'Pending pod')}.")
+    if pending and not result.pods:
+        result.notes.insert(0, _none_pending(cluster, scope))
+    if manifests.other_kinds:
+        result.notes.append(
+            f"Any pods that these kinds make are not counted: {some_of(manifests.other_kinds, 8)}."
+        )
+    return result
+
+
+def _none_pending(cluster: Cluster, scope: Scope) -> str:
+    """A misspelt namespace should not read as one in which all is well."""
+    pods = cluster.all(Pod).values()
+    if scope.narrows and not any(scope.holds(pod.namespace, pod.labels) for pod in pods):
+        return f"None is Pending, since {scope.found_no('pod')} at all."
+    return f"None is Pending{' among those that -n and -l select' * scope.narrows}."

@@ -1,0 +1,99 @@
+"""From logs and a fleet's records to the reliability study."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import tzinfo
+from typing import NamedTuple
+
+import msgspec
+import polars as pl
+
+from nodeward import files
+from nodeward.errors import InputError, NodewardError
+from nodeward.health import Scan
+from nodeward.inputs.inventory import read_inventory
+from nodeward.inputs.outages import read_outages
+from nodeward.reliability.inputs import Inputs, Settings
+from nodeward.reliability.report import Missing, Report
+from nodeward.reliability.study import study
+from nodeward.slurm.history import loading
+from nodeward.slurm.parse import command_lines
+
+_SECONDS_TO_FAIL = 0.3
+
+
+class Records(NamedTuple):
+    """The files that say what the fleet is and did. Each may be missing."""
+
+    inventory: Sequence[str] = ()
+    jobs: Sequence[str] = ()
+    outages: Sequence[str] = ()
+    fleet_size: int | None = None
+
+
+def report(scan: Callable[[], Scan] | None, records: Records, settings: Settings) -> Report:
+    """`scan` reads the logs. That comes last, as a slip in a table should not wait for them."""
+    if settings.since and settings.until and settings.since > settings.until:
+        raise NodewardError("--since is later than --until")
+    warnings: list[str] = []
+    zone, warn = settings.zone, warnings.append
+    inventory = read_inventory(records.inventory, zone)
+    outages = read_outages(records.outages, zone, warn) if records.outages else None
+    # Jobs are mostly read outside the interpreter and logs within it, so the two overlap well.
+    with ThreadPoolExecutor(1) as aside:
+        jobs = aside.submit(_read_jobs, records.jobs, zone, warn)
+        with contextlib.suppress(TimeoutError):
+            jobs.result(_SECONDS_TO_FAIL)
+        inputs = Inputs(
+            scan=scan() if scan else None,
+            inventory=inventory,
+            jobs=jobs.result(),
+            outages=outages,
+            fleet_size=records.fleet_size,
+        )
+    found = study(inputs, settings)
+    missing = list(_missing(inputs, found))
+    return msgspec.structs.replace(found, missing=missing, warnings=warnings + found.warnings)
+
+
+def _read_jobs(
+    paths: Sequence[str], zone: tzinfo | None, warn: Callable[[str], None]
+) -> pl.DataFrame | None:
+    frames = []
+    for path in paths:
+        name = files.display_name(path)
+        if (frame := loading.jobs_in(name, files.read_bytes(path), zone, warn)) is None:
+            cause = f"it is not the output of sacct with its header; save that of `{command_lines.SACCT}`"
+            raise InputError(name, cause)
+        if frame.is_empty():
+            warn(f"{name}: there is no job in it that started")
+        frames.append(frame)
+    if len(frames) < 2:
+        return next(iter(frames), None)
+    # A job that ran through the border of two files is in both, and has ended in one.
+    jobs = pl.concat(frames).sort("end", maintain_order=True)
+    return jobs.unique(["job", "start"], keep="last", maintain_order=True)
+
+
+def _missing(inputs: Inputs, found: Report) -> Iterator[Missing]:
+    def dated(command: str) -> str:
+        period = found.period
+        return command.replace("YYYY-MM-DD", f"{period.since:%Y-%m-%d}") if period else command
+
+    if inputs.scan is None:
+        command = "pdsh -a journalctl _TRANSPORT=kernel -o short-iso"
+        yield Missing("PATH", "error rates, propagation and worn GPUs", [command])
+    if not inputs.inventory:
+        commands = [command_lines.NODES, "kubectl get nodes -o json"]
+        yield Missing("--inventory", "rates by GPU model, per GPU and per GB", commands)
+    elif inputs.scan and not all(model.memory_gb for model in found.fleet):
+        command = "pdsh -a nvidia-smi --query-gpu=name,memory.total --format=csv,noheader"
+        yield Missing(
+            "--inventory", "rates per GB, as a CSV of node,gpus,model,memory_gb", [command]
+        )
+    if inputs.jobs is None:
+        yield Missing("--jobs", "what errors do to jobs", [dated(command_lines.SACCT)])
+    if inputs.outages is None:
+        commands = [dated(command_lines.EVENTS), "nodeward repairs export"]
+        yield Missing("--outages", "measured availability and repair times", commands)

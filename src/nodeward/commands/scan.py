@@ -1,0 +1,58 @@
+"""From logs to verdicts."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
+
+import msgspec
+
+from nodeward import files, health, logs
+from nodeward.errors import InputError, NodewardError
+from nodeward.health import DeviceReading, Policy, RecordedRepair, Scan
+from nodeward.logs import History, ReadOptions, Skipped
+from nodeward.sources.nvidia import saved_state
+
+
+def load_policy(path: str | None) -> Policy:
+    return (
+        health.parse_policy(files.display_name(path), files.read_text(path)) if path else Policy()
+    )
+
+
+def scan(
+    paths: Sequence[str],
+    options: ReadOptions,
+    policy: Policy,
+    repairs: Sequence[RecordedRepair] = (),
+    progress: logs.Progress | None = None,
+) -> Scan:
+    if options.since and options.until and options.since > options.until:
+        raise NodewardError("--since is later than --until")
+    options = msgspec.structs.replace(options, set_aside=saved_state.is_device_state)
+    history, readings = _device_state(logs.read_logs(paths, options, progress), paths, options.zone)
+    if until := options.until:
+        readings = [r for r in readings if r.time <= until]
+        repairs = [r for r in repairs if r.time <= until]
+    result = health.assess(history, readings, repairs, policy, options.window)
+    result.warnings.extend(
+        f"the repair of {repair.host} is dated {repair.time:%Y-%m-%d %H:%M}, in the future, so it cures all"
+        for repair in repairs
+        if repair.time > datetime.now(UTC)
+    )
+    return result
+
+
+def _device_state(
+    history: History, named: Sequence[str], zone: tzinfo | None
+) -> tuple[History, list[DeviceReading]]:
+    readings, skipped = [], []
+    for attachment in history.attachments:
+        try:
+            readings += saved_state.read_device_state(attachment, zone)
+        except InputError as error:
+            if attachment.file in map(files.display_name, named):
+                raise
+            skipped.append(Skipped(error.file, error.cause))
+    warnings = [*history.warnings, *(f"{item.file}: {item.reason}" for item in skipped)]
+    return msgspec.structs.replace(
+        history, skipped=history.skipped + skipped, warnings=warnings
+    ), readings

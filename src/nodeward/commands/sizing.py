@@ -1,0 +1,116 @@
+"""From manifests, a cluster and usage to findings and recommendations."""
+
+from collections.abc import Sequence, Set
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeward import logs
+from nodeward.commands.scope import Scope
+from nodeward.errors import NodewardError
+from nodeward.inputs.cluster import ClusterSource
+from nodeward.inputs.usage import UsageSource
+from nodeward.kube.cluster import Cluster
+from nodeward.kube.config_maps import with_variables
+from nodeward.scheduler import replicas
+from nodeward.scheduler.allocation import Allocation, allocation
+from nodeward.scheduler.state import State
+from nodeward.sizing import audit as auditing
+from nodeward.sizing import rightsize as rightsizing
+from nodeward.sizing.formula import Formula
+from nodeward.sizing.rules.rule import Case
+from nodeward.sizing.subjects import Subject, subjects_of
+from nodeward.sizing.usage import FleetUsage
+
+
+class _Loaded(NamedTuple):
+    subjects: list[Subject]
+    state: State
+
+
+def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
+    """With manifests, no cluster is used unless one is named."""
+    if not paths:
+        state = source.state()
+        return _Loaded(subjects_of(state.cluster, None, {}), state)
+    manifests, profiles = scope.manifests(paths), source.profiles()
+    named = source.paths or source.kubeconfig or source.context
+    cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
+    if not (subjects := subjects_of(cluster, manifests.objects, manifests.places)):
+        cluster.warnings.append("the manifests hold no Pod or built-in workload")
+    subjects = [
+        replace(subject, sample=with_variables(subject.sample, manifests.config_maps))
+        for subject in subjects
+    ]
+    return _Loaded(subjects, State(cluster, profiles))
+
+
+def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
+    chosen = [
+        subject
+        for subject in subjects
+        if scope.holds(
+            subject.sample.namespace,
+            subject.sample.labels,
+            (subject.maker or subject.sample).labels,
+        )
+    ]
+    if subjects and not chosen:  # or a misspelt namespace would pass an audit
+        raise NodewardError(scope.found_no("workload"))
+    return chosen
+
+
+def _usage(
+    usage: UsageSource, subjects: list[Subject], scope: Scope, percentile: float
+) -> FleetUsage:
+    """Of whole namespaces, whatever `-l` says, or one workload could be given another's pods."""
+    if usage.server:
+        subjects = [s for s in subjects if scope.namespace in (None, s.sample.namespace)]
+    return usage.read(subjects, percentile)
+
+
+def audit(
+    source: ClusterSource,
+    paths: Sequence[str],
+    usage: UsageSource,
+    log_paths: Sequence[str],
+    ignore: Set[str],
+    scope: Scope,
+) -> auditing.Audit:
+    history = logs.read_logs(log_paths, logs.ReadOptions(zone=usage.zone)) if log_paths else None
+    subjects, state = _load(source, paths, scope)
+    case = Case(
+        _within(scope, subjects),
+        state,
+        _usage(usage, subjects, scope, Formula().percentile),
+        history.oom_kills if history else [],
+    )
+    return auditing.audit(
+        case,
+        ignore,
+        whole_cluster=not (paths or scope.narrows),
+        warnings=history.warnings if history else (),
+    )
+
+
+def rightsize(
+    source: ClusterSource, paths: Sequence[str], usage: UsageSource, formula: Formula, scope: Scope
+) -> rightsizing.Rightsizing:
+    subjects, state = _load(source, paths, scope)
+    subjects = [s for s in subjects if s.replicas or s.kind == "CronJob"]
+    chosen = _within(scope, subjects)
+    used = _usage(usage, subjects, scope, formula.percentile)
+    return rightsizing.rightsize(chosen, state, used, formula)
+
+
+def nodes(source: ClusterSource, name: str | None, usage: UsageSource, scope: Scope) -> Allocation:
+    state = source.state()
+    in_use = (
+        usage.working_sets(subjects_of(state.cluster, None, {})) if name and usage.given else None
+    )
+    result = allocation(state, name, in_use)
+    chosen = {node.name for node in state.nodes if scope.selector.matches(node.labels)}
+    result.nodes[:] = [node for node in result.nodes if node.name in chosen]
+    if scope.narrows and not result.nodes:
+        raise NodewardError(scope.found_no("node"))
+    return result

@@ -1,0 +1,77 @@
+"""From what is known of a node's failures to the spares that a job needs."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta, tzinfo
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeward.errors import InputError, NodewardError
+from nodeward.inputs.outages import read_outages
+from nodeward.reliability import spares as model
+from nodeward.reliability.spares import Question, Spares
+from nodeward.reliability.track_record import TrackRecord
+
+_HOUR = timedelta(hours=1)
+_ONLY_MEASURED = "repairs", "fleet_size", "history", "warnings"
+_LEAST_AVAILABILITY = 0.01
+
+
+class NodeFailures(NamedTuple):
+    """An availability, or two of the first three. Outages supply what is not stated."""
+
+    availability: float | None = None
+    mttf: timedelta | None = None
+    mttr: timedelta | None = None
+    outages: Sequence[str] = ()
+    fleet_size: int | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    zone: tzinfo | None = None
+
+    def track_record(self) -> TrackRecord:
+        share = self.availability
+        mttf, mttr = (None if span is None else span / _HOUR for span in (self.mttf, self.mttr))
+        if None not in (share, mttf, mttr):
+            raise NodewardError("--mttf and --mttr set the availability; give only two of them")
+        if not self.outages:
+            return replace(_stated(share, mttf, mttr), fleet_size=self.fleet_size or 0)
+        warnings: list[str] = []
+        outages = read_outages(self.outages, self.zone, warnings.append)
+        record = TrackRecord.of_outages(outages, self.fleet_size, self.since, self.until)
+        if (share, mttf, mttr) != (None, None, None):
+            if mttr is None and None in (share, mttf):
+                mttr = record.mttr_hours
+            if mttf is None and share is None:
+                mttf = record.mttf_hours
+            stated = _stated(share, mttf, mttr)
+            record = replace(stated, **{field: getattr(record, field) for field in _ONLY_MEASURED})
+        return replace(record, warnings=[*warnings, *record.warnings])
+
+
+def _stated(share: float | None, mttf: float | None, mttr: float | None) -> TrackRecord:
+    if mttf == 0:
+        raise InputError("--mttf", "it must be longer than zero")
+    if share is None:
+        if mttf is None or mttr is None:
+            raise NodewardError("give --availability, or --mttf and --mttr, or --outages")
+        return TrackRecord.of_means(mttf, mttr)
+    if not 0 < share <= 1:
+        raise InputError("--availability", "it must be above 0 and at most 1; write 0.993 or 99.3%")
+    if mttf:
+        return TrackRecord(share, mttf, mttf * (1 - share) / share)
+    if mttr and share < 1:
+        return TrackRecord(share, mttr * share / (1 - share), mttr)
+    return TrackRecord(share)
+
+
+def spares(question: Question, failures: NodeFailures) -> Spares:
+    if not 0 < question.target < 1:
+        raise InputError("--target", "it must be above 0 and below 1; write 0.999 or 99.9%")
+    for flag, span in [("--duration", question.duration), ("--checkpoint", question.checkpoint)]:
+        if not span:
+            raise InputError(flag, "it must be longer than zero")
+    record = failures.track_record()
+    if record.availability < _LEAST_AVAILABILITY:
+        raise NodewardError("by these figures a node is up under 1% of the time; check their units")
+    return model.spares(question, record)

@@ -1,0 +1,1 @@
+"""A small synthetic fleet, with its logs and its history, for `nodeward demo`."""

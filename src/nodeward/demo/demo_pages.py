@@ -1,0 +1,32 @@
+"""The demo's pages. Its files are in the current folder, so that the pages cite them by name."""
+
+import functools
+from datetime import datetime
+
+from nodeward.commands import report
+from nodeward.commands.scan import scan
+from nodeward.demo import history, synthetic_fleet
+from nodeward.health import Policy
+from nodeward.inputs.cluster import ClusterSource
+from nodeward.logs import ReadOptions
+from nodeward.reliability.inputs import Settings
+from nodeward.repair import Cap, Rules, make_plan
+from nodeward.views.fleet import plan_page
+from nodeward.views.report.page import as_html
+
+
+def fleet_page(now: datetime, max_unavailable: str) -> str:
+    found, state = (
+        scan([synthetic_fleet.LOGS], ReadOptions(), Policy()),
+        ClusterSource([synthetic_fleet.CLUSTER]).state(),
+    )
+    plan = make_plan(found, state, Rules(Cap.parse(max_unavailable)))
+    return plan_page(plan, found, state, now, synthetic=True)
+
+
+def report_page() -> str:
+    names = history.LOG, history.INVENTORY, history.JOBS, history.OUTAGES
+    logs, inventory, jobs, outages = ([f"{synthetic_fleet.HISTORY}/{name}"] for name in names)
+    read_logs = functools.partial(scan, logs, ReadOptions(), Policy())
+    found = report.report(read_logs, report.Records(inventory, jobs, outages), Settings())
+    return as_html(found, synthetic=True)

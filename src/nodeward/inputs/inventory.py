@@ -1,0 +1,129 @@
+"""An inventory: a table, a Kubernetes dump, or what Slurm says of its nodes."""
+
+import functools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+
+from nodeward import files, times
+from nodeward.errors import InputError
+from nodeward.kube.decoding import decode_file
+from nodeward.kube.objects import Node
+from nodeward.reliability.inputs import Machine
+from nodeward.repair.hosts import aliases_of
+from nodeward.slurm.history import loading
+from nodeward.slurm.parse import hostlist
+from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
+
+_COLUMNS = [
+    NODE._replace(aliases=(*NODE.aliases, "sn")),
+    Column("gpus", ("gpu", "gpu count", "num gpus", "n gpus", "number of gpus", "gpus per node")),
+    Column("model", ("gpu model", "gpu type", "gpu name", "product", "type"), required=False),
+    Column(
+        "memory_gb",
+        ("gpu memory gb", "memory per gpu", "gpu memory", "mem gb", "vram gb", "vram", "memory"),
+        required=False,
+    ),
+    Column("since", ("in service", "installed", "from"), required=False),
+    Column("until", ("retired", "to"), required=False),
+]
+_MOST_GPUS, _MOST_GB = 1024, 2000
+_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "alibabacloud.com/gpu-card-model",
+)
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum)\W*", re.I)
+_KUBERNETES = re.compile(rb"""\s*[{\[]|(?s:.*?)^[- ]*["']?(?:apiVersion|kind)["']?:""", re.M)
+
+
+def read_inventory(paths: Sequence[str], zone: tzinfo | None) -> list[Machine]:
+    """Of a node that several files list, the last counts."""
+    return list({m.node.casefold(): m for path in paths for m in _read(path, zone)}.values())
+
+
+def _read(path: str, zone: tzinfo | None) -> list[Machine]:
+    name, data = files.display_name(path), files.read_bytes(path)
+    machines = loading.machines_in(name, data)
+    if machines is None and _KUBERNETES.match(data[: 1 << 16]):
+        machines = [_of_node(n) for n, *_ in decode_file(name, data) if isinstance(n, Node)]
+    elif machines is None:
+        machines = list(_of_table(name, files.as_text(data), zone))
+    if not machines:
+        raise InputError(name, "there is no node in it")
+    return machines
+
+
+def _of_node(node: Node) -> Machine:
+    """With MIG or time slicing, the capacity counts shares, and only the labels count cards."""
+
+    def number(label: str) -> int:
+        text = node.labels.get(f"nvidia.com/{label}", "")
+        return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+    model = next(filter(None, map(node.labels.get, _MODEL_LABELS)), "")
+    model, sliced, _ = model.removesuffix("-SHARED").partition("-MIG-")
+    shares = sum(n for name, n in node.gpus.items() if "/mig-" not in name)
+    cards = number("gpu.count") or shares // (number("gpu.replicas") or 1)
+    aliases = tuple(filter(None, aliases_of([node])[node.name]))
+    if sliced:  # under the `single` strategy, the labels too are about slices
+        return Machine(node.name, None, model, aliases=aliases)
+    memory = round(number("gpu.memory") / 1024)
+    return Machine(node.name, cards, model or None, memory or None, aliases=aliases)
+
+
+def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[Machine]:
+    seen: dict[str, tuple[Machine, int]] = {}
+    models: dict[str, str] = {}
+    for row in parse_table(name, text, _COLUMNS):
+        if _TOTAL.fullmatch(row.text("node")):
+            continue
+        # One model, however it is typed.
+        model = row.optional("model", single_spaced)
+        for machine in _of_row(row, model and models.setdefault(model.casefold(), model), zone):
+            first, line = seen.setdefault(machine.node.casefold(), (machine, row.line))
+            if first is machine:
+                yield machine
+            elif first != machine:
+                cause = f"{machine.node} is on line {line} too, with other values"
+                raise row.error("node", cause)
+
+
+def _of_row(row: Row, model: str | None, zone: tzinfo | None) -> list[Machine]:
+    time = functools.partial(times.parse_time, zone=zone)
+    since, until = row.optional("since", time), row.optional("until", time)
+    if since and until and until < since:
+        raise row.error("until", "it is before `since`")
+    rest = row.value("gpus", _count), model, row.optional("memory_gb", _size)
+    return [Machine(node, *rest, since, until) for node in row.value("node", nodes_in)]
+
+
+def nodes_in(cell: str) -> list[str]:
+    """A name, or several as in `a1, a2` and `a[1-2]`."""
+    text = re.sub(r"\s*,\s*", ",", single_spaced(cell))
+    return hostlist.expand(text) if "[" in text or "," in text else [text]
+
+
+def _number(text: str) -> float:
+    """NaN, which passes no test, for anything else."""
+    plain = re.fullmatch(r"\d{1,7}(?:[.,]\d+)?(?:e\+?\d\d?)?", text, re.I)
+    return float(text.replace(",", ".")) if plain else math.nan
+
+
+def _count(text: str) -> int:
+    count = _number(text)
+    if not (count <= _MOST_GPUS and count.is_integer()):
+        raise ValueError(f"{text!r} is not a number of GPUs from 0 to {_MOST_GPUS:,}")
+    return int(count)
+
+
+def _size(text: str) -> float:
+    """`80`, `80 GB`, or `81559 MiB` as nvidia-smi has it."""
+    amount, *unit = re.split(r"\s*([gm])(?:i?b|i)?$", text.lower())
+    size = _number(amount) / (1024 if "m" in unit else 1)
+    # No GPU has under half a GB: such a figure had a comma for its thousands.
+    if not (size == 0 or 0.5 <= size <= _MOST_GB):
+        raise ValueError(f"{text!r} is not one GPU's memory in GB, such as 80")
+    return round(size) if "m" in unit else size

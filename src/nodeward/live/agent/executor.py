@@ -1,0 +1,150 @@
+"""Carries out one order on this node, at most once."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from nodeward.errors import NodewardError
+from nodeward.health.agent_state import Undo
+from nodeward.live.agent import site_commands
+from nodeward.live.agent.backend import AgentBackend
+from nodeward.live.agent.monitor import Monitor
+from nodeward.live.agent.site_commands import SiteCommands
+from nodeward.protocol.health import Result, Task, TaskRequest, TaskStatus
+from nodeward.sources.nvidia.readings import NvmlSnapshot, Surveyed
+from nodeward.words import some_of
+
+log = logging.getLogger(__name__)
+
+
+class TaskExecutor:
+    def __init__(self, monitor: Monitor, backend: AgentBackend, commands: SiteCommands) -> None:
+        self._monitor, self._backend, self._commands = monitor, backend, commands
+
+    def objection(self, order: TaskRequest) -> str | None:
+        memory = self._monitor.memory
+        if order.boot_id != memory.boot_id:
+            return "the node has rebooted since it was given"
+        if order.task is Task.VERIFY:
+            return None
+        if unknown := [pci for pci in order.gpus if pci not in memory.slots]:
+            return f"this node has no GPU {some_of(unknown)}"
+        # A DaemonSet's pod can hold a GPU too, which stands in the way of a reset but not of a reboot.
+        holders = (self._backend.holders() if order.task is Task.RESET_GPU else None) or {}
+        uuids = [memory.slots[pci].uuid or "" for pci in order.gpus] or holders
+        if users := sorted({name for uuid in uuids for name in holders.get(uuid, ())}):
+            return f"its GPUs are in use by {some_of(users)}"
+        return self._backend.objection(order)
+
+    def carry_out(self, order: TaskRequest) -> None:
+        """A receipt is left only once something may have been done, so a crash before loses nothing."""
+        try:
+            if order.task is Task.REBOOT_NODE:
+                # Only the next boot shows that it has worked, and it is never tried again.
+                if (failure := self._reboot(order)) is None:
+                    return
+            else:
+                with self._monitor.gpu_access:
+                    failure = (
+                        self._reset(order) if order.task is Task.RESET_GPU else self._check(order)
+                    )
+                    self._monitor.probe()
+        except NodewardError as error:  # such as an API server that is away, or a full disk
+            receipt, failure = self._monitor.memory.receipt, str(error)
+            if receipt is None or receipt.order != order.id:
+                self.leave(order, Result.REFUSED, failure)
+                return
+        self.leave(order, Result.FAILED if failure else Result.SUCCEEDED, failure or "")
+
+    def leave(self, order: TaskRequest, result: Result, detail: str = "") -> None:
+        log.info("%s: %s %s", order.task, result, detail, extra={"order": order.id})
+        with self._monitor.remembering() as memory:
+            memory.receipt, memory.task = TaskStatus(order.id, result, detail), order.task
+
+    def recover(self) -> None:
+        """After a restart, from whatever was under way."""
+        with self._monitor.remembering() as memory:
+            receipt = memory.receipt
+            if receipt and receipt.result is Result.RUNNING and memory.task is Task.RESET_GPU:
+                memory.receipt = TaskStatus(
+                    receipt.order, Result.FAILED, "the agent was interrupted"
+                )
+
+    def _reboot(self, order: TaskRequest) -> str | None:
+        if not self._commands.reboot:
+            return "the agent has no --reboot-command"
+        self.leave(order, Result.RUNNING)
+        return self._run(self._commands.reboot, ())
+
+    def _check(self, order: TaskRequest) -> str | None:
+        gpus = _addresses(order.gpus)
+        return site_commands.run(self._commands.check, gpus, self._commands.check_timeout)
+
+    def _reset(self, order: TaskRequest) -> str | None:
+        if not self._commands.reset:
+            return "the agent has no --reset-command"
+        monitor = self._monitor
+        persistent = [gpu.uuid for gpu in _chosen(monitor.probe(), order) if gpu.persistent]
+        with monitor.remembering() as memory:
+            memory.undo = Undo(list(order.gpus), [uuid for uuid in persistent if uuid])
+        try:
+            if (failure := self._free(order)) is None:
+                self.leave(order, Result.RUNNING)
+                began = monitor.begin_reset()
+                if (failure := self._run(self._commands.reset, order.gpus)) is None:
+                    monitor.note_reset(order.gpus, began)
+        finally:
+            unrestored = self.restore()
+        return failure or unrestored
+
+    def _free(self, order: TaskRequest) -> str | None:
+        monitor = self._monitor
+        self._backend.park(True)
+        if failure := self._run(self._commands.stop, order.gpus):
+            return failure
+        if (undo := monitor.memory.undo) and undo.persistent:
+            monitor.nvml.set_persistence(undo.persistent, False)  # else the reset will say so
+        deadline = time.monotonic() + self._commands.release_timeout
+        while True:
+            gpus = _chosen(monitor.nvml.survey(), order)
+            pids = monitor.proc.holding(gpu.minor for gpu in gpus if gpu.minor is not None)
+            if not (pids := pids.union(*(gpu.processes for gpu in gpus))):
+                return None
+            if time.monotonic() > deadline:
+                users = [
+                    f"{monitor.proc.name_of(pid)} (pid {pid})".lstrip() for pid in sorted(pids)
+                ]
+                return f"the GPU is still held by {some_of(users)}"
+            time.sleep(1)
+
+    def restore(self) -> str | None:
+        """All of it is tried, whatever fails. If the cluster is away, its part is left for later."""
+        if (undo := self._monitor.memory.undo) is None:
+            return None
+        failures = []
+        if not undo.restarted:
+            failures.append(self._run(self._commands.restore, undo.gpus))
+            if undo.persistent:
+                failures.append(self._monitor.nvml.set_persistence(undo.persistent, True))
+            failures.append(self._run(self._commands.plugin, undo.gpus))
+            undo.restarted = True
+        try:
+            self._backend.park(False)
+        except NodewardError as error:
+            log.warning("%s", error)
+        else:
+            with self._monitor.remembering() as memory:
+                memory.undo = None
+        return next(filter(None, failures), None)
+
+    def _run(self, command: site_commands.Command, gpus: Sequence[str]) -> str | None:
+        return site_commands.run(command, _addresses(gpus), self._commands.timeout)
+
+
+def _chosen(survey: NvmlSnapshot, order: TaskRequest) -> list[Surveyed]:
+    return [gpu for gpu in survey.gpus if not order.gpus or gpu.pci in order.gpus]
+
+
+def _addresses(gpus: Sequence[str]) -> list[str]:
+    """As `nvidia-smi -i` takes them."""
+    return [f"{pci}.0" for pci in gpus]

@@ -1,0 +1,169 @@
+"""The agent's loops. The kernel log, NVML and an order each have a thread, so none stalls another."""
+
+import logging
+import threading
+import time
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeward.errors import NodewardError
+from nodeward.health.node_health import with_holders
+from nodeward.live.agent.backend import AgentBackend
+from nodeward.live.agent.executor import TaskExecutor
+from nodeward.live.agent.monitor import Monitor
+from nodeward.live.agent.site_commands import SiteCommands
+from nodeward.live.service import Service
+from nodeward.protocol.health import NodeHealth, Result, TaskRequest, TaskStatus
+
+log = logging.getLogger(__name__)
+_GATHER = 0.03
+"""The lines of one fault come in a row, and the first alone can mean something else."""
+_RECOUNT, _HOLDERS, _PROBE_SOON, _RESTORE_AFTER = 30, 2, 3, 1
+
+
+class Pace(NamedTuple):
+    heartbeat: float
+    probe_every: float
+
+
+class Agent:
+    def __init__(
+        self,
+        monitor: Monitor,
+        backend: AgentBackend,
+        commands: SiteCommands,
+        service: Service,
+        pace: Pace,
+    ) -> None:
+        self._monitor, self._backend, self._service = monitor, backend, service
+        self._heartbeat, self._probe_every = pace
+        self._executor = TaskExecutor(monitor, backend, commands)
+        self._news, self._doubt = service.wake, threading.Event()
+        self._claimed: TaskRequest | None = None
+        self._worker: threading.Thread | None = None
+        self._published: NodeHealth | None = None
+        self._published_at = self._checked_at = float("-inf")
+        self._events = 0
+        self._changed = True
+        self.health = monitor.health()
+        self.writes = 0
+
+    def run(self) -> None:
+        self._executor.recover()
+        self._backend.start(self._news.set)
+        self._service.spawn("kernel log", self._follow)
+        self._service.spawn("NVML", self._probe)
+        try:
+            self._service.loop(self._turn)
+            if self._worker:  # a GPU must not be left with its services stopped
+                self._worker.join()
+                self._service.attempt(self._publish)
+        finally:
+            self._backend.close()
+            self._monitor.save(always=True)
+
+    def _follow(self) -> None:
+        while not self._service.stopping.is_set():
+            if self._monitor.catch_up():
+                time.sleep(_GATHER)
+                self._monitor.catch_up()
+                self._note_change()
+                self._doubt.set()
+            self._monitor.log.wait(5)
+
+    def _probe(self) -> None:
+        while not self._service.stopping.is_set():
+            self._doubt.clear()
+            survey = self._monitor.probe()
+            self._note_change()
+            time.sleep(min(_PROBE_SOON, self._probe_every))
+            # A driver that is loading after a boot is what a repair waits for.
+            self._doubt.wait(min(self._probe_every, 10) if survey.error else self._probe_every)
+
+    def _note_change(self) -> None:
+        self._changed = True
+        self._news.set()
+
+    def _turn(self) -> None:
+        if self._worker and not self._worker.is_alive():
+            self._worker, self._changed = None, True
+        self._publish()
+        if self._worker is None and self._monitor.memory.undo:
+            self._work(None)
+        elif self._worker is None:
+            self._take_order()
+        self._monitor.save()
+
+    def _current(self) -> NodeHealth:
+        self._changed, self._checked_at = False, time.monotonic()
+        self._events, health = self._monitor.events, self._monitor.health()
+        if health.action.needs_drain and (holders := self._backend.holders()) is not None:
+            health = with_holders(health, holders)
+        if (order := self._claimed) and not (health.receipt and health.receipt.order == order.id):
+            health = replace(health, receipt=TaskStatus(order.id, Result.RUNNING))
+        if health.summary != self.health.summary:
+            log.info("%s", health.summary, extra={"action": health.action})
+        self.health = health
+        return replace(health, heard_at=datetime.now(UTC))
+
+    def _publish(self) -> None:
+        """News at once, new counts now and then, and else a heartbeat."""
+        now, last = time.monotonic(), self._published
+        age = now - self._published_at
+        stale = self.health.action.needs_drain and now - self._checked_at > _HOLDERS
+        counted = self._events != self._monitor.events
+        if not (self._changed or stale or counted or last != self.health or age > self._heartbeat):
+            return
+        health = self._current()
+        recount = last != self.health and age > _RECOUNT
+        if last is None or _gist(health) != _gist(last) or recount or age > self._heartbeat:
+            self._backend.publish(health)
+            self._note_published()
+            self._monitor.save(always=True)
+
+    def _note_published(self) -> None:
+        self._published, self._published_at = self.health, time.monotonic()
+        self.writes += 1
+
+    def _take_order(self) -> None:
+        order, memory = self._backend.order(), self._monitor.memory
+        if order is None or (memory.receipt and memory.receipt.order == order.id):
+            self._claimed = None
+            return
+        if objection := self._executor.objection(order):
+            self._executor.leave(order, Result.REFUSED, objection)
+            self._note_change()
+            return
+        self._claimed, self._published = order, None  # until it is known what was written
+        if self._backend.claim(order, self._current()):
+            self._note_published()
+            self._work(order)
+        else:
+            self._claimed = None
+
+    def _work(self, order: TaskRequest | None) -> None:
+        """Without an order, it restores what an interrupted reset had stopped."""
+
+        def work() -> None:
+            try:
+                if order:
+                    self._executor.carry_out(order)
+                else:
+                    self._service.stopping.wait(_RESTORE_AFTER)
+                    self._executor.restore()
+            except NodewardError as error:
+                log.error("%s", error)
+                time.sleep(1)
+            self._note_change()
+
+        self._worker = self._service.spawn("order", work, lasting=False)
+
+
+def _gist(health: NodeHealth) -> tuple[object, ...]:
+    """All that a decision can turn on."""
+    gpus = [
+        (g.name, g.need, g.broken, g.holders, g.remap_pending, g.reset_with) for g in health.gpus
+    ]
+    return health.boot_id, health.unchecked, health.receipt, bool(health.notes), gpus

@@ -1,0 +1,132 @@
+"""The agent's side: its NodeHealth, and its node's condition, events and labels."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from http import HTTPStatus
+
+from nodeward import files
+from nodeward.errors import NodewardError
+from nodeward.kubeapi import node_health, pod_resources
+from nodeward.kubeapi.client import ApiError, Client
+from nodeward.kubeapi.condition import Condition
+from nodeward.kubeapi.events import Events
+from nodeward.kubeapi.node_health import NodeHealth
+from nodeward.kubeapi.resources import MERGE_PATCH, NodeMarks, node_path
+from nodeward.kubeapi.watching import Watch
+from nodeward.protocol import health
+
+log = logging.getLogger(__name__)
+_HOLDERS_LAST = 30
+PARKED = "paused-for-nodeward"
+
+
+class KubernetesAgentBackend:
+    """`parking` are the labels by which an operator's pods select the node."""
+
+    def __init__(self, client: Client, name: str, socket: str, parking: Sequence[str]) -> None:
+        self._client, self._name, self._socket, self._parking = client, name, socket, parking
+        self._events = Events(client, "nodeward-agent")
+        self._wake: Callable[[], None] = lambda: None
+        self._own: Watch[NodeHealth] = Watch(
+            client,
+            NodeHealth.path(),
+            node_health.decode,
+            self._changed,
+            selector=f"metadata.name={name}",
+        )
+        self._shown: tuple[str, str] | None = None
+        self._holders: Mapping[str, Sequence[str]] | None = None
+        self._answered_at = float("-inf")
+        self._socket_failure: str | None = None
+
+    def start(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self._own.start()
+
+    def _changed(self, old: NodeHealth | None, new: NodeHealth | None) -> None:
+        if new and new.order and new.order != (old and old.order):
+            self._wake()
+
+    def publish(self, health: health.NodeHealth) -> None:
+        try:
+            written = NodeHealth.put(self._client, self._name, "status", health)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            owner = {
+                "apiVersion": "v1",
+                "kind": "Node",
+                "name": self._name,
+                "uid": self._marks().uid,
+            }
+            NodeHealth.create(self._client, self._name, ownerReferences=[owner])
+            written = NodeHealth.put(self._client, self._name, "status", health)
+        self._own.accept(written)
+        self._show_on_node(health)
+
+    def _show_on_node(self, health: health.NodeHealth) -> None:
+        condition = Condition.of(health)
+        if condition[:2] != self._shown:
+            condition.show(self._client, self._name)
+            if health.action.needs_attention:
+                self._events.emit(self._name, condition.reason, condition.message, warning=True)
+            self._shown = condition[:2]
+
+    def order(self) -> health.TaskRequest | None:
+        own = self._own.items.get(self._name)
+        return own.order if own else None
+
+    def _marks(self) -> NodeMarks:
+        return NodeMarks.decode(self._client.send("GET", node_path(self._name)))
+
+    def objection(self, order: health.TaskRequest) -> str | None:
+        marks = self._marks()
+        if marks.opted_out:
+            return "the node has opted out"
+        ours = marks.ours and marks.mark == order.repair
+        kept = marks.cordoned if order.borrowed_cordon else ours
+        return None if kept else "the node is no longer cordoned for this repair"
+
+    def claim(self, order: health.TaskRequest, health: health.NodeHealth) -> bool:
+        own = self._own.items.get(self._name)
+        if own is None or own.order != order:
+            return False
+        version = own.metadata.resource_version
+        try:
+            self._own.accept(NodeHealth.put(self._client, self._name, "status", health, version))
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            return False
+        return True
+
+    def holders(self) -> Mapping[str, Sequence[str]] | None:
+        if not files.exists(self._socket):
+            return None
+        try:
+            self._holders, self._answered_at = (
+                pod_resources.gpu_holders(self._socket),
+                time.monotonic(),
+            )
+            self._socket_failure = None
+        except NodewardError as error:
+            if self._socket_failure != str(error):
+                log.warning("%s", error)
+            self._socket_failure = str(error)
+        # One slow answer must not turn the reset of one GPU into the drain of the node.
+        return self._holders if time.monotonic() - self._answered_at < _HOLDERS_LAST else None
+
+    def park(self, parked: bool) -> None:
+        """The label's own value says what to restore, so nothing need be remembered."""
+        old, new = ("true", PARKED) if parked else (PARKED, "true")
+        labels = self._marks().labels if self._parking else {}
+        if changes := {key: new for key in self._parking if labels.get(key) == old}:
+            patch = {"metadata": {"labels": changes}}
+            self._client.send("PATCH", f"{node_path(self._name)}/status", patch, MERGE_PATCH)
+
+    def health_error(self) -> str | None:
+        return self._own.health_error()
+
+    def close(self) -> None:
+        self._own.close()

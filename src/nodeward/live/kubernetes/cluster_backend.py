@@ -1,0 +1,173 @@
+"""The controller's side. Every write is conditional, as a Lease alone keeps no old leader out."""
+
+import contextlib
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from http import HTTPStatus
+from itertools import islice
+from socket import gethostname
+
+from nodeward.errors import NodewardError
+from nodeward.kubeapi.client import ApiError, Client
+from nodeward.kubeapi.events import Events
+from nodeward.kubeapi.lease import Lease
+from nodeward.kubeapi.node_health import NodeHealth, Orders
+from nodeward.kubeapi.repairs import FLEET, NodeRepair, put_fleet
+from nodeward.kubeapi.resources import CORDON, FIELD_MANAGER, GROUP, MERGE_PATCH, node_path
+from nodeward.live.controller.backend import Adviser, Drain, FleetSnapshot
+from nodeward.live.kubernetes import views
+from nodeward.live.kubernetes.cache import ClusterCache, KnownNode
+from nodeward.live.kubernetes.drains import Drains
+from nodeward.repair.flow import NodeView, Phase, Record, RepairState, Work
+from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
+from nodeward.repair.kubernetes import SchedulerAdviser
+from nodeward.scheduler.profile import Profiles
+from nodeward.scheduler.state import State
+
+_TURN = 50
+"""How many conditions are put right at once. The rest wait for the next heartbeat."""
+
+
+class KubernetesBackend:
+    def __init__(
+        self, client: Client, profiles: Profiles, namespace: str, lease: int, silence: float
+    ) -> None:
+        self._client, self._profiles, self._silence = client, profiles, silence
+        self._name = f"{gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._lease = Lease(client, namespace, self._name, lease)
+        self._wake: Callable[[], None] = lambda: None
+        self.cache = ClusterCache(client, lambda: self._wake())
+        self._drains = Drains(client, self.cache)
+        self._events = Events(client, "nodeward-controller")
+        self._term: int | None = None
+        self._repairs: dict[str, NodeRepair] = {}
+        self._viewed: tuple[KnownNode | None, NodeHealth | None] = None, None
+        """What the last decision was made on, and so what its write is conditional on."""
+
+    def start(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        for watch in self.cache.watches:
+            watch.start()
+        self._lease.start()
+
+    def snapshot(self) -> FleetSnapshot | None:
+        if (term := self._lease.term) is None or not self.cache.can_step:
+            return None
+        if term != self._term:
+            self._take_over(term)
+            self._term = term
+        self._repairs = self.cache.repairs.copy()
+        fleet = self.cache.fleets.items.get(FLEET)
+        paused = bool(fleet and fleet.spec and fleet.spec.paused)
+        return views.snapshot_of(self.cache, self._repairs, self._silence, paused)
+
+    def _take_over(self, term: int) -> None:
+        """Touching each open repair fails any write that the last leader still has in flight."""
+        cache = self.cache
+        cache.repairs.catch_up()
+        for name, found in cache.repairs.copy().items():
+            if found.status and found.status.repair.open:
+                stamp = {"annotations": {f"{GROUP}/leader": f"{self._name}/{term}"}}
+                answer = self._client.send(
+                    "PATCH", found.path(name), {"metadata": stamp}, MERGE_PATCH
+                )
+                cache.repairs.accept(answer)
+        for watch in (cache.nodes, cache.healths, cache.fleets):  # they may lag its last writes
+            watch.catch_up()
+
+    def view(self, node: str) -> NodeView:
+        self._viewed = self.cache.nodes.items.get(node), self.cache.healths.items.get(node)
+        silent = views.is_silent(self.cache, node, self._silence)
+        pods = self.cache.pods_on(node)
+        return views.view_of(*self._viewed, self._repairs.get(node), pods, silent=silent)
+
+    def adviser(self, under_way: Sequence[Drain]) -> Adviser | None:
+        if self._drains.unsettled or not self.cache.can_forecast:
+            return None
+        repairs = ((name, found.status) for name, found in self.cache.repairs.copy().items())
+        doomed = [name for name, record in repairs if record and views.is_doomed(record.repair)]
+        state = State(self.cache.cluster(), self._profiles, self.cache.demand_of)
+        return SchedulerAdviser(state, doomed, under_way)
+
+    def save(self, node: str, record: Record | None) -> None:
+        client, accept = self._client, self.cache.repairs.accept
+        known = self._repairs.get(node) or accept(NodeRepair.create(client, node))
+        version = known.metadata.resource_version
+        if record is None:
+            client.send("DELETE", known.path(node), {"preconditions": {"resourceVersion": version}})
+        else:
+            self._repairs[node] = accept(NodeRepair.put(client, node, "status", record, version))
+
+    def fence(self) -> None:
+        self._lease.confirm(self._term)
+
+    def cordon(self, state: RepairState) -> None:
+        self._patch_node(state.node, state.id, {"unschedulable": True})
+
+    def uncordon(self, state: RepairState) -> None:
+        ours = self._viewed[0] and self._viewed[0].marks.ours
+        self._patch_node(state.node, None, {"unschedulable": None} if ours else {})
+
+    def _patch_node(self, node: str, mark: str | None, spec: Mapping[str, object]) -> None:
+        """The cordon and its mark change together."""
+        if (known := self._viewed[0]) is None:
+            return
+        metadata = {"resourceVersion": known.marks.version, "annotations": {CORDON: mark}}
+        path = f"{node_path(node)}?fieldManager={FIELD_MANAGER}"
+        with self._unless_overtaken():
+            answer = self._client.send(
+                "PATCH", path, {"metadata": metadata, "spec": spec}, MERGE_PATCH
+            )
+            self.cache.nodes.accept(answer)
+
+    def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
+        if self._lease.term != self._term:
+            raise NodewardError("this controller no longer leads")
+        return self._drains.evict(state.node, work)
+
+    def order(self, state: RepairState) -> None:
+        if state.phase is not Phase.VERIFYING:
+            self._drains.confirm_clear(state, self._viewed[1])
+        self._put_order(state.node, Orders(state.order))
+
+    def withdraw(self, node: str) -> None:
+        self._put_order(node, Orders())
+
+    def _put_order(self, node: str, orders: Orders) -> None:
+        if (health := self._viewed[1]) is not None:
+            version = health.metadata.resource_version
+            with self._unless_overtaken():
+                self.cache.healths.accept(health.put(self._client, node, "spec", orders, version))
+
+    @contextlib.contextmanager
+    def _unless_overtaken(self) -> Iterator[None]:
+        """The write that came first will start another pass."""
+        try:
+            yield
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            self._wake()
+
+    def announce(self, notice: Notice) -> None:
+        if notice.node and notice.phase:
+            word = notice.topic if notice.for_people else notice.phase
+            self._events.emit(
+                notice.node, f"Repair{word.title()}", notice.text, warning=notice.for_people
+            )
+
+    def publish(self, status: FleetStatus) -> None:
+        self.cache.fleets.accept(put_fleet(self._client, "status", status))
+        for node, condition in islice(views.stale_conditions(self.cache, self._silence), _TURN):
+            condition.show(self._client, node)
+
+    def detailed(self, overview: Overview) -> Overview:
+        return views.detailed(overview, self.cache)
+
+    def health_error(self) -> str | None:
+        return self.cache.health_error()
+
+    def close(self) -> None:
+        self._lease.close()
+        for watch in self.cache.watches:
+            watch.close()

@@ -1,0 +1,150 @@
+"""Opens whatever a file turns out to be: compressed, an archive, any encoding, or no log."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import cast
+
+from msgspec import Struct
+
+from nodeward import files, streams
+from nodeward.logs.events import Attachment, Skipped
+from nodeward.logs.options import ReadOptions
+from nodeward.logs.parse.pieces import Piece, PieceScanner, calendar_for
+from nodeward.logs.parse.rows import Source
+from nodeward.streams import DamagedError, Reader
+
+MAX_NESTING = 4
+"""Layers of compression and archive around one log: a `.gz` in a `.tar.gz` has three."""
+MAX_ATTACHMENT_BYTES = 64 << 20
+MEMBER = "!"
+"""Stands between an archive's name and its member's."""
+
+JOURNAL_MAGIC, PARQUET_MAGIC, _ZIP_MAGIC = b"LPKSHHRH", b"PAR1", b"PK\x03\x04"
+
+
+class Haul(Struct):
+    """What a worker brings back."""
+
+    pieces: list[Piece] = []
+    attachments: list[Attachment] = []
+    skipped: list[Skipped] = []
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
+def _has_bare_returns(head: bytes) -> bool:
+    return b"\r" in head.rstrip(b"\r") and b"\n" not in head
+
+
+def is_plain_text(head: bytes, options: ReadOptions) -> bool:
+    """Whether a file's bytes are its lines, so that workers can each read a part."""
+    return not (
+        streams.compression(head)
+        or is_tar(head)
+        or files.wide_encoding(head)
+        or files.looks_binary(head)
+        or _has_bare_returns(head)
+        or (options.set_aside and options.set_aside(head))
+    )
+
+
+class Unpacker:
+    def __init__(self, options: ReadOptions, shelf: str | None, haul: Haul) -> None:
+        self._options, self._shelf, self._haul = options, shelf, haul
+
+    def read(self, source: Source, stream: Reader, depth: int = 0) -> None:
+        head, stream = streams.peek(stream)
+        method = streams.compression(head)
+        if (method or is_tar(head)) and depth == MAX_NESTING:
+            self._skip(source, f"archives are nested more than {MAX_NESTING} deep")
+        elif method:
+            self.read(source, self._salvaged(source, streams.decompress(stream, method)), depth + 1)
+        elif is_tar(head):
+            self._read_tar(source, stream, depth + 1)
+        elif head.startswith(JOURNAL_MAGIC):
+            self._skip(source, "a binary journal; unpack it and name it, or run "
+                               "`journalctl --file FILE _TRANSPORT=kernel -o json`")  # fmt: skip
+        elif head.startswith(PARQUET_MAGIC):
+            self._skip(source, "an event file must be unpacked and named by its path")
+        elif head.startswith(_ZIP_MAGIC):
+            self._skip(source, "a zip archive; unpack it first")
+        elif files.looks_binary(head):
+            self._skip(source, "this is a binary file, not a log")
+        else:
+            self._read_text(source, *streams.peek(_as_utf8(head, stream)))
+
+    def _read_text(self, source: Source, head: bytes, stream: Reader) -> None:
+        options = self._options
+        if not (options.set_aside and options.set_aside(head)):
+            scanner = PieceScanner(
+                source, calendar_for(head, source, options), options, self._shelf
+            )
+            self._haul.pieces.append(scanner.scan(stream))
+        elif len(content := stream.read(MAX_ATTACHMENT_BYTES + 1)) > MAX_ATTACHMENT_BYTES:
+            self._skip(
+                source, f"device state is limited to {MAX_ATTACHMENT_BYTES >> 20} MiB a file"
+            )
+        else:
+            self._haul.attachments.append(Attachment(source.name, "", source.date, content))
+
+    def _read_tar(self, source: Source, stream: Reader, depth: int) -> None:
+        import tarfile
+
+        class Strict(tarfile.TarInfo):
+            """tarfile takes a damaged header after the first for the end of the archive."""
+
+            @classmethod
+            def fromtarfile(cls, archive: tarfile.TarFile) -> "Strict":
+                try:
+                    return super().fromtarfile(archive)
+                except tarfile.HeaderError as error:
+                    if "end of file header" in str(error):
+                        raise
+                    raise tarfile.ReadError(str(error)) from None
+
+        def contents(member: Reader) -> Iterator[bytes]:
+            try:
+                # A read that meets the cut loses its data, so it must be small.
+                yield from iter(lambda: member.raw.read(16 << 10), b"")  # type: ignore[attr-defined]
+            except tarfile.TarError as error:
+                raise DamagedError(f"the archive is damaged ({error})") from None
+
+        try:
+            with tarfile.open(fileobj=stream, mode="r|", tarinfo=Strict) as archive:
+                for member in archive:
+                    name = files.display_name(member.name).removeprefix("./")
+                    if member.isfile() and not re.search(r"(^|/)\._", name):  # macOS's metadata
+                        date = member.mtime if 0 < member.mtime < 1 << 34 else source.date
+                        inner = Source(f"{source.name}{MEMBER}{name}", date)
+                        content = streams.stream_of(
+                            contents(cast(Reader, archive.extractfile(member)))
+                        )
+                        self.read(inner, self._salvaged(inner, content), depth)
+        except (tarfile.TarError, ValueError, OverflowError) as error:
+            self._skip(source, f"the archive is damaged ({error}); the rest is missing")
+
+    def _salvaged(self, source: Source, stream: Reader) -> Reader:
+        """A stream that ends where the damage starts."""
+
+        def chunks() -> Iterator[bytes]:
+            try:
+                yield from streams.chunks_of(stream)
+            except DamagedError as error:
+                self._skip(source, f"{error}; the rest is missing")
+
+        return streams.stream_of(chunks())
+
+    def _skip(self, source: Source, reason: str) -> None:
+        self._haul.skipped.append(Skipped(source.name, reason))
+
+
+def _as_utf8(head: bytes, stream: Reader) -> Reader:
+    if encoding := files.wide_encoding(head):
+        decoded = codecs.iterdecode(streams.chunks_of(stream), encoding, "replace")
+        return streams.stream_of(text.encode(errors="replace") for text in decoded)
+    if _has_bare_returns(head):
+        return streams.stream_of(chunk.replace(b"\r", b"\n") for chunk in streams.chunks_of(stream))
+    return stream

@@ -1,0 +1,99 @@
+"""Runs tasks in this process, on all of this machine's cores, or on a Dask cluster."""
+
+from collections.abc import Iterator, Sequence
+
+from nodeward import __version__, files
+from nodeward.errors import NodewardError
+from nodeward.logs.io.archives import Haul
+from nodeward.logs.io.tasks import Form, Task, perform
+from nodeward.logs.options import ReadOptions
+from nodeward.logs.parse import runs
+from nodeward.parallel import cores, pool
+
+_Done = Iterator[tuple[Sequence[Task], Haul]]
+
+
+def run(tasks: Sequence[Task], options: ReadOptions, shelf: str) -> _Done:
+    """Yields each bundle of tasks with its haul, in no set order."""
+    for task in tasks:
+        if task.form is Form.PIPE:
+            yield [task], perform([task], options, shelf)
+    bundles = _bundle([t for t in tasks if t.form is not Form.PIPE], options.piece_bytes // 8)
+    if options.dask:
+        yield from _on_dask(options.dask, bundles, options, shelf)
+    elif len(bundles) > 1 and cores() > 1:
+        yield from _on_all_cores(bundles, options, shelf)
+    else:
+        yield from ((bundle, perform(bundle, options, shelf)) for bundle in bundles)
+
+
+def _bundle(tasks: list[Task], budget: int) -> list[list[Task]]:
+    """Small files travel together. The largest go first, so that none is left to the end."""
+    bundles: list[list[Task]] = []
+    room = 0
+    for task in sorted(tasks, key=lambda task: -task.cost):
+        if task.cost > room:
+            bundles.append([])
+            room = budget
+        bundles[-1].append(task)
+        room -= task.cost
+    return bundles
+
+
+def _on_all_cores(bundles: list[list[Task]], options: ReadOptions, shelf: str) -> _Done:
+    from concurrent.futures import as_completed
+
+    with pool(min(cores(), len(bundles))) as executor:
+        pending = {executor.submit(perform, bundle, options, shelf): bundle for bundle in bundles}
+        for future in as_completed(pending):
+            yield pending.pop(future), future.result()
+
+
+def _version() -> str:
+    return __version__
+
+
+def _on_dask(address: str, bundles: list[list[Task]], options: ReadOptions, shelf: str) -> _Done:
+    try:
+        import distributed
+    except ImportError:
+        raise NodewardError("--dask needs nodeward's `dask` extra; install it with that") from None
+    try:
+        client = distributed.Client(address, timeout=15, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise NodewardError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=600)
+            if (versions := set(client.run(_version).values())) - {__version__}:
+                raise NodewardError(f"they run {', '.join(sorted(versions))}")
+        except Exception as error:  # whatever a worker raised, or Dask on its behalf
+            raise NodewardError(
+                f"the Dask cluster at {address} needs workers with nodeward {__version__}: {error}"
+            ) from None
+        pending = {
+            client.submit(_perform_remotely, _Parcel(bundle, options), pure=False): bundle
+            for bundle in bundles
+        }
+        for future in distributed.as_completed(list(pending), loop=client.loop):
+            try:
+                haul: Haul = future.result()
+            except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
+                raise NodewardError(f"the Dask cluster at {address} failed: {error}") from None
+            for piece in haul.pieces:
+                runs.store(piece.stretches, shelf)
+            yield pending.pop(future), haul
+
+
+class _Parcel:
+    """Dask rebuilds the lists and tuples among a call's arguments, but leaves this alone."""
+
+    def __init__(self, tasks: list[Task], options: ReadOptions) -> None:
+        self.tasks, self.options = tasks, options
+
+
+def _perform_remotely(parcel: _Parcel) -> Haul:
+    for task in parcel.tasks:
+        if not files.exists(task.path):
+            raise OSError(f"a worker cannot see {task.path}; all need the logs at the same path")
+    return perform(parcel.tasks, parcel.options, None)

@@ -1,0 +1,73 @@
+"""What a reader of the results must be told about how the logs were read."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from nodeward.logs.merge.history import Chain
+from nodeward.logs.merge.stitching import Naming, by_source
+from nodeward.logs.options import ReadOptions
+from nodeward.logs.parse.clock import time_of
+from nodeward.logs.parse.lines import MAX_LINE_BYTES
+from nodeward.logs.parse.pieces import Piece
+from nodeward.words import counted, some_of
+
+
+def about_files(pieces: list[Piece]) -> Iterator[str]:
+    foreign = []
+    for source, parts in by_source(pieces):
+        if not any(piece.saw_kernel for piece in parts):
+            foreign.append(source.name)
+        if count := sum(piece.too_long for piece in parts):
+            lines = counted(count, "line")
+            yield f"{source.name}: left out {lines} longer than {MAX_LINE_BYTES >> 10} KiB"
+        if count := sum(piece.unread for piece in parts):
+            first = next(piece for piece in parts if piece.unread)
+            line = (
+                first.first_unread
+                - first.lead_in
+                + sum(p.line_count for p in parts if p.start < first.start)
+            )
+            yield (
+                f"{source.name}:{line}: left out {counted(count, 'line')} with an Xid that is not "
+                "at the start of a kernel message"
+            )
+        if any(piece.cut_line for piece in parts):
+            yield f"{source.name}: the last line is an Xid that is cut off at its code; left out"
+    if foreign:
+        yield (
+            f"no kernel lines were recognised in {some_of(foreign)}, which says nothing about "
+            "any GPU's health; expected the text of dmesg, journalctl -k or syslog"
+        )
+
+
+def about_times(chains: list[Chain], options: ReadOptions) -> Iterator[str]:
+    runs = [run for chain in chains if chain.is_event for run in chain.runs]
+    if inferred := [run for run in runs if run.topic.year_inferred]:
+        years = {time_of(t, r.topic.offset).year for r in inferred for t in (r.first, r.last)}
+        yield (
+            f"no year in {some_of(sorted({run.source.name for run in inferred}))}: inferred "
+            f"{', '.join(map(str, sorted(years)))} from the file's date; --year sets it"
+        )
+    undated = sorted({run.source.name for run in runs if not run.dated})
+    if undated and (options.since or options.until):
+        yield f"--since and --until cannot apply to lines without a date, as in {some_of(undated)}"
+
+
+def about_zones(pieces: list[Piece], naming: Naming, options: ReadOptions) -> Iterator[str]:
+    zones: dict[str, set[bool]] = defaultdict(set)
+    for piece in pieces if options.zone is None else ():
+        for host in {stretch.host for stretch in piece.stretches}:
+            zones[naming.host(host, piece.source.name)] |= piece.zones
+    if mixed := sorted(host for host, kinds in zones.items() if len(kinds) > 1):
+        yield (
+            f"the logs of {some_of(mixed)} mix times with and without an offset; the latter were read "
+            "in this machine's zone, and if that is wrong, so is their order: --timezone sets it"
+        )
+
+
+def about_boot_order(hosts: list[str]) -> Iterator[str]:
+    if hosts:
+        yield (
+            f"the undated logs of {some_of(hosts)} show more than one boot, which were put in "
+            "the order of their files' dates; `dmesg -T` or `journalctl -k` would settle it"
+        )

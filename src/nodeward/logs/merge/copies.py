@@ -1,0 +1,150 @@
+"""Counts a record once, however many files hold it.
+
+Two rows are the same record if they are from different copies, have the same text, and have
+the same uptime or, where either lacks that, the same second.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from nodeward.logs.parse.clock import SECOND, UNKNOWN
+from nodeward.logs.parse.messages import SERIAL, UUID, Subject
+from nodeward.logs.parse.rows import DISORDER, ROW, Batch, Record, Topics
+from nodeward.logs.parse.runs import Run, RunBuilder
+
+
+def chains(runs: Iterable[Run], window: int) -> Iterator[list[Run]]:
+    """Runs about the same thing, each within the window of an earlier one."""
+    by_subject: dict[Subject, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_subject[run.topic.subject].append(run)
+    for alike in by_subject.values():
+        chain: list[Run] = []
+        reach = 0
+        for run in sorted(alike, key=lambda run: (run.first, run.copy, run.lines)):
+            # Even with no window, a coarser copy of one record must meet the finer one.
+            if chain and run.first > reach + window and run.first // SECOND != reach // SECOND:
+                yield chain
+                chain = []
+            reach = max(reach, run.last) if chain else run.last
+            chain.append(run)
+        yield chain
+
+
+def _by_copy(chain: list[Run]) -> list[list[Run]]:
+    grouped: dict[int, list[Run]] = defaultdict(list)
+    for run in chain:
+        grouped[run.copy].append(run)
+    return [grouped[copy] for copy in sorted(grouped)]
+
+
+def _have_uptime(chain: list[Run]) -> bool:
+    return all(run.uptimes[0] != UNKNOWN for run in chain)
+
+
+def without_repeats(chain: list[Run]) -> tuple[list[Run], bool]:
+    """The chain less any copy that repeats another whole, and whether the rest still overlap.
+
+    This looks at no row, so the usual case of `kern.log` beside `syslog` costs nothing.
+    """
+    if len(copies := _by_copy(chain)) == 1:
+        return chain, False
+    by_uptime = _have_uptime(chain)
+    distinct: dict[tuple[int, ...], list[Run]] = {}
+    for runs in copies:
+        ends = [
+            run.uptimes if by_uptime else (run.first // SECOND, run.last // SECOND) for run in runs
+        ]
+        span = min(map(min, ends)), max(map(max, ends))
+        distinct.setdefault((*span, sum(r.count for r in runs), sum(r.digest for r in runs)), runs)
+    spans = sorted(distinct)
+    overlap = any(later[0] <= earlier[1] for earlier, later in zip(spans, spans[1:], strict=False))  # noqa: RUF007
+    return [run for runs in distinct.values() for run in runs], overlap
+
+
+def records(chain: list[Run]) -> Iterator[tuple[Record, Run]]:
+    """Each record once. Holds one run of each copy in memory at a time."""
+    by_uptime = _have_uptime(chain)
+
+    def placed(runs: list[Run]) -> Iterator[tuple[int, Record, Run]]:
+        for run in runs:
+            rows = [(r.uptime if by_uptime else r.wall // SECOND, r, run) for r in run.records()]
+            yield from sorted(rows, key=itemgetter(0))
+
+    if len(copies := _by_copy(chain)) == 1:
+        yield from ((record, run) for run in chain for record in run.records())
+        return
+    for _, together in groupby(heapq.merge(*map(placed, copies), key=itemgetter(0)), itemgetter(0)):
+        in_copy: dict[tuple[int, int], int] = {}
+        counted: dict[int, int] = {}
+        for _, record, run in together:
+            key = run.copy, record.digest
+            in_copy[key] = seen = in_copy.get(key, 0) + record.repeats
+            if (new := seen - counted.get(record.digest, 0)) > 0:
+                counted[record.digest] = seen
+                yield (record if new == record.repeats else record._replace(repeats=new)), run
+
+
+def _twins(run: Run, others: Iterable[Run]) -> Iterator[Record]:
+    """The records of other runs that may be this run's too."""
+    low, high = min(run.uptimes) - DISORDER, max(run.uptimes) + DISORDER
+    for other in others:
+        if (
+            other.topic.subject == run.topic.subject
+            and min(other.uptimes) <= high
+            and low <= max(other.uptimes)
+            and not (other.dated and other.uptimes[0] == UNKNOWN)
+        ):
+            yield from (record for record in other.records() if low <= record.uptime <= high)
+
+
+def share_a_record(some: list[Run], others: list[Run]) -> bool:
+    """Whether two lists of undated runs are from the same boot."""
+    for run in some:
+        if run.uptimes[0] == UNKNOWN and run.topic.subject.kind in (UUID, SERIAL):
+            continue  # the same in every boot
+        theirs = {(record.uptime, record.digest) for record in _twins(run, others)}
+        if theirs and any((r.uptime, r.digest) in theirs for r in run.records()):
+            return True
+    return False
+
+
+def date_by_twins(undated: list[Run], dated: list[Run], window: int) -> list[Run] | None:
+    """If a dated log holds any of these records: the others, with the dates that this implies."""
+    booted, template = None, None
+    alone: list[tuple[Run, list[Record]]] = []
+    for run in undated if dated and _have_uptime(undated) else ():
+        twins = list(_twins(run, dated))
+        walls = {(twin.uptime, twin.digest): twin.wall for twin in twins}
+        spare = Counter((twin.uptime, twin.digest) for twin in twins)
+        alone.append((run, []))
+        for record in run.records():
+            if spare[key := (record.uptime, record.digest)] > 0:
+                spare[key] -= 1
+                booted = walls[key] - record.uptime
+                template = template or next(
+                    d for d in dated if d.topic.subject == run.topic.subject
+                )
+            else:
+                alone[-1][1].append(record)
+    if booted is None or template is None:
+        return None
+    return [new for run, rest in alone for new in _dated(run, rest, booted, template, window)]
+
+
+def _dated(run: Run, rest: list[Record], booted: int, template: Run, window: int) -> list[Run]:
+    topics = Topics()
+    like = template.topic
+    number = topics.number(run.topic._replace(offset=like.offset, year_inferred=like.year_inferred))
+    rows = (
+        ROW.pack(booted + r.uptime, r.uptime, r.line, r.digest, r.repeats, number) for r in rest
+    )
+    builder = RunBuilder(topics, window, keep_messages=any(record.message for record in rest))
+    builder.add(Batch(b"".join(rows), [record.message or run.message for record in rest]))
+    runs = [new for stretch in builder.take() for new in stretch.runs]
+    for new in runs:
+        new.source, new.copy = run.source, run.copy
+    return runs

@@ -1,0 +1,162 @@
+"""What stands before a kernel message: its time, its host, and proof that the kernel wrote it."""
+
+import functools
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from nodeward.logs import hosts
+from nodeward.logs.parse.clock import UNKNOWN, Calendar, Stamp, micros
+
+_HOST = r"[A-Za-z0-9][\w.-]*"
+_TIME = r"""
+    (?:[^\W\d]{1,12}[.,]?\ +)??                                     # weekday
+    (?: (?P<iso_year>\d{4})-(?P<iso_month>\d\d)-(?P<iso_day>\d\d)[T\ ]
+      | (?P<month>[^\W\d]{3,12}\.?|\d\d?[月월])\ *(?P<day>\d\d?)\ +(?:(?P<early_year>\d{4})\ )? )
+    (?P<hour>\d\d):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?
+    (?: \ ?(?P<offset>Z|[+-]\d\d:?\d\d|UTC|GMT)(?![\w.-]) | \ [A-Z]{3,4}(?=\ \S+\ kernel:) )?
+    (?:\ (?P<year>\d{4})(?=[\]\ ])(?!\ kernel:))?
+"""
+_UPTIME = r"\[\ *(?P<{0}>\d{{1,9}}\.\d+)(?:\ <[\ \d.]+>)?\]\ *"
+_ENVELOPE = re.compile(
+    rf"""
+    \ {{0,8}}  # pasted with an indent; more is a continuation line
+    (?:(?:(?P<path>[\w./-]*[A-Za-z][\w./-]*):)?(?:\d+:)?(?<=:)(?=\[|\w{{3}}\ +\d|\d{{4}}-))?  # grep
+    (?:(?!NVRM:|kernel:|kern:|nvidia-nvswitch)(?P<relay>{_HOST}):\ +)?  # pdsh, clush, Talos
+    (?P<kernel>
+        kern\ *:\ ?\w+\ *:\ +                                       # dmesg -x, Talos
+      | [0-7],(?P<sequence>\d+),(?P<kmsg>\d{{1,15}}),[^;\ ]*;
+    )?
+    (?:<(?P<priority>\d{{1,3}})>(?:1\ )?)?
+    (?: (?P<bracket>\[\ *)?{_TIME}(?(bracket)(?:\ <[\ \d.]+>)?\]:?)\ +
+      | (?P<epoch>\d{{10}}\.\d+)\ +
+      | {_UPTIME.format("monotonic")}
+      | (?P<relative>\[\ *(?:\+[\d.]+|<[\ \d.]+>)\])\ +
+    )?
+    (?:(?:(?P<host>{_HOST})\ +(?:kern\.\w+\ )?)?(?P<tag>kernel(?:(?:\[0\])?:|\ -\ -\ -))\ +\ufeff?)?
+    (?:message\ repeated\ (?P<repeats>\d{{1,9}})\ times:\ \[\ ?)?
+    (?:{_UPTIME.format("uptime")})?
+    (?:\[\ *[TC]\d+\]\ )?                                           # the calling task or CPU
+    """,
+    re.VERBOSE,
+)
+_OTHER_PROGRAM = re.compile(rf"({_HOST}) +\S+(?::| \S+ - )")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_CONTINUATION = " " * 9
+
+
+class Envelope(NamedTuple):
+    message: str
+    host: str | None = None
+    stamp: Stamp | None = None
+    uptime: int = UNKNOWN
+    repeats: int = 1
+    boot_id: str | None = None
+    from_kernel: bool = False
+    """Whether the envelope is one that only kernel lines have. A bare message has none."""
+
+
+class _JournalEntry(msgspec.Struct):
+    message: str | list[int] | None = msgspec.field(name="MESSAGE", default=None)
+    realtime: int | None = msgspec.field(name="__REALTIME_TIMESTAMP", default=None)
+    monotonic: int = msgspec.field(name="_SOURCE_MONOTONIC_TIMESTAMP", default=UNKNOWN)
+    boot_id: str | None = msgspec.field(name="_BOOT_ID", default=None)
+    host: str | None = msgspec.field(name="_HOSTNAME", default=None)
+    transport: str | None = msgspec.field(name="_TRANSPORT", default=None)
+    identifier: str | None = msgspec.field(name="SYSLOG_IDENTIFIER", default=None)
+    facility: str = msgspec.field(name="SYSLOG_FACILITY", default="0")
+
+
+_JOURNAL = msgspec.json.Decoder(_JournalEntry, strict=False)
+
+
+def clean(raw: bytes) -> str:
+    line = raw.decode(errors="replace").removesuffix("\r").removeprefix("\ufeff")
+    line = line.replace("\xa0", " ")  # from a paste out of a web page
+    return _COLOUR.sub("", line) if "\x1b" in line else line
+
+
+def is_continuation(line: str) -> bool:
+    """dmesg and journalctl indent the later lines of a message, which may be a user's text."""
+    return line.startswith(_CONTINUATION)
+
+
+def match_envelope(line: str) -> re.Match[str]:
+    """Every part of an envelope is optional, so every line matches."""
+    match = _ENVELOPE.match(line)
+    assert match is not None
+    return match
+
+
+def unwrap(line: str, calendar: Calendar) -> Envelope:
+    """Split a line. Another program's name stays in the message, where no grammar accepts it."""
+    if line.startswith("{"):
+        return _unwrap_journal(line)
+    match = match_envelope(line)
+    if int(match["priority"] or 0) > 7:  # not the kernel's facility
+        return Envelope("")
+    message = line[match.end() :]
+    if match["repeats"]:
+        message = message.removesuffix("]")
+    seconds = match["uptime"] or match["monotonic"]
+    uptime = micros(seconds) if seconds else int(match["kmsg"] or UNKNOWN)
+    proof = match.group("kernel", "tag", "bracket", "relative", "monotonic")
+    return Envelope(
+        message,
+        match["host"] or match["relay"] or (match["path"] and _grepped_host(match["path"])),
+        _stamp(match, calendar),
+        uptime,
+        int(match["repeats"] or 1) or 1,
+        from_kernel=any(proof) or (match["host"] is None and "," in match[0]),  # dmesg's ISO form
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _grepped_host(path: str) -> str | None:
+    name = hosts.named_in(path)
+    return (name if any(map(str.isdigit, name)) else hosts.named_by_folder(path) or name) or None
+
+
+def sighting(line: str, calendar: Calendar) -> Envelope:
+    """Like `unwrap`, but with the host of any program's line, and none that is merely guessed."""
+    envelope = unwrap(line, calendar)
+    if envelope.from_kernel:
+        return envelope
+    other = _OTHER_PROGRAM.match(envelope.message) if envelope.stamp else None
+    return envelope._replace(host=other[1] if other else None)
+
+
+def _stamp(match: re.Match[str], calendar: Calendar) -> Stamp | None:
+    if match["epoch"]:
+        return Stamp(micros(match["epoch"]), 0)
+    if match["hour"] is None:
+        return None
+    hour = calendar.hour(
+        match["iso_year"] or match["year"] or match["early_year"],
+        match["iso_month"] or match["month"],
+        match["iso_day"] or match["day"],
+        match["hour"],
+        match["offset"],
+    )
+    if hour is None:
+        return None
+    seconds = int(match["minute"]) * 60 + int(match["second"] or 0)
+    past = micros(f"{seconds}.{match['fraction'] or 0}")
+    return Stamp(hour.wall + past, hour.offset, hour.year_inferred)
+
+
+def _unwrap_journal(line: str) -> Envelope:
+    try:
+        entry = _JOURNAL.decode(line)
+        text = entry.message or ""
+        message = text if isinstance(text, str) else bytes(text).decode(errors="replace")
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return Envelope("")
+    if (entry.transport or entry.identifier) != "kernel" or entry.facility != "0":
+        return Envelope("")
+    stamp = Stamp(entry.realtime, 0) if entry.realtime and 0 < entry.realtime < 1 << 55 else None
+    uptime = entry.monotonic if 0 <= entry.monotonic < 1 << 55 else UNKNOWN
+    return Envelope(
+        message.replace("\n", r"\x0a"), entry.host, stamp, uptime, 1, entry.boot_id, True
+    )

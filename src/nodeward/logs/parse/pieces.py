@@ -1,0 +1,201 @@
+"""Scans one stream, or one worker's share of a large file."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from nodeward.logs.io.blocks import Block, BlockReader, LineFinder, has_mark
+from nodeward.logs.options import ReadOptions
+from nodeward.logs.parse import runs
+from nodeward.logs.parse.clock import Calendar, Stamp, time_of
+from nodeward.logs.parse.envelope import clean, sighting
+from nodeward.logs.parse.lines import LOOK_BACK_BYTES, MAX_LINE_BYTES, Line, LineReader
+from nodeward.logs.parse.messages import XID_START
+from nodeward.logs.parse.rows import Batch, Source, Topics
+from nodeward.logs.parse.runs import RunBuilder, Stretch
+from nodeward.streams import Reader
+
+if TYPE_CHECKING:
+    from nodeward.logs.parse.storm import StormReader
+
+_STORM_BYTES_PER_LINE = 1024
+"""Xid lines at least this close together are a storm."""
+_STORM_AFTER_BYTES = 512 << 10
+"""A smaller one is read sooner than numpy is imported."""
+_SAMPLE_EVERY_BYTES = 2 << 20
+_BATCH_ROWS, _STORE_EVERY_BATCHES = 50_000, 5
+_NOTHING = Batch(b"", [])
+_CLOCK_SLACK = timedelta(days=2)
+"""A file's date may be a little behind its last line: other zones, other clocks."""
+
+
+class Piece(Struct):
+    source: Source
+    start: int = 0
+    stretches: list[Stretch] = []
+    lead_in: int = 0
+    """The lines before `start` that were read for context. Line numbers include them."""
+    line_count: int = 0
+    sightings: dict[str | None, list[Stamp]] = {}
+    """For each host in the sampled lines, its earliest and latest time."""
+    saw_kernel: bool = False
+    too_long: int = 0
+    cut_line: int | None = None
+    unread: int = 0
+    """Lines that mention an Xid, but not at the start of a kernel message."""
+    first_unread: int = 0
+    zones: frozenset[bool] = frozenset()
+    """Holds True if some of its times have an offset, and False if some have none."""
+
+
+def calendar_for(head: bytes, source: Source, options: ReadOptions) -> Calendar:
+    if options.year is None:
+        return Calendar(options.zone, datetime.fromtimestamp(source.date, UTC) + _CLOCK_SLACK)
+    new_year = datetime(options.year + 1, 1, 1, tzinfo=UTC)
+    within = Calendar(UTC, new_year - timedelta(seconds=1))
+    stamps = (sighting(clean(line), within).stamp for line in head.splitlines())
+    first = next((stamp for stamp in stamps if stamp and stamp.year_inferred), None)
+    # Lines up to a month before the first are out of order. Earlier ones are of the next year.
+    latest = time_of(first.wall, 0) + timedelta(days=335) if first else new_year
+    return Calendar(options.zone, max(latest, new_year + timedelta(hours=12)), inferred=False)
+
+
+class PieceScanner:
+    def __init__(
+        self, source: Source, calendar: Calendar, options: ReadOptions, shelf: str | None
+    ) -> None:
+        self._piece, self._options, self._shelf = Piece(source), options, shelf
+        topics = Topics()
+        self._finder = LineFinder()
+        self._reader = LineReader(calendar, topics, options.host)
+        self._builder = RunBuilder(topics, options.window_micros, options.keeps_messages)
+        self._storm: StormReader | None = None
+        self._stormy = False
+        self._rows, self._folds = bytearray(), 0
+        self._messages: list[bytes] = []
+
+    def scan(self, stream: Reader, start: int = 0, stop: int | None = None) -> Piece:
+        """The lines that start from `start` up to `stop`."""
+        piece, reader, finder = self._piece, self._reader, self._finder
+        blocks, next_sample = self._warm_up(stream, start), start
+        for block in blocks.until(stop):
+            is_last = block.size < self._options.block_bytes
+            if block.offset >= next_sample or is_last or not piece.saw_kernel:
+                self._sample(block, at_an_end=is_last or block.offset == 0)
+                next_sample = block.offset + _SAMPLE_EVERY_BYTES
+            self._add(self._read(block))
+        if stop is None and finder.mark:
+            self._add(self._batch([Line(finder.line_count + 1, 0, b"", finder.mark)]))
+        self._store()
+        piece.start, piece.line_count = start, finder.line_count - piece.lead_in
+        piece.saw_kernel |= reader.saw_kernel
+        piece.too_long, piece.cut_line = reader.too_long, reader.cut_line
+        piece.unread, piece.first_unread = reader.unread, reader.first_unread
+        piece.zones = reader.calendar.zones()
+        return piece
+
+    def _warm_up(self, stream: Reader, start: int) -> BlockReader:
+        if position := max(0, start - LOOK_BACK_BYTES - 1):
+            stream.seek(position)
+        blocks = BlockReader(stream, self._options.block_bytes, position)
+        if position:
+            blocks.rest_of_line()
+        for block in blocks.until(start):
+            self._batch(self._finder.find(block))
+        self._piece.lead_in = self._finder.line_count
+        self._reader.too_long = self._reader.unread = self._reader.first_unread = 0
+        return blocks
+
+    def _read(self, block: Block) -> Batch:
+        finder = self._finder
+        if not self._stormy and finder.is_quiet(block):
+            return _NOTHING
+        self._stormy = self._stormy or self._is_storm(block)
+        if self._stormy and not finder.mark and (text := _plain_lines(block)):
+            if self._storm is None:
+                from nodeward.logs.parse.storm import StormReader
+
+                self._storm = StormReader(self._reader)
+            batch, line_count = self._storm.read(text, block.offset, finder.line_count + 1)
+            finder.line_count += line_count
+        else:
+            batch = self._batch(finder.find(block))
+        self._stormy &= len(batch.messages) * _STORM_BYTES_PER_LINE > block.size
+        return batch
+
+    def _is_storm(self, block: Block) -> bool:
+        sample = min(block.size, 32 << 10)
+        dense = block.buffer.count(XID_START, 0, sample) * _STORM_BYTES_PER_LINE > sample
+        return dense and block.offset >= _STORM_AFTER_BYTES
+
+    def _batch(self, lines: list[Line]) -> Batch:
+        found = [pair for line in lines for pair in self._reader.read(line)]
+        return Batch(b"".join(row for row, _ in found), [message for _, message in found])
+
+    def _add(self, batch: Batch) -> None:
+        self._rows += batch.rows
+        self._messages += batch.messages
+        if len(self._messages) >= _BATCH_ROWS:
+            self._fold()
+            self._folds += 1
+            if self._folds % _STORE_EVERY_BATCHES == 0:
+                self._store()
+
+    def _fold(self) -> None:
+        self._builder.add(Batch(bytes(self._rows), self._messages))
+        self._rows, self._messages = bytearray(), []
+
+    def _store(self) -> None:
+        self._fold()
+        stretches = self._builder.take()
+        if self._shelf:
+            runs.store(stretches, self._shelf)
+        self._piece.stretches += stretches
+
+    def _sample(self, block: Block, *, at_an_end: bool) -> None:
+        self._sight(self._samples(block))
+        # In a log of many hosts, samples would miss the quiet ones.
+        if at_an_end and len(self._piece.sightings) > 1:
+            self._sight(_of_each_host(block))
+
+    def _sight(self, lines: Iterable[bytes]) -> None:
+        for text in lines:
+            envelope = sighting(clean(text.rstrip(b"\n")), self._reader.calendar)
+            self._piece.saw_kernel |= envelope.from_kernel
+            if envelope.from_kernel or envelope.host:
+                stamps = self._piece.sightings.setdefault(self._reader.host_of(envelope), [])
+                if envelope.stamp:
+                    stamps[:] = min([envelope.stamp, *stamps]), max([envelope.stamp, *stamps])
+
+    def _samples(self, block: Block) -> Iterator[bytes]:
+        """The last line of the block, and more of a file's first."""
+        places = [block.size - 1]
+        if block.offset == 0:
+            places += range(0, block.size, max(128, block.size // 32))
+        if not self._piece.saw_kernel:
+            places.append(block.buffer.find(b"kernel", 0, block.size))
+        for start, end in {block.line_around(place) for place in places if place >= 0}:
+            if end - start < MAX_LINE_BYTES:
+                yield bytes(block.buffer[start:end])
+
+
+def _of_each_host(block: Block) -> list[bytes]:
+    """The first and the last line of each host's kernel."""
+    first: dict[bytes, bytes] = {}
+    last: dict[bytes, bytes] = {}
+    for line in bytes(memoryview(block.buffer)[: block.size]).split(b"\n"):
+        before, found, _ = line.partition(b" kernel:")
+        if found and len(line) < MAX_LINE_BYTES:
+            host = before.rpartition(b" ")[2]
+            first.setdefault(host, line)
+            last[host] = line
+    return [*first.values(), *last.values()]
+
+
+def _plain_lines(block: Block) -> bytes | None:
+    """The block, unless it holds something that only the line reader understands."""
+    text = bytes(memoryview(block.buffer)[: block.size])
+    plain = text.endswith(b"\n") and text.isascii() and b"\0" not in text and b"\x1b" not in text
+    return text if plain and not has_mark(text) else None

@@ -1,0 +1,211 @@
+"""Reads a block that is mostly Xid lines as arrays, several times faster than line by line.
+
+It has no grammar of its own. Lines whose envelopes differ only in digits have their clocks in
+the same columns, so one of them shows where those are. With the clock zeroed, lines about one
+GPU in one hour start alike, so the ordinary parser reads one of them for all.
+"""
+
+import zlib
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nodeward.logs.parse import messages
+from nodeward.logs.parse.bulk import ROW_TYPE, Integers
+from nodeward.logs.parse.clock import SECOND, UNKNOWN
+from nodeward.logs.parse.envelope import match_envelope, unwrap
+from nodeward.logs.parse.lines import MAX_LINE_BYTES, Line, LineReader
+from nodeward.logs.parse.rows import Batch
+
+_WIDTH = 160
+"""An Xid's code must end within this many bytes of the line's start."""
+_ZERO = ord("0")
+_REFUSED = -1
+
+Matrix = NDArray[np.uint8]
+K = TypeVar("K")
+
+
+class _Layout(NamedTuple):
+    """The columns that hold clock digits, and what one unit in each adds to either clock."""
+
+    columns: tuple[int, ...]
+    wall: tuple[int, ...]
+    uptime: tuple[int, ...]
+
+
+class _Memo(dict[K, int]):
+    def __init__(self, compute: Callable[[K], int]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: K) -> int:
+        self[key] = value = self._compute(key)
+        return value
+
+    def of_each(self, keys: Iterable[K]) -> Integers:
+        return np.fromiter(map(self.__getitem__, keys), np.int64)
+
+    def of_rows(self: "_Memo[bytes]", matrix: Matrix) -> Integers:
+        if len(matrix) and (matrix == matrix[0]).all():
+            return np.full(len(matrix), self[_strings(matrix).item(0)])
+        return self.of_each(_strings(matrix).tolist())
+
+
+class StormReader:
+    def __init__(self, lines: LineReader) -> None:
+        self._lines = lines
+        self._layouts: list[_Layout] = []
+        self._layout_of = _Memo(self._learn_layout)
+        self._start_of = _Memo(self._learn_start)
+        self._starts = np.zeros((64, 4), np.int64)  # topic, wall, uptime, whether the text counts
+        self._detailed = _Memo(self._learn_detail)
+
+    def read(self, block: bytes, offset: int, first_line: int) -> tuple[Batch, int]:
+        """The rows of a block of whole ASCII lines, and how many lines it has."""
+        data = np.frombuffer(block + bytes(_WIDTH), np.uint8)
+        ends = np.flatnonzero(data == ord("\n"))
+        begins = np.concatenate([[0], ends[:-1] + 1])
+        stops = ends - (data[ends - 1] == ord("\r"))
+        heads = np.lib.stride_tricks.sliding_window_view(data, _WIDTH)[begins]
+        xid = np.strings.find(_strings(heads), messages.XID_START)
+        comma = np.strings.find(_strings(heads), b",", np.maximum(xid, 0))
+        lengths = stops - begins
+        usable = (xid >= 0) & (comma >= 0) & (comma < lengths) & (lengths <= MAX_LINE_BYTES)
+
+        taken = np.flatnonzero(usable)
+        rows, codes = self._rows(heads.take(taken, 0), xid[taken], comma[taken])
+        rows["line"] = taken + first_line
+        if (codes == _REFUSED).any():
+            taken, rows, codes = (array[codes != _REFUSED] for array in (taken, rows, codes))
+        spans = zip((begins + xid)[taken].tolist(), stops[taken].tolist(), strict=True)
+        texts = [block[start:stop] for start, stop in spans]
+        rows["digest"] = np.fromiter(map(zlib.crc32, texts), np.uint32, len(texts))
+        self._add_details(rows, texts, codes)
+        if len(taken) == len(begins):
+            return Batch(rows.tobytes(), texts), len(begins)
+
+        others = np.setdiff1d(np.arange(len(begins)), taken, assume_unique=True).tolist()
+        found = [
+            pair
+            for i in others
+            if any(map((text := block[begins[i] : ends[i] + 1]).__contains__, messages.NEEDLES))
+            for pair in self._lines.read(Line(first_line + i, offset + int(begins[i]), text))
+        ]
+        if not found:
+            return Batch(rows.tobytes(), texts), len(begins)
+        rows = np.concatenate([rows, np.frombuffer(b"".join(row for row, _ in found), ROW_TYPE)])
+        texts += [text for _, text in found]
+        order = np.argsort(rows["line"], kind="stable")
+        return Batch(rows[order].tobytes(), [texts[i] for i in order.tolist()]), len(begins)
+
+    def _rows(
+        self, heads: Matrix, xid: Integers, comma: Integers
+    ) -> tuple[NDArray[np.void], Integers]:
+        """With each row, its code if the text adds to that, else zero; or that it is refused."""
+        rows = np.zeros(len(heads), ROW_TYPE)
+        layouts = self._layout_of.of_rows(_shapes(_cut(heads, xid)))
+        for number in np.unique(layouts[layouts != _REFUSED]).tolist():
+            chosen = layouts == number
+            _take_clocks(
+                heads, slice(None) if chosen.all() else chosen, self._layouts[number], rows
+            )
+        starts = self._start_of.of_rows(_cut(heads, comma * (layouts != _REFUSED)))
+        topics, walls, uptimes, codes = self._starts.take(starts, 0).T
+        rows["repeats"], rows["topic"] = 1, topics
+        rows["wall"] = np.where(walls == UNKNOWN, UNKNOWN, walls + rows["wall"])
+        rows["uptime"][uptimes == UNKNOWN] = UNKNOWN
+        return rows, np.where(starts == _REFUSED, _REFUSED, codes)
+
+    def _add_details(self, rows: NDArray[np.void], texts: list[bytes], codes: Integers) -> None:
+        chosen = np.flatnonzero(codes)
+        details = map(
+            messages.detail_of, codes[chosen].tolist(), (texts[i].decode() for i in chosen.tolist())
+        )
+        topics = rows["topic"][chosen].tolist()
+        rows["topic"][chosen] = self._detailed.of_each(zip(topics, details, strict=True))
+
+    def _learn_detail(self, key: tuple[int, str]) -> int:
+        topic = self._lines.topics.all[key[0]]
+        subject = topic.subject._replace(detail=key[1])
+        return self._lines.topics.number(topic._replace(subject=subject))
+
+    def _learn_layout(self, shape: bytes) -> int:
+        match = match_envelope(shape.decode() + messages.XID_START.decode())
+        if (
+            match.end() != len(shape)
+            or match["epoch"]
+            or match["repeats"]
+            or match["tag"] == "kernel[0]:"
+        ):
+            return _REFUSED
+        wall: dict[int, int] = {}
+        for group, unit in [("minute", 60 * SECOND), ("second", SECOND)]:
+            wall |= _whole(range(*match.span(group)), unit)
+        wall |= _fraction(range(*match.span("fraction")))
+        uptime = _whole(range(*match.span("kmsg")), 1)
+        if group := next((g for g in ("uptime", "monotonic") if match[g]), ""):
+            start, stop = match.span(group)
+            point = start + match[group].index(".")
+            uptime = _whole(range(start, point), SECOND) | _fraction(range(point + 1, stop))
+        columns = (*wall, *uptime, *range(*match.span("sequence")))
+        layout = _Layout(
+            columns, *(tuple(worth.get(c, 0) for c in columns) for worth in (wall, uptime))
+        )
+        if layout not in self._layouts:
+            self._layouts.append(layout)
+        return self._layouts.index(layout)
+
+    def _learn_start(self, start: bytes) -> int:
+        envelope = unwrap(start.decode(), self._lines.calendar)
+        if (subject := messages.parse_fault(envelope.message)) is None:
+            return _REFUSED
+        self._lines.saw_kernel = True
+        if (number := len(self._start_of)) >= len(self._starts):
+            self._starts = np.resize(self._starts, (2 * number, 4))
+        self._starts[number] = (
+            self._lines.topic(envelope, subject),
+            envelope.stamp.wall if envelope.stamp else UNKNOWN,
+            envelope.uptime,
+            (subject.code or 0) * (subject.code in messages.DETAILED_XIDS),
+        )
+        return number
+
+
+def _whole(columns: range, unit: int) -> dict[int, int]:
+    return {column: unit * 10**power for power, column in enumerate(reversed(columns))}
+
+
+def _fraction(columns: range) -> dict[int, int]:
+    return {column: SECOND // 10**place for place, column in enumerate(columns, 1)}
+
+
+_KEEP = (np.arange(_WIDTH) < np.arange(_WIDTH + 1)[:, None]).astype(np.uint8) * np.uint8(255)
+
+
+def _cut(heads: Matrix, lengths: Integers) -> Matrix:
+    width = lengths.max(initial=1)
+    return heads[:, :width] & _KEEP[:, :width].take(lengths, 0)
+
+
+def _strings(heads: Matrix) -> NDArray[np.bytes_]:
+    return heads.view(f"S{heads.shape[1]}").ravel()
+
+
+def _shapes(heads: Matrix) -> Matrix:
+    """Every digit as a zero."""
+    value = heads - np.uint8(_ZERO)
+    return heads - value * (value < 10)
+
+
+def _take_clocks(
+    heads: Matrix, chosen: slice | NDArray[np.bool_], layout: _Layout, rows: NDArray[np.void]
+) -> None:
+    """Move the clocks' digits out of `heads` and into `rows`."""
+    own, columns = heads[chosen], list(layout.columns)
+    digits = own.take(columns, 1) - np.uint8(_ZERO)
+    worth = np.array([layout.wall, layout.uptime], np.float64).T  # exact below 2**53, and faster
+    rows["wall"][chosen], rows["uptime"][chosen] = (digits @ worth).T
+    own[:, columns] = _ZERO
+    heads[chosen] = own

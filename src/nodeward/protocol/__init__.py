@@ -1,0 +1,1 @@
+"""What the agent and the controller store and tell each other."""

@@ -1,0 +1,88 @@
+"""The limits that hold for the whole fleet. They are worked out from present state alone."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from nodeward.protocol.repairs import Record, RepairState
+from nodeward.repair.flow.observation import Blockers
+from nodeward.repair.flow.settings import Settings, Switch
+from nodeward.words import counted
+
+_FEW_NODES, _MANY_SHARE = 3, 0.2
+_LEAST_PER_HOUR = 3
+"""A share of a small fleet would leave a second fault waiting for an hour."""
+
+
+def is_outbreak(faulty: int, nodes: int) -> bool:
+    return faulty > _FEW_NODES and faulty > _MANY_SHARE * nodes
+
+
+class RepairBudget:
+    """`nodes` counts the managed ones, and `faulty` those of them that need a repair."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        records: Iterable[Record],
+        *,
+        nodes: int,
+        faulty: int,
+        paused: bool,
+        now: datetime,
+    ) -> None:
+        self._settings, self._paused = settings, paused
+        self.max_unavailable = settings.rules.max_unavailable.of(nodes)
+        self.max_waiting = settings.max_waiting.of(nodes)
+        rate = settings.max_per_hour
+        self.max_per_hour = max(rate.of(nodes), _LEAST_PER_HOUR * rate.is_share)
+        self.tripped: str | None = None
+        if is_outbreak(faulty, nodes):
+            self.tripped = (
+                "The brake is on: more than 20% of the nodes are faulty, "
+                "which points to a common cause."
+            )
+        self._hour_ago = now - timedelta(hours=1)
+        self._under_repair: set[str] = set()
+        self._waiting: set[str] = set()
+        self._started: set[str] = set()
+        for record in records:
+            for state in record.all:
+                self.count(state)
+
+    def count(self, state: RepairState) -> None:
+        """Call it with each state that is stored."""
+        for members, belongs in [
+            (self._under_repair, state.phase.under_repair),
+            (self._waiting, state.phase.waits),
+            (self._started, state.started_at is not None and state.started_at > self._hour_ago),
+        ]:
+            (members.add if belongs else members.discard)(state.id)
+
+    def blockers(self, state: RepairState) -> Blockers:
+        paused = "Repairs are paused." if self._paused else None
+        # A repair that has begun is seen through, as that is how nodes come back.
+        fresh = state.started_at is None
+        brake = self.tripped if fresh and not state.approved_by else None
+        rate = self._full(self._started, self.max_per_hour, state, "--max-per-hour")
+        place = self._full(self._under_repair, self.max_unavailable, state, "--max-unavailable")
+        return Blockers(
+            cordon=self._off(Switch.CORDON) or paused or brake,
+            wait=self._full(self._waiting, self.max_waiting, state, "--max-waiting"),
+            place=place,
+            start=paused or brake or place or (rate if fresh else None),
+            evict=self._off(Switch.DRAIN) or paused,
+            repair=self._off(Switch.REPAIR) or paused,
+        )
+
+    def _off(self, switch: Switch) -> str | None:
+        if switch in self._settings.enabled:
+            return None
+        if not self._settings.enabled:
+            return "The controller only observes; --enable switches it on."
+        return f"It would go on, but --enable does not list {switch}."
+
+    @staticmethod
+    def _full(members: set[str], cap: int, state: RepairState, flag: str) -> str | None:
+        if len(members) - (state.id in members) < cap:
+            return None
+        return f"It waits its turn: {flag} allows {counted(cap, 'node')}."

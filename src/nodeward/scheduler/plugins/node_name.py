@@ -1,0 +1,15 @@
+"""NodeName: a pod that names its node goes nowhere else."""
+
+from collections.abc import Iterator
+
+from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+
+REASON = "node(s) didn't match the requested node name"
+
+
+def check(incoming: Incoming) -> Iterator[FilterResult]:
+    if name := incoming.spec.node_name:
+        others = incoming.state.everywhere.copy()
+        if name in incoming.state.number:
+            others[incoming.state.number[name]] = False
+        yield FilterResult({REASON: others})

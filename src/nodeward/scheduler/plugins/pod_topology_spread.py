@@ -1,0 +1,186 @@
+"""PodTopologySpread: keeps like pods evenly spread over zones, hosts or any other label."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nodeward.kube.meta import HOSTNAME, ZONE, Selector, equalities, selector_of
+from nodeward.kube.objects import Service
+from nodeward.kube.pods import SpreadConstraint
+from nodeward.kube.workloads import ReplicaSet, ReplicationController, StatefulSet
+from nodeward.scheduler.arrays import MAX_SCORE, Counts, Indices, Mask, Numbers, at
+from nodeward.scheduler.matching import FleetSnapshot, PodSet, SelectorIndex
+from nodeward.scheduler.plugins import node_affinity, node_unschedulable, taint_toleration
+from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, Probe, Tally
+from nodeward.scheduler.state import PodInfo, State
+
+REASON = "node(s) didn't match pod topology spread constraints"
+MISSING_LABEL = f"{REASON} (missing required label)"
+_SYSTEM_DEFAULTS = (
+    SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
+    SpreadConstraint(5, ZONE, "ScheduleAnyway"),
+)
+
+
+class _Spread(NamedTuple):
+    constraint: SpreadConstraint
+    selector: Selector
+
+
+def _services(state: State) -> SelectorIndex[Service]:
+    index: SelectorIndex[Service] = SelectorIndex()
+    for service in state.cluster.all(Service).values():
+        if service.spec.selector:
+            index.add(Selector(equalities(service.spec.selector)), service)
+    return index
+
+
+def _default_selector(incoming: Incoming) -> Selector:
+    """The pods that share all of this one's Services, and its controller."""
+    state, pod = incoming.state, incoming.pod
+    if not pod.metadata.owner_references and not state.cluster.all(Service):
+        return Selector()
+    labels: dict[str, str] = {}
+    for service in state.remember(__name__, lambda: _services(state)).candidates(pod.labels):
+        if (
+            service.namespace == pod.namespace
+            and service.spec.selector.items() <= pod.labels.items()
+        ):
+            labels |= service.spec.selector
+    owner = state.cluster.owner_of(pod)
+    controller = (
+        owner if isinstance(owner, ReplicaSet | StatefulSet | ReplicationController) else None
+    )
+    return state.remember(
+        (__name__, id(controller), *labels.items()),
+        lambda: Selector(equalities(labels)).narrowed(
+            controller.selector.expressions if controller else ()
+        ),
+    )
+
+
+def _spreads(incoming: Incoming, when: str) -> list[_Spread]:
+    if own := incoming.spec.topology_spread_constraints:
+        return [
+            _Spread(c, selector_of(c.label_selector).like(incoming.pod.labels, c.match_label_keys))
+            for c in own
+            if c.when_unsatisfiable == when
+        ]
+    configured = incoming.profile.default_spread
+    defaults = [
+        c
+        for c in (_SYSTEM_DEFAULTS if configured is None else configured)
+        if c.when_unsatisfiable == when
+    ]
+    if not defaults or not (selector := _default_selector(incoming)).expressions:
+        return []
+    return [_Spread(constraint, selector) for constraint in defaults]
+
+
+def _counts(incoming: Incoming, selector: Selector) -> Counts:
+    if not selector.expressions:  # the scheduler counts no pod for an empty selector
+        return np.zeros(len(incoming.state.nodes), np.int32)
+    pods = PodSet(selector, frozenset([incoming.pod.namespace]), with_terminating=False)
+    return incoming.state.index(FleetSnapshot).count(pods)
+
+
+def _counted_nodes(incoming: Incoming, constraint: SpreadConstraint, labelled: Mask) -> Mask:
+    state, nodes = incoming.state, labelled
+    if (
+        constraint.node_affinity_policy == "Honor"
+        and (off := node_affinity.mismatched(incoming)) is not None
+    ):
+        nodes = nodes & ~off
+    if constraint.node_taints_policy == "Honor":
+        nodes = nodes & ~taint_toleration.untolerated(incoming).blocked & ~state.dead
+        if not node_unschedulable.tolerates_cordon(incoming.spec):
+            nodes &= ~state.closed  # a cordon soon brings its taint
+    return nodes
+
+
+def check(incoming: Incoming) -> Iterator[FilterResult]:
+    if not (spreads := _spreads(incoming, "DoNotSchedule")):
+        return
+    topology = incoming.state.topology
+    labelled = topology.labelled(constraint.topology_key for constraint, _ in spreads)
+    for spread in spreads:
+        yield FilterResult(
+            {MISSING_LABEL: ~topology.domains(spread.constraint.topology_key).labelled}
+        )
+        yield _skew(incoming, spread, _counted_nodes(incoming, spread.constraint, labelled))
+
+
+def _skew(incoming: Incoming, spread: _Spread, counted: Mask) -> FilterResult:
+    (constraint, selector), pod = spread, incoming.pod
+    domains = incoming.state.topology.domains(constraint.topology_key)
+    totals = domains.totals(_counts(incoming, selector), counted)
+    in_play = np.zeros(len(totals), np.bool_)
+    in_play[domains.of_node[counted]] = True
+    too_few = np.count_nonzero(in_play) < max(constraint.min_domains, 1)
+    allowance = constraint.max_skew - selector.matches(pod.labels)
+    lowest = 0 if too_few else totals[in_play].min()
+
+    def probe(node: int) -> Probe:
+        own = domains.of_node[node]
+        others = totals[in_play & (np.arange(len(totals)) != own)].min(initial=np.inf)
+
+        def weight(resident: PodInfo) -> bool:
+            alike = resident.pod.namespace == pod.namespace and selector.matches(
+                resident.pod.labels
+            )
+            return alike and bool(counted[node])
+
+        def refuses(count: float) -> bool:
+            return bool(
+                count - (0 if too_few else min(others, count) if in_play[own] else others)
+                > allowance
+            )
+
+        return Tally(REASON, totals[own], weight, refuses)
+
+    skewed = (totals - lowest > allowance).take(domains.of_node) & domains.labelled
+    return FilterResult({REASON: skewed}, probe, unresolvable=False)
+
+
+def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
+    if not (spreads := _spreads(incoming, "ScheduleAnyway")):
+        return None
+    state = incoming.state
+    # The system's defaults do not hold a missing zone label against a node.
+    lenient = (
+        not incoming.spec.topology_spread_constraints and incoming.profile.default_spread is None
+    )
+    labelled = (
+        state.everywhere if lenient else state.topology.labelled(c.topology_key for c, _ in spreads)
+    )
+    rated = nodes if lenient else nodes[labelled.take(nodes)]
+    if not len(rated):
+        return np.zeros(len(nodes))
+    first, *others = (_crowding(incoming, spread, rated, labelled) for spread in spreads)
+    raw = np.floor(sum(others, first) + 0.5)
+    highest = raw.max()
+    scores: Numbers = (
+        np.floor((highest + raw.min() - raw) * MAX_SCORE / highest) if highest else raw + MAX_SCORE
+    )
+    if len(rated) == len(nodes):
+        return scores
+    everyone = np.zeros(len(nodes))
+    everyone[labelled.take(nodes)] = scores
+    return everyone
+
+
+def _crowding(incoming: Incoming, spread: _Spread, nodes: Indices, labelled: Mask) -> Numbers:
+    constraint, counts = spread.constraint, _counts(incoming, spread.selector)
+    domains = incoming.state.topology.domains(constraint.topology_key)
+    if constraint.topology_key == HOSTNAME:
+        crowding: Numbers = np.multiply(at(counts, nodes), math.log(len(nodes) + 2))
+        crowding += constraint.max_skew - 1
+        return crowding if domains.complete else crowding * domains.labelled.take(nodes)
+    of_node = at(domains.of_node, nodes)
+    weight = math.log(np.count_nonzero(np.bincount(of_node)) + 2)
+    totals = domains.totals(counts, _counted_nodes(incoming, constraint, labelled))
+    by_domain = totals * weight + (constraint.max_skew - 1)
+    by_domain[-1] = 0
+    return by_domain.take(of_node, mode="clip")

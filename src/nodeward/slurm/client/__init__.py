@@ -1,0 +1,1 @@
+"""Runs Slurm's commands, and keeps nodeward's messages in a node's fields."""

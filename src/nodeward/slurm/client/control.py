@@ -1,0 +1,164 @@
+"""What live repair asks of Slurm, and tells it."""
+
+import re
+import shutil
+from collections.abc import Iterable, Sequence
+from datetime import UTC
+from typing import Literal, NamedTuple
+
+from nodeward import files
+from nodeward.errors import InputError
+from nodeward.slurm.client import commands
+from nodeward.slurm.client.commands import SlurmError
+from nodeward.slurm.model import ON_NODES, Job, Node
+from nodeward.slurm.parse import command_lines, hostlist, values
+from nodeward.slurm.parse.jobs import parse_jobs
+from nodeward.slurm.parse.nodes import parse_nodes
+
+_UNIT = "\x1f"
+_NODE_FIELDS = "StateComplete Gres Features CPUsState Reason Comment Extra"
+# None is a user's free text, so no job can pass for another.
+_JOB_FIELDS = (
+    "JobID JobArrayID State NodeList StartTime EndTime TimeUsed Requeue BatchFlag "
+    "tres-alloc tres-per-job tres-per-node tres-per-socket tres-per-task"
+)
+
+
+class Allocation(NamedTuple):
+    """A job, as squeue shows it."""
+
+    number: int
+    id: str
+    state: str
+    nodes: list[str]
+    start: int | None
+    end: int | None
+    ran: int
+    requeueable: bool
+    gpus: int
+    """0 where the site does not account for them."""
+    uses_gpus: bool
+
+    @property
+    def ending(self) -> bool:
+        return self.state == "COMPLETING"
+
+
+class Slurm:
+    """Each method runs one command, and may raise SlurmError."""
+
+    def __init__(self, run: commands.Run = commands.run) -> None:
+        self._run = run
+
+    @classmethod
+    def installed(cls) -> "Slurm":
+        """A service waits for a Slurm that is down, but not for one that is missing."""
+        for command in ("scontrol", "sinfo", "squeue"):
+            if not shutil.which(command):
+                raise SlurmError(f"{command} is not installed here, or is not on PATH")
+        return cls()
+
+    def nodes(self) -> list[Node]:
+        if not (nodes := parse_nodes("scontrol", self._run(command_lines.SHOW_NODES))):
+            raise SlurmError("scontrol shows no nodes; PrivateData may hide them from you")
+        return nodes
+
+    def node(self, name: str) -> Node:
+        """By sinfo, which fetches the one node where scontrol would fetch them all."""
+        rows = self._table(["sinfo", "-N", "-n", name], _NODE_FIELDS)
+        if not rows:
+            raise SlurmError(f"no partition has a node {name}")
+        state, gres, features, cpus, reason, comment, extra = rows[0]
+        return Node(
+            name,
+            tuple(values.words(state)),
+            values.gpus_in_gres(gres),
+            features=tuple(filter(None, features.split(","))),
+            cpus_in_use=int(cpus.partition("/")[0]),
+            reason="" if reason == "none" else reason,
+            comment=comment,
+            extra=extra,
+        )
+
+    def name_of(self, host: str) -> str:
+        """slurm.conf can call a node something other than its host name."""
+        names = files.as_text(self._run(["scontrol", "show", "aliases", host])).split()
+        return names[0] if len(names) == 1 else host
+
+    def allocations(self, nodes: Iterable[str], *, ended_too: bool = False) -> list[Allocation]:
+        """Slurm remembers a job that has ended for MinJobAge, by default five minutes."""
+        command = ["squeue", "-t", "all", "-w", hostlist.compress(nodes)]
+        rows = self._table(command, _JOB_FIELDS)
+        return [_allocation(*row) for row in rows if ended_too or row[2] in ON_NODES]
+
+    def job(self, number: int) -> Job | None:
+        """None if its name or comment makes the record unreadable."""
+        try:
+            jobs = parse_jobs("scontrol", self._run([*command_lines.SHOW_JOBS, str(number)]), UTC)
+        except InputError:
+            return None
+        return next((job for job in jobs or () if job.number == number), None)
+
+    def drain(self, node: str, reason: str) -> None:
+        self._update(f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
+
+    def resume(self, node: str) -> None:
+        """Unlike UNDRAIN, it also revives a node that a slow reboot has left DOWN."""
+        self._update(f"NodeName={node}", "State=RESUME")
+
+    def set_field(self, node: str, field: Literal["Comment", "Extra"], text: str) -> None:
+        self._update(f"NodeName={node}", f"{field}={text}")
+
+    def requeue(self, job: Allocation) -> None:
+        self._run(["scontrol", "requeue", _exact(job)])
+
+    def admin_comment(self, job: Allocation) -> str:
+        rows = self._table(["squeue", "-t", "all", "-j", _exact(job)], "admin_comment")
+        return rows[0][0] if rows else ""
+
+    def set_admin_comment(self, job: Allocation, text: str) -> None:
+        self._update(f"JobId={_exact(job)}", f"AdminComment={text}")
+
+    def accounted_comment(self, job: Allocation) -> str:
+        said = self._run(["sacct", "-n", "-X", "-P", "-j", _exact(job), "-o", "AdminComment"])
+        return files.as_text(said).removesuffix("\n")
+
+    def set_accounted_comment(self, job: Allocation, text: str) -> None:
+        """For a job that has ended. sacctmgr changes the letter case and the quotes of the text."""
+        where = ["where", f"jobid={job.number}"]
+        self._run(["sacctmgr", "-i", "modify", "job", *where, "set", f"AdminComment={text}"])
+
+    def _update(self, *settings: str) -> None:
+        self._run(["scontrol", "update", *settings])
+
+    def _table(self, command: Sequence[str], fields: str) -> list[list[str]]:
+        form = ",".join(f"{field}:{_UNIT}" for field in fields.split())
+        text = files.as_text(self._run([*command, "-h", "-a", "-O", form]))
+        rows = [row.split(_UNIT) for row in text.split(f"{_UNIT}\n")[:-1]]
+        if any(len(row) != len(fields.split()) for row in rows) or (text.strip() and not rows):
+            raise SlurmError(f"{command[0]} printed what nodeward cannot read: {text[:80]!r}")
+        return [["" if cell == "(null)" else cell for cell in row] for row in rows]
+
+
+def _exact(job: Allocation) -> str:
+    """The number of an array's last task also means the whole array."""
+    return job.id if "_" in job.id else str(job.number)
+
+
+def _allocation(number: str, name: str, state: str, nodes: str, *rest: str) -> Allocation:
+    start, end, used, requeue, batch, tres, *asked = rest
+    try:
+        return Allocation(
+            int(number),
+            name,
+            state,
+            hostlist.expand(nodes),
+            values.epoch(start, UTC),
+            values.epoch(end, UTC) if end.isdecimal() else None,
+            values.seconds(used) or 0,
+            requeue != "0" and batch != "0",
+            values.gpus_in_tres(tres).get("", 0),
+            bool(re.search(r"\b(?:gpu|shard|mps)\b", " ".join([tres, *asked]))),
+        )
+    except ValueError as error:
+        raise SlurmError(f"squeue printed what nodeward cannot read: {error}") from None

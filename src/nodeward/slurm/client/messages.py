@@ -1,0 +1,106 @@
+"""How agents and the controller talk through a node's fields, beside whatever the site keeps there.
+
+An agent writes only Extra, and the controller only Comment, so neither undoes the other's write.
+"""
+
+import json
+import re
+from datetime import datetime
+from typing import TypeVar
+
+import msgspec
+
+from nodeward.protocol.health import NodeHealth, Stored, TaskRequest
+
+VERSION = 1
+T = TypeVar("T", bound="_Message")
+
+_KEY = '"nodeward":'
+_OURS = re.compile(rf"{_KEY}\s*(?=\{{)")
+_DECODER = json.JSONDecoder()
+_ESCAPES = str.maketrans({c: f"\\u{ord(c):04x}" for c in "=@"})
+
+
+class _Message(Stored, frozen=True):
+    v: int
+
+
+class Report(_Message, frozen=True):
+    """An agent's."""
+
+    health: NodeHealth
+    cards: tuple[str, ...] = ()
+    """PCI addresses. Those of sound GPUs stand here alone while the node is in service."""
+    indexed: bool = False
+    """Whether `cards` is in the order of Slurm's indices."""
+    model: str | None = None
+    once: bool = False
+    """No agent runs there to take orders."""
+    claim: datetime | None = None
+    """When `agent --once` set out to drain the node."""
+    answered: tuple[str, ...] = ()
+    """The faults for which it has done so."""
+
+
+class Lease(Stored, frozen=True):
+    journal: str
+    host: str
+    renewed: datetime
+
+
+class Dispatch(_Message, frozen=True):
+    """The controller's."""
+
+    order: TaskRequest | None = None
+    lease: Lease | None = None
+
+
+def dispatch_in(comment: str) -> Dispatch:
+    return read(comment, Dispatch) or Dispatch(VERSION)
+
+
+def read(field: str, kind: type[T]) -> T | None:
+    """None unless the field has a message of this version."""
+    if not (place := _find(field)):
+        return None
+    try:
+        message = msgspec.json.decode(field[place[1] : place[2]], type=kind)
+    except msgspec.DecodeError:
+        return None
+    return message if message.v == VERSION else None
+
+
+def written(field: str, message: _Message | None) -> str:
+    """The field with this message in place of any earlier one.
+
+    A JSON object stays one, as Slurm's `extra_constraints` needs.
+    """
+    theirs = _without_ours(field)
+    if message is None:
+        return theirs
+    # No text of ours can then be taken for one of scontrol's own fields.
+    ours = _KEY + msgspec.json.encode(message).decode().translate(_ESCAPES)
+    if re.fullmatch(r'\{\s*".*\}', theirs, re.S):
+        return f"{theirs[:-1]},{ours}}}"
+    return f"{{{ours}}}" if theirs in ("", "{}") else f"{theirs} {{{ours}}}"
+
+
+def _find(field: str) -> tuple[int, int, int] | None:
+    """Where our key starts, and where its value starts and ends."""
+    for key in _OURS.finditer(field):
+        try:
+            return key.start(), key.end(), _DECODER.raw_decode(field, key.end())[1]
+        except (ValueError, RecursionError):
+            continue
+    return None
+
+
+def _without_ours(field: str) -> str:
+    if not (place := _find(field)):
+        return field
+    before, after = field[: place[0]], field[place[2] :]
+    if before.endswith("{") and after.startswith("}"):
+        return before[:-1].removesuffix(" ") + after[1:]
+    if before.rstrip().endswith(","):
+        return before.rstrip()[:-1] + after
+    return before + after.lstrip().removeprefix(",")

@@ -1,0 +1,34 @@
+"""A node has one Reason, and the last writer wins. These tell ours from anybody else's."""
+
+import re
+
+from nodeward.slurm.model import Node
+
+PREFIX = "nodeward: "
+_MOST_CHARACTERS = 160
+_SLURMS_ADDITIONS = re.compile(r"(?: : (?:reboot [a-z ]+|Not responding|ResumeTimeout reached))+$")
+
+
+def plain(text: str) -> str:
+    """Nothing that scontrol, sacct's delimiter, a shell or a terminal could take for more than text."""
+    words = re.sub(r"[^A-Za-z0-9 .,:()/_+-]", " ", text.replace("→", "then")).split()
+    return " ".join(word for word in words if word != ":")[:_MOST_CHARACTERS].rstrip()
+
+
+def reason_for(fault: str, repair: str) -> str:
+    # `sinfo -R` shows only 20 characters, so an Xid comes first.
+    xid = re.search(r"\bS?Xid \d+", fault)
+    return f"{PREFIX}{f'{xid[0]}, ' if xid else ''}{plain(fault)} [{repair}]"
+
+
+def repair_of(node: Node) -> str | None:
+    """The repair for which the node is out, unless somebody has changed a letter of its reason."""
+    if node.in_service or not node.reason.startswith(PREFIX):
+        return None
+    match = re.search(r" \[([\w.-]+)\]$", _SLURMS_ADDITIONS.sub("", node.reason))
+    return match and match[1]
+
+
+def is_spoken_for(node: Node) -> bool:
+    """Whether a drain would overwrite somebody's reason, or be undone by their reboot."""
+    return not node.in_service or "REBOOT_REQUESTED" in node.state

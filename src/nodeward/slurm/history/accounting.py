@@ -1,0 +1,165 @@
+"""`sacct`: one row for each run of a job that started."""
+
+import functools
+from collections.abc import Callable, Iterable
+from datetime import tzinfo
+
+import polars as pl
+
+from nodeward.errors import InputError
+from nodeward.reliability.inputs import JOBS
+from nodeward.slurm.history import sacct_json, text_table
+from nodeward.slurm.history.clocks import Clock
+from nodeward.slurm.history.rows import LINE
+from nodeward.slurm.parse import admin_comment, command_lines, documents, hostlist, values
+from nodeward.words import counted, some_of
+
+_NEEDED = {
+    "jobid": "JobID",
+    "state": "State",
+    "start": "Start",
+    "end": "End",
+    "nodelist": "NodeList",
+}
+_OPTIONAL = ("jobname", "user", "exitcode", "alloctres", "admincomment")
+_MAY_BE_CUT = {"jobid": "JobID", "jobname": "JobName", "user": "User", "alloctres": "AllocTRES"}
+_LONG_STATES = {
+    "OUT_OF_ME": "OUT_OF_MEMORY",
+    "SPECIAL_E": "SPECIAL_EXIT",
+    "COMPLETIN": "COMPLETING",
+}
+_ADVICE = f"save the output of `{command_lines.SACCT}`"
+
+
+def parse_runs(
+    name: str, data: bytes, zone: tzinfo | None, warn: Callable[[str], None]
+) -> pl.DataFrame | None:
+    """None if this is something else."""
+    blocks: Iterable[pl.DataFrame]
+    if documents.lists(data, "jobs"):
+        blocks, fixed = [sacct_json.read_columns(name, data)], False
+    elif header := text_table.find_header(data, "jobid|jobidraw"):
+        if "jobid" not in header.titles:
+            header.titles[header.titles.index("jobidraw")] = "jobid"
+        if missing := [title for key, title in _NEEDED.items() if key not in header.titles]:
+            raise InputError(name, f"it has no {some_of(missing, 4, 'or')}; {_ADVICE}")
+        blocks = text_table.read_columns(name, data, header, [*_NEEDED, *_OPTIONAL])
+        fixed = header.delimiter is None
+    else:
+        return None
+    reader = _Reader(name, zone, fixed)
+    runs = _once_each(pl.concat(map(reader.convert, blocks)))
+    runs = runs.with_columns(
+        nodes=reader.mapped(runs, "nodelist", _joined, pl.String).str.split(",")
+    )
+    if reader.cut:
+        warn(f"{name}: sacct cut {some_of(sorted(reader.cut), 4)} short; {_ADVICE}")
+    if doubtful := runs["doubtful"].sum():
+        jobs = counted(int(doubtful), "job")
+        warn(f"{name}: the clocks went back, so times of {jobs} may be an hour early; {_ADVICE}")
+    if runs.height and not runs["gpus"].max():
+        runs = runs.with_columns(gpus=None)
+        if "AllocTRES" not in reader.cut:
+            warn(
+                f"{name}: no job shows a GPU; AllocTRES does if AccountingStorageTRES has gres/gpu"
+            )
+    return runs.with_columns(cards=_cards(runs)).select(JOBS.names()).cast(JOBS)
+
+
+class _Reader:
+    def __init__(self, name: str, zone: tzinfo | None, fixed: bool) -> None:
+        self._name, self._zone, self._fixed, self._clock = name, zone, fixed, Clock(zone)
+        self.cut: set[str] = set()
+
+    def convert(self, block: pl.DataFrame) -> pl.DataFrame:
+        block = block.filter(
+            ~pl.col("jobid").str.contains(".", literal=True),
+            ~pl.col("start").is_in(values.NO_TIME),
+            ~pl.col("nodelist").is_in(["", "None assigned"]),
+            pl.col("state") != "PENDING",
+        ).with_columns(pl.lit("").alias(key) for key in _OPTIONAL if key not in block.columns)
+        if self._fixed:
+            self.cut |= {t for key, t in _MAY_BE_CUT.items() if block[key].str.ends_with("+").any()}
+        start, late_start = self._times(block, "start")
+        end, late_end = self._times(block, "end")
+        comment = pl.col("admincomment")
+        return block.select(
+            "nodelist",
+            *{LINE}.intersection(block.columns),
+            job="jobid",
+            name="jobname",
+            user="user",
+            state=self.mapped(block, "state", _state, pl.String),
+            exit_code=self.mapped(block, "exitcode", _exit_code, pl.Int32),
+            start=start,
+            end=pl.when(end < start).then(late_end).otherwise(end),
+            doubtful=((start != late_start) | (end != late_end)) & (end >= start).fill_null(True),
+            gpus=self.mapped(block, "alloctres", _gpus, pl.Int32),
+            remarks=pl.when(comment.str.contains(admin_comment.CARDS, literal=True)).then(comment),
+        )
+
+    def _times(self, block: pl.DataFrame, key: str) -> tuple[pl.Series, pl.Series]:
+        def one_by_one(texts: pl.Series) -> pl.Series:
+            rest = block.with_columns(texts.alias(key))
+            return self.mapped(rest, key, lambda text: values.epoch(text, self._zone), pl.Int64)
+
+        return self._clock.read(block[key], one_by_one)
+
+    def mapped(
+        self, block: pl.DataFrame, key: str, parse: Callable[[str], object], kind: type[pl.DataType]
+    ) -> pl.Series:
+        """A column through a parser that raises ValueError, and sees each distinct value once."""
+        distinct, parsed = block[key].unique(), []
+        for text in distinct.to_list():
+            try:
+                parsed.append(parse(text))
+            except ValueError as error:
+                row = block.filter(pl.col(key) == text).row(0, named=True)
+                line = f"line {row[LINE]}, " if LINE in row else ""
+                cause = f"sacct cut {text!r} short; {_ADVICE}" if text.endswith("+") else str(error)
+                raise InputError(self._name, cause, line + _NEEDED.get(key, key)) from None
+        results = pl.Series(parsed, dtype=kind)
+        return block[key].replace_strict(distinct, results, return_dtype=kind).cast(kind)
+
+
+def _once_each(runs: pl.DataFrame) -> pl.DataFrame:
+    """The outputs for two periods both have the jobs that ran through their border."""
+    if runs.select(pl.col("job").hash() ^ pl.col("start").hash(1)).n_unique() == runs.height:
+        return runs
+    return runs.sort("end", maintain_order=True).unique(["job", "start"], keep="last")
+
+
+def _state(text: str) -> str:
+    """`CANCELLED by 5001` names a user."""
+    word = text.strip().upper().partition(" ")[0].removesuffix("+")
+    if not word.replace("_", "").isalpha():
+        raise ValueError(f"{text!r} is not the state of a job")
+    return _LONG_STATES.get(word, word)
+
+
+def _exit_code(text: str) -> int | None:
+    """As a shell has it."""
+    code, _, signal = text.strip().partition(":")
+    if not (code.isdecimal() and signal.isdecimal() and len(text) < 10):
+        return None
+    return 128 + int(signal) if int(signal) else int(code)
+
+
+@functools.lru_cache(1 << 17)
+def _gpus(tres: str) -> int | None:
+    if tres.endswith("+"):  # only the total will do: a second type may have been cut off
+        tres = tres.rpartition(",")[0]
+        return values.gpus_in_tres(tres).get("") if "gres/gpu=" in tres else None
+    return values.gpus_in_tres(tres.strip()).get("", 0)
+
+
+def _joined(nodelist: str) -> str:
+    return ",".join(hostlist.expand(nodelist.strip()))
+
+
+def _cards(runs: pl.DataFrame) -> pl.Expr:
+    noted = runs.filter(pl.col("remarks").is_not_null()).unique(["remarks", "nodelist"])
+    key = pl.concat_str("remarks", "nodelist", separator=" ")
+    cards = [admin_comment.cards_in(*pair) for pair in noted.select("remarks", "nodes").iter_rows()]
+    texts = pl.Series([",".join(found) if found else None for found in cards], dtype=pl.String)
+    return key.replace_strict(noted.select(key).to_series(), texts, default=None).str.split(",")

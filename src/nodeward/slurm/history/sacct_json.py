@@ -1,0 +1,108 @@
+"""`sacct --json`, as the columns of text that `sacct -P` would have printed."""
+
+import polars as pl
+from msgspec import Struct, field
+
+from nodeward.slurm.parse import documents
+from nodeward.slurm.parse.job_fields import job_id
+from nodeward.slurm.parse.values import Number, Words, number, words
+
+_COLUMNS = [
+    "jobid",
+    "jobname",
+    "user",
+    "state",
+    "exitcode",
+    "start",
+    "end",
+    "nodelist",
+    "alloctres",
+    "admincomment",
+]
+
+
+class _Part(Struct, frozen=True):
+    """Of an array, or of a heterogeneous job."""
+
+    job_id: Number = None
+    task_id: Number = None
+    job_offset: Number = None
+
+
+class _Signal(Struct, frozen=True):
+    id: Number = None
+    signal_id: Number = None
+
+
+class _Exit(Struct, frozen=True):
+    return_code: Number = None
+    signal: _Signal = _Signal()
+
+
+class _State(Struct, frozen=True):
+    current: Words
+
+
+class _Times(Struct, frozen=True):
+    start: Number = None
+    end: Number = None
+
+
+class _Amount(Struct, frozen=True):
+    type: str
+    name: str | None = None
+    count: int | None = None
+
+
+class _Tres(Struct, frozen=True):
+    allocated: list[_Amount] = []
+
+
+class _Comments(Struct, frozen=True):
+    administrator: str | None = None
+
+
+class _Job(Struct, frozen=True):
+    job_id: int
+    state: _State
+    time: _Times
+    name: str | None = None
+    user: str | None = None
+    nodes: str | None = None
+    array: _Part = _Part()
+    het: _Part = _Part()
+    exit_code: _Exit = _Exit()
+    tres: _Tres = field(default_factory=_Tres)
+    comment: _Comments = _Comments()
+
+
+class _Document(Struct, frozen=True):
+    jobs: list[_Job]
+
+
+def read_columns(name: str, data: bytes) -> pl.DataFrame:
+    rows = list(map(_row, documents.decode(name, data, _Document).jobs))
+    return pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
+
+
+def _row(job: _Job) -> tuple[str, ...]:
+    states = words(job.state.current)
+    state = next((word for word in ("REQUEUED", "RESIZED") if word in states), "".join(states[:1]))
+    code = number(job.exit_code.return_code) or 0
+    signal = number(job.exit_code.signal.id) or number(job.exit_code.signal.signal_id) or 0
+    # Slurm 22.05 reports every exit status as 0.
+    unknown = state == "FAILED" and not code and not signal
+    array, het = job.array, job.het
+    parts = map(number, (array.job_id, array.task_id, het.job_id, het.job_offset))
+    return (
+        job_id(job.job_id, *parts),
+        job.name or "",
+        job.user or "",
+        state,
+        "" if unknown else f"{code}:{signal}",
+        str(number(job.time.start) or ""),
+        str(number(job.time.end) or ""),
+        job.nodes or "",
+        ",".join(f"gres/{t.name}={t.count}" for t in job.tres.allocated if t.type == "gres"),
+        job.comment.administrator or "",
+    )

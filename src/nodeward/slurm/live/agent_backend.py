@@ -1,0 +1,139 @@
+"""The agent's side: it reports in its node's Extra field, and finds orders in Comment."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from nodeward.errors import NodewardError
+from nodeward.protocol.health import NodeHealth, TaskRequest
+from nodeward.slurm.client import messages, reasons
+from nodeward.slurm.client.control import Slurm
+from nodeward.slurm.live import reports
+from nodeward.slurm.live.holders import Holders
+from nodeward.slurm.model import Node
+from nodeward.sources.nvidia.readings import NvmlSnapshot
+from nodeward.words import some_of
+
+log = logging.getLogger(__name__)
+_DEAF_AFTER, _JOBS_KEPT, _MOST_POLLS_SKIPPED = 120, 900, 15
+
+
+class SlurmAgentBackend:
+    """It asks Slurm only with each heartbeat, until its node needs a repair or is out for one."""
+
+    def __init__(
+        self,
+        slurm: Slurm,
+        name: str,
+        survey: Callable[[], NvmlSnapshot],
+        heartbeat: float,
+        poll: float,
+    ) -> None:
+        self._slurm, self._name, self._survey = slurm, name, survey
+        self._heartbeat, self._poll = heartbeat, poll
+        self._lock, self._closed = threading.RLock(), threading.Event()
+        self._holders = Holders(slurm)
+        self._node: Node | None = None
+        self._health: NodeHealth | None = None
+        self._answered_at = self._changed_at = time.monotonic()
+
+    def start(self, wake: Callable[[], None]) -> None:
+        threading.Thread(target=self._listen, args=[wake], name="orders", daemon=True).start()
+
+    def _listen(self, wake: Callable[[], None]) -> None:
+        asked_at = 0.0
+        while not self._closed.wait(self._poll):
+            # The longer nothing has changed, the less often it asks.
+            quiet = time.monotonic() - self._changed_at
+            pause = min(quiet / 10, self._poll * _MOST_POLLS_SKIPPED)
+            if not self._expects_orders() or time.monotonic() - asked_at < pause:
+                continue
+            try:
+                with self._lock:
+                    self._report(self._look())  # in case Slurm has lost it, or the node was drained
+                wake()
+            except NodewardError as error:
+                log.warning("%s", error)
+            asked_at = time.monotonic()
+
+    def _expects_orders(self) -> bool:
+        node, health = self._node, self._health
+        if node is None or health is None:
+            return False
+        return bool(health.action.needs_drain or reasons.repair_of(node) or self.order())
+
+    def _look(self) -> Node:
+        with self._lock:
+            node, self._answered_at = self._slurm.node(self._name), time.monotonic()
+            if node != self._node:
+                self._node, self._changed_at = node, self._answered_at
+            return node
+
+    def publish(self, health: NodeHealth) -> None:
+        with self._lock:
+            if not self._health or _news(health) != _news(self._health):
+                self._changed_at = time.monotonic()
+            self._health = health
+            self._report(self._look())
+
+    def _report(self, node: Node) -> None:
+        if self._health:
+            report = reports.report_of(self._health, node, self._survey())
+            self._node = reports.publish(self._slurm, node, report)
+
+    def order(self) -> TaskRequest | None:
+        return messages.dispatch_in(self._node.comment).order if self._node else None
+
+    def objection(self, order: TaskRequest) -> str | None:
+        node = self._look()
+        if node.in_service:
+            return "the node is not drained"
+        if reasons.repair_of(node) != order.repair and not order.borrowed_cordon:
+            return "the node's drain is not this repair's"
+        if order.gpus and (holders := self.holders(max_age=0)) is not None:
+            uuids = [gpu.uuid or "" for gpu in self._survey().gpus if gpu.pci in order.gpus]
+            jobs = sorted({job for uuid in uuids for job in holders.get(uuid, ())})
+        else:
+            jobs = [job.id for job in self._slurm.allocations([self._name])]
+            if node.busy and not jobs:
+                return "the node is busy"
+        return f"the node still runs {some_of(jobs)}" if jobs else None
+
+    def claim(self, order: TaskRequest, health: NodeHealth) -> bool:
+        """The controller withdraws and then looks for a receipt, so one of the two sees the other."""
+        with self._lock:
+            self.publish(health)
+            self._look()
+            return self.order() == order
+
+    def holders(self, max_age: float = _JOBS_KEPT) -> Mapping[str, Sequence[str]] | None:
+        """Only on a drained node: in an outbreak thousands would otherwise fetch every job."""
+        with self._lock:
+            node = self._node
+            report = reports.reported(node.extra) if node else None
+            if not (node and report) or node.in_service:
+                return None
+            uuids = {gpu.pci: gpu.uuid for gpu in report.health.gpus}
+            uuids |= {gpu.pci: gpu.uuid for gpu in self._survey().gpus if gpu.uuid}
+            cards = report.cards if report.indexed else ()
+            try:
+                return self._holders.of(node, list(map(uuids.get, cards)), max_age)
+            except NodewardError as error:  # it must not keep the node's health from going out
+                log.warning("%s", error)
+                return None
+
+    def park(self, parked: bool) -> None:
+        """Slurm has no service of its own that holds a GPU."""
+
+    def health_error(self) -> str | None:
+        waited = time.monotonic() - self._answered_at
+        patience = _DEAF_AFTER + (0 if self._expects_orders() else self._heartbeat)
+        return f"Slurm has not answered for {waited:.0f} s" if waited > patience else None
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+def _news(health: NodeHealth) -> object:
+    return health.action, health.urgency, health.receipt, health.unchecked

@@ -1,0 +1,169 @@
+"""The controller's side: a cordon is a drain, and an eviction is a wait or a requeue."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from nodeward.errors import NodewardError
+from nodeward.live.controller.backend import Adviser, Drain, FleetSnapshot
+from nodeward.protocol.health import Task
+from nodeward.repair.flow import (
+    Cordon,
+    NodeView,
+    Record,
+    RepairState,
+    Request,
+    Switch,
+    Work,
+    in_the_way,
+)
+from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
+from nodeward.slurm.client import reasons
+from nodeward.slurm.client.commands import SlurmError
+from nodeward.slurm.client.control import Allocation, Slurm
+from nodeward.slurm.live import reports, requeueing
+from nodeward.slurm.live.cache import NodeCache
+from nodeward.slurm.live.housekeeping import Housekeeping
+from nodeward.slurm.live.journal import Journal
+from nodeward.slurm.live.lease import Leader, RivalError
+from nodeward.slurm.live.node_view import cordon_of, detailed, require_drain, view_of
+from nodeward.slurm.live.occupancy import Occupancy
+from nodeward.slurm.live.requeueing import JobAdviser, Requeue
+
+_BLIND_AFTER, _JOBS_KEPT = 120, 20
+
+
+class Options(NamedTuple):
+    enabled: frozenset[Switch]
+    """A controller that only observes writes nothing to Slurm."""
+    requeue: Requeue = Requeue.NONE
+    poll: float = 2
+    agent_silence: float = 300
+
+
+class SlurmBackend:
+    def __init__(self, slurm: Slurm, journal: Journal, options: Options) -> None:
+        self._slurm, self._journal, self._requeue = slurm, journal, options.requeue
+        self._frees_hit_jobs = Switch.DRAIN in options.enabled and self._requeue is not Requeue.NONE
+        self._silence = timedelta(seconds=options.agent_silence)
+        self._cache, self._records = NodeCache(slurm, options.poll), journal.records()
+        self._leader = Leader(self._cache, journal.identity()) if options.enabled else None
+        self._housekeeping = Housekeeping(slurm, self._cache)
+        self._pages_jobs = Occupancy(slurm)
+        self._requests: dict[str, Request] = {}
+        self._seen_at = time.monotonic()
+
+    def start(self, wake: Callable[[], None]) -> None:
+        """Refuses if another controller is at work. A Slurm that is down is waited for."""
+        with contextlib.suppress(SlurmError):
+            self._cache.take()
+            if self._leader:
+                self._leader.leads(datetime.now(UTC))
+
+    def snapshot(self) -> FleetSnapshot | None:
+        cache, now = self._cache, datetime.now(UTC)
+        cache.take()
+        if self._leader and not self._leader.leads(now):
+            return None
+        self._seen_at, self._requests = time.monotonic(), self._journal.requests()
+        healths, silent = reports.collect_health(list(cache.nodes.values()), now - self._silence)
+        faulty = {name for name, health in healths.items() if health.action.needs_drain}
+        watched = {n for n, r in self._records.items() if r.repair.open or r.repair.dismissed}
+        unsettled = set(self._requests)
+        if self._leader:
+            marked = (name for name, node in cache.nodes.items() if node.comment)
+            unsettled.update(name for name in marked if cache.dispatch(name).order)
+        cache.jobs(faulty | watched | unsettled, _JOBS_KEPT)  # all in one call
+        paused = self._journal.paused()
+        if self._leader:
+            repairs = (record.repair for record in self._records.values() if record.repair.open)
+            self._housekeeping.reconcile(
+                repairs, frees_hit_jobs=self._frees_hit_jobs and not paused
+            )
+            self._housekeeping.note_faults(faulty)
+        return FleetSnapshot(healths, silent, dict(self._records), paused, unsettled)
+
+    def view(self, node: str) -> NodeView:
+        request = self._requests.get(node)
+        if (known := self._cache.nodes.get(node)) is None:
+            return NodeView(unmanaged="Slurm no longer has the node.", request=request)
+        state = record.repair if (record := self._records.get(node)) else None
+        order = self._cache.dispatch(node).order if self._leader else None
+        jobs = self._cache.jobs([node])[node]
+        return view_of(known, jobs, state, order, request, datetime.now(UTC), self._silence)
+
+    def adviser(self, under_way: Sequence[Drain]) -> Adviser:
+        return JobAdviser(lambda drain: self._jobs(drain.node, drain.work), self._requeue)
+
+    def _jobs(self, node: str, work: Sequence[Work]) -> list[Allocation]:
+        names = {each.name for each in work}
+        return [job for job in self._cache.occupancy.last_on(node) if job.id in names]
+
+    def save(self, node: str, record: Record | None) -> None:
+        self._journal.save(node, record)
+        if record:
+            self._records[node] = record
+        else:
+            self._records.pop(node, None)
+
+    def fence(self) -> None:
+        """The journal's lock lasts as long as the process, but the lease does not."""
+        if time.monotonic() - self._seen_at > _BLIND_AFTER:
+            raise RivalError("this pass has taken so long that another controller may lead")
+
+    def cordon(self, state: RepairState) -> None:
+        if cordon_of(self._cache.refresh(state.node), state) is Cordon.NONE:
+            self._slurm.drain(state.node, reasons.reason_for(state.fault, state.id))
+            self._cache.refresh(state.node)
+
+    def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
+        requeue = Requeue.ALL if state.approved_by else self._requeue
+        self._housekeeping.requeue(state, requeue, {each.name for each in work})
+        staying = requeue.spared(self._jobs(state.node, work), self.view(state.node).health)
+        return requeueing.waiting_for(staying) if staying else None
+
+    def order(self, state: RepairState) -> None:
+        require_drain(self._cache.refresh(state.node), state)
+        if state.order and state.order.task is not Task.VERIFY:
+            self._cache.jobs([state.node], max_age=0)
+            if in_the_way(state, self.view(state.node)):
+                raise NodewardError("a job is on the node")
+        self._cache.amend(state.node, order=state.order)
+
+    def withdraw(self, node: str) -> None:
+        """The agent leaves its receipt and then looks for the order, so one sees the other."""
+        self._cache.amend(node, order=None)
+
+    def uncordon(self, state: RepairState) -> None:
+        before = self.view(state.node).health
+        node = self._cache.refresh(state.node)
+        after = self.view(state.node).health
+        if before and after and after.action.strength > before.action.strength:
+            raise NodewardError("the agent has found a new fault")
+        if cordon_of(node, state) is Cordon.OURS:
+            self._slurm.resume(state.node)
+            self._cache.refresh(state.node)
+
+    def announce(self, notice: Notice) -> None:
+        """Slurm has no events. A new reason for each phase could overwrite an administrator's."""
+
+    def publish(self, status: FleetStatus) -> None:
+        self._journal.publish(status)
+
+    def detailed(self, overview: Overview) -> Overview:
+        nodes, jobs = list(self._cache.nodes.values()), {}
+        with contextlib.suppress(SlurmError):  # the page says so if Slurm stays away
+            jobs = self._pages_jobs.of([node for node in nodes if node.busy], _JOBS_KEPT)
+        return detailed(overview, nodes, jobs)
+
+    def health_error(self) -> str | None:
+        waited = time.monotonic() - self._seen_at
+        return f"the nodes have not been read for {waited:.0f} s" if waited > _BLIND_AFTER else None
+
+    def close(self) -> None:
+        with contextlib.suppress(SlurmError):
+            if self._leader:
+                self._leader.resign()
+        self._journal.close()

@@ -1,0 +1,96 @@
+"""What the controller does on Slurm besides the steps of a repair."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterable, Set
+from datetime import datetime
+from typing import NamedTuple
+
+from nodeward.errors import NodewardError
+from nodeward.repair.flow import Cordon, Phase, RepairState
+from nodeward.slurm.client.commands import SlurmError
+from nodeward.slurm.client.control import Allocation, Slurm
+from nodeward.slurm.client.messages import Report
+from nodeward.slurm.live import job_notes, reports
+from nodeward.slurm.live.cache import NodeCache
+from nodeward.slurm.live.node_view import cordon_of, require_drain
+from nodeward.slurm.live.requeueing import Requeue
+from nodeward.slurm.model import Node
+
+log = logging.getLogger(__name__)
+_MOST_NOTED_A_PASS, _MOST_TRIES = 3, 5
+
+
+class _Fault(NamedTuple):
+    node: Node
+    report: Report
+    seen: float
+    tries: int = 0
+
+
+class Housekeeping:
+    def __init__(self, slurm: Slurm, cache: NodeCache) -> None:
+        self._slurm, self._cache = slurm, cache
+        self._known: set[tuple[str, datetime | None]] = set()
+        self._unnoted: deque[_Fault] = deque()
+
+    def reconcile(self, repairs: Iterable[RepairState], *, frees_hit_jobs: bool) -> None:
+        """One node's trouble holds no other up."""
+        for state in (state for state in repairs if state.node in self._cache.nodes):
+            try:
+                self._keep_drained(state)
+                # A job on a broken GPU only hangs, so it need not wait for the node's other jobs.
+                if frees_hit_jobs and state.phase is Phase.WAITING:
+                    self.requeue(state, Requeue.HIT)
+            except NodewardError as error:
+                log.warning("%s", error, extra={"node": state.node})
+
+    def requeue(self, state: RepairState, which: Requeue, among: Set[str] | None = None) -> None:
+        cache, name = self._cache, state.node
+
+        def due() -> list[Allocation]:
+            jobs, report = cache.jobs([name])[name], reports.reported(cache.nodes[name].extra)
+            spared = which.spared(jobs, report.health if report else None)
+            chosen = (job for job in jobs if among is None or job.id in among)
+            return [job for job in chosen if not job.ending and job not in spared]
+
+        if due():
+            require_drain(cache.refresh(name), state)
+            cache.jobs([name], max_age=0)
+            for job in due():
+                log.info("requeueing job %s", job.id, extra={"node": name})
+                self._slurm.requeue(job)
+            cache.refresh(name)
+            cache.jobs([name], max_age=0)
+
+    def note_faults(self, faulty: Set[str]) -> None:
+        # Before new faults are taken in, so that their drains come first.
+        for _ in range(min(len(self._unnoted), _MOST_NOTED_A_PASS)):
+            self._note(self._unnoted.popleft())
+        known, self._known = self._known, set()
+        for name in sorted(faulty):
+            if report := reports.reported((node := self._cache.nodes[name]).extra):
+                faults = {(name, gpu.first_fault) for gpu in report.health.faulty}
+                self._known |= faults
+                if faults - known:
+                    self._unnoted.append(_Fault(node, report, time.time()))
+
+    def _keep_drained(self, state: RepairState) -> None:
+        """Slurm 22.05 drops the drain when a reboot times out, and may then revive the node itself."""
+        if "DRAIN" in (node := self._cache.nodes[state.node]).state:
+            return
+        if cordon_of(node, state) is Cordon.OURS:
+            node = self._cache.refresh(state.node)
+            if cordon_of(node, state) is Cordon.OURS:
+                self._slurm.drain(node.name, node.reason)
+
+    def _note(self, fault: _Fault) -> None:
+        try:
+            job_notes.note_fault(self._slurm, fault.node, fault.report, fault.seen)
+        except SlurmError as error:
+            if fault.tries + 1 < _MOST_TRIES:
+                self._unnoted.append(fault._replace(tries=fault.tries + 1))
+            else:
+                extra = {"node": fault.node.name}
+                log.warning("the fault was not noted on its jobs: %s", error, extra=extra)

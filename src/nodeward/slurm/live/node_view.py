@@ -1,0 +1,91 @@
+"""A Slurm node, in the terms of the step function."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from nodeward.errors import NodewardError
+from nodeward.protocol.health import TaskRequest
+from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState, Request, Work
+from nodeward.repair.flow.fleet import Overview
+from nodeward.slurm.client import reasons
+from nodeward.slurm.client.control import Allocation
+from nodeward.slurm.client.messages import Report
+from nodeward.slurm.live import reports
+from nodeward.slurm.model import Node
+
+_TIME_TO_NAME = timedelta(seconds=45)
+_UNREADY = {
+    "REBOOT_REQUESTED": "Slurm has yet to reboot the node",
+    "REBOOT_ISSUED": "slurmd has not registered since the reboot",
+    "NOT_RESPONDING": "slurmd does not respond",
+    "INVALID_REG": "slurmd has registered less than slurm.conf expects",
+}
+
+
+def cordon_of(node: Node, state: RepairState | None) -> Cordon:
+    """A drain is ours if its reason names the repair that the journal has open."""
+    if state and state.open and reasons.repair_of(node) == state.id:
+        return Cordon.OURS
+    return Cordon.THEIRS if reasons.is_spoken_for(node) else Cordon.NONE
+
+
+def require_drain(node: Node, state: RepairState) -> None:
+    if cordon_of(node, state) is not (Cordon.THEIRS if state.borrowed_cordon else Cordon.OURS):
+        raise NodewardError("somebody has changed the node's drain")
+
+
+def _work(job: Allocation) -> Work:
+    return Work(job.id, job.uses_gpus, batch=True, gpus=job.gpus // max(1, len(job.nodes)))
+
+
+def view_of(
+    node: Node,
+    jobs: Sequence[Allocation],
+    state: RepairState | None,
+    order: TaskRequest | None,
+    request: Request | None,
+    now: datetime,
+    silence: timedelta,
+) -> NodeView:
+    report, cordon = reports.reported(node.extra), cordon_of(node, state)
+    work = list(map(_work, jobs))
+    if node.busy and not work:
+        work.append(Work("a job that squeue does not show", uses_gpus=True, batch=True))
+    return NodeView(
+        health=report.health if report else None,
+        silent=reports.is_silent(report, now - silence)
+        or (bool(work) and _owes_holders(report, state, now)),
+        cordon=cordon,
+        marked=cordon is Cordon.OURS,
+        unmanaged=reports.exemption(node),
+        unready=next((why for flag, why in _UNREADY.items() if flag in node.state), None),
+        work=work,
+        order=order.id if order else None,
+        request=request,
+    )
+
+
+def _owes_holders(report: Report | None, state: RepairState | None, now: datetime) -> bool:
+    """An agent names them once it sees the drain. Until then every job would seem to be in the way."""
+    if not (report and report.indexed and state and state.gpus and state.cordoned_at):
+        return False
+    unnamed = all(gpu.holders is None for gpu in report.health.gpus)
+    return unnamed and state.phase is Phase.WAITING and now - state.cordoned_at < _TIME_TO_NAME
+
+
+def detailed(
+    overview: Overview, nodes: Sequence[Node], jobs: Mapping[str, Sequence[Allocation]]
+) -> Overview:
+    return replace(
+        overview,
+        labels={node.name: _labels(node) for node in nodes},
+        work={name: list(map(_work, running)) for name, running in jobs.items()},
+        cordoned=frozenset(node.name for node in nodes if not node.in_service),
+    )
+
+
+def _labels(node: Node) -> dict[str, str]:
+    lists = {"partition": node.partitions, "features": node.features}
+    return {key: ",".join(names) for key, names in lists.items() if names}

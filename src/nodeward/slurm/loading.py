@@ -1,0 +1,136 @@
+"""Where a Slurm cluster comes from, and its plan."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeward import files
+from nodeward.errors import InputError, NodewardError
+from nodeward.health import Device, Scan
+from nodeward.repair.hosts import match_hosts
+from nodeward.slurm.client import commands, messages
+from nodeward.slurm.client.control import Slurm
+from nodeward.slurm.model import Job, Node, SlurmCluster
+from nodeward.slurm.parse import command_lines, gres
+from nodeward.slurm.parse.jobs import parse_jobs
+from nodeward.slurm.parse.nodes import parse_nodes
+from nodeward.slurm.parse.snapshot import Snapshot, parse_snapshot
+
+_HISTORY_TIMEOUT = 3600
+
+
+class SlurmSource(NamedTuple):
+    """Saved files, or else the cluster that `scontrol` reaches."""
+
+    paths: Sequence[str] = ()
+    zone: tzinfo | None = None
+    """Of saved times."""
+
+    def load(self, scan: Scan | None = None) -> SlurmCluster:
+        """With a scan, which may know the PCI address of each GPU."""
+        cluster = self._saved() if self.paths else _live()
+        return with_cards(replace(cluster, nodes=list(map(_as_reported, cluster.nodes))), scan)
+
+    def _saved(self) -> SlurmCluster:
+        nodes: dict[str, Node] = {}
+        jobs: dict[int, Job] | None = None
+        conf = ""
+        for path in _files(self.paths):
+            part = _parse(files.display_name(path), files.read_bytes(path), self.zone)
+            nodes |= {node.name: node for node in part.nodes}
+            if part.jobs is not None:
+                jobs = (jobs or {}) | {job.number: job for job in part.jobs}
+            conf = part.gres_conf or conf
+        if not nodes:
+            raise NodewardError(
+                f"--cluster has no nodes; add the output of `{command_lines.NODES}`"
+            )
+        warnings = []
+        if jobs is None:
+            warnings.append(f"--cluster has no jobs; add the output of `{command_lines.JOBS}`")
+        elif (running := [job for job in jobs.values() if job.on_nodes and job.gpus]) and not any(
+            any(job.nodes.values()) for job in running
+        ):
+            warnings.append(
+                f"the jobs do not say which GPUs they have; `{command_lines.JOBS}` does"
+            )
+        listed = None if jobs is None else list(jobs.values())
+        return SlurmCluster(list(nodes.values()), listed, conf, warnings)
+
+
+def take_snapshot(since: datetime, warn: Callable[[str], None]) -> Snapshot:
+    """Of the live cluster. A cluster without accounting still gives all that a plan needs."""
+    cluster, now = SlurmSource().load(), datetime.now(UTC)
+    # Both commands take a reading of the local clock, and no offset.
+    window = f"{since.astimezone():%Y-%m-%dT%H:%M:%S}", "now"
+
+    def history(command: list[str]) -> str | None:
+        try:
+            return files.as_text(commands.run(command, _HISTORY_TIMEOUT))
+        except commands.SlurmError as error:
+            warn(f"{error}; the snapshot will serve `plan`, but not all of `report`")
+            return None
+
+    return Snapshot(
+        int(now.timestamp()),
+        [replace(node, comment="", extra="") for node in cluster.nodes],
+        [job for job in cluster.jobs or () if job.on_nodes or job.state == "PENDING"],
+        cluster.gres_conf,
+        history(command_lines.sacct(*window)),
+        history(command_lines.events(*window)),
+    )
+
+
+def _live() -> SlurmCluster:
+    nodes = Slurm().nodes()
+    jobs = parse_jobs("scontrol", commands.run(command_lines.SHOW_JOBS), UTC)
+    return SlurmCluster(nodes, jobs, gres.installed_conf())
+
+
+def _files(paths: Sequence[str]) -> list[str]:
+    def refuse(error: OSError) -> None:
+        raise InputError(error.filename, files.os_cause(error))
+
+    walk = functools.partial(files.walk, on_error=refuse)
+    return [str(file) for p in paths for file in (walk(Path(p)) if files.is_folder(p) else [p])]
+
+
+def _parse(name: str, data: bytes, zone: tzinfo | None) -> SlurmCluster:
+    if snapshot := parse_snapshot(name, data):
+        return SlurmCluster(snapshot.nodes, snapshot.jobs, snapshot.gres_conf)
+    if len(data) < 1 << 20 and gres.looks_like_conf(text := files.as_text(data)):
+        return SlurmCluster([], None, text)
+    nodes, jobs = parse_nodes(name, data), parse_jobs(name, data, zone)
+    if nodes is None and jobs is None:
+        wanted = f"the output of `{command_lines.NODES}` or `{command_lines.JOBS}`, gres.conf, or a snapshot"
+        raise InputError(name, f"expected {wanted}")
+    return SlurmCluster(nodes or [], jobs)
+
+
+def _as_reported(node: Node) -> Node:
+    report = messages.read(node.extra, messages.Report)
+    return replace(node, cards=report.cards) if report and report.indexed else node
+
+
+def with_cards(cluster: SlurmCluster, scan: Scan | None) -> SlurmCluster:
+    """PCI order is Slurm's if gres.conf says so, and is known if the scan has every GPU."""
+    if not scan or not cluster.gres_conf:
+        return cluster
+    aliases = {node.name: node.aliases for node in cluster.nodes}
+    node_of = match_hosts({gpu.host for gpu in scan.gpus}, aliases).node_of
+    seen: dict[str, set[str]] = defaultdict(set)
+    for gpu in scan.gpus:
+        if gpu.pci and gpu.device is Device.GPU and gpu.host in node_of:
+            seen[node_of[gpu.host]].add(gpu.pci)
+    conf, nodes = gres.GresConf(cluster.gres_conf), []
+    for node in cluster.nodes:
+        complete = not node.cards and 0 < len(seen[node.name]) == node.gpus
+        if complete and (order := conf.order_on(node.name)):
+            node = replace(node, cards=order.addresses(dict.fromkeys(seen[node.name])))
+        nodes.append(node)
+    return replace(cluster, nodes=nodes)

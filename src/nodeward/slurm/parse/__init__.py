@@ -1,0 +1,1 @@
+"""Reads what scontrol prints about the cluster as it is now, and Slurm's notations."""

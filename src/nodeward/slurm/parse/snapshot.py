@@ -1,0 +1,51 @@
+"""A Slurm cluster and its history, as one file."""
+
+import re
+
+import msgspec
+from msgspec import Struct
+
+from nodeward.errors import InputError
+from nodeward.slurm.model import Job, Node
+from nodeward.slurm.parse import documents
+
+VERSION = 1
+
+
+class _Version(Struct, frozen=True, rename="camel"):
+    slurm_snapshot_version: int
+
+
+class Snapshot(Struct, frozen=True, rename="camel"):
+    taken: int
+    """Epoch seconds."""
+    nodes: list[Node]
+    jobs: list[Job]
+    gres_conf: str = ""
+    accounting: str | None = None
+    """As `recipes.sacct` prints it. None if that failed."""
+    events: str | None = None
+    """As `recipes.events` prints them. None if that failed."""
+
+    @property
+    def counts(self) -> dict[str, int]:
+        tables = {"Run": self.accounting, "Event": self.events}
+        rows = {kind: max(0, text.count("\n") - 1) for kind, text in tables.items() if text}
+        return {"Node": len(self.nodes), "Job": len(self.jobs), **rows}
+
+
+def encode(snapshot: Snapshot) -> bytes:
+    """The version comes first, so that the file is known by its head."""
+    return b'{"slurmSnapshotVersion":%d,%b\n' % (VERSION, msgspec.json.encode(snapshot)[1:])
+
+
+def parse_snapshot(name: str, data: bytes) -> Snapshot | None:
+    """None if this is something else."""
+    if not re.match(rb"\s*\{", data) or b'"slurmSnapshotVersion"' not in data:
+        return None
+    if (version := documents.decode(name, data, _Version).slurm_snapshot_version) != VERSION:
+        cause = (
+            f"this snapshot has version {version}, and this nodeward reads {VERSION}; upgrade it"
+        )
+        raise InputError(name, cause)
+    return documents.decode(name, data, Snapshot)

@@ -1,0 +1,87 @@
+"""The one table of Xids and SXids.
+
+The `catalog` column is NVIDIA's own advice, from its Xid catalog and Fabric Manager guide, and
+`action` is nodeward's default. Names, components and causes are model-labelled.
+"""
+
+import csv
+import functools
+import pkgutil
+from typing import NamedTuple
+
+from nodeward.logs import Kind
+from nodeward.protocol.actions import (
+    INSPECT,
+    NOTHING,
+    REBOOT,
+    RESET_NOW,
+    RESET_WHEN_IDLE,
+    Action,
+    Need,
+    Urgency,
+)
+
+DOUBLE_BIT, ROW_REMAP, REMAP_FAILED, OFF_THE_BUS = 48, 63, 64, 79
+CONTAINED, UNCONTAINED, RECOVERY_CHANGED = 94, 95, 154
+NVLINK_XIDS = frozenset([74, *range(144, 151)])
+
+UNKNOWN_RECOVERY = -1
+RECOVERIES = {
+    UNKNOWN_RECOVERY: (INSPECT, "a recovery that nodeward does not know"),
+    0: (NOTHING, "no recovery"),
+    1: (RESET_NOW, "a GPU reset"),
+    2: (REBOOT, "a reboot of the node"),
+    3: (RESET_WHEN_IDLE, "peer traffic to be drained"),
+    4: (RESET_WHEN_IDLE, "running work to finish, then a reset"),
+    5: (INSPECT, "the IMEX domain to be recovered"),
+    6: (RESET_NOW, "a bus reset"),
+    7: (REBOOT, "a reboot of the system"),
+}
+"""What the driver can ask for, by the number in Xid 154 and in NVML."""
+
+
+class Entry(NamedTuple):
+    name: str
+    component: str
+    cause: str
+    need: Need
+    catalog: str = ""
+    known: bool = True
+
+    @property
+    def may_be_hardware(self) -> bool:
+        return self.cause in ("hardware", "mixed")
+
+
+_UNKNOWN = Entry("a code that nodeward does not know", "other", "", INSPECT, known=False)
+_UNNUMBERED = {
+    Kind.OFF_BUS: Entry("fell off the bus", "bus", "hardware", REBOOT),
+    # The driver cannot reset a GPU that it could not start.
+    Kind.INIT_FAILED: Entry("the driver could not initialise it", "driver", "mixed", REBOOT),
+}
+
+
+@functools.cache
+def table(kind: Kind) -> dict[int, Entry]:
+    text = (pkgutil.get_data(__package__, f"{kind}s.csv") or b"").decode()
+    return {
+        int(row["code"]): Entry(
+            row["name"],
+            row["component"],
+            row["cause"],
+            Need.of(Action(row["action"]), Urgency(row["urgency"]) if row["urgency"] else None),
+            row["catalog"],
+        )
+        for row in csv.DictReader(text.splitlines())
+    }
+
+
+def look_up(kind: Kind, code: int | None) -> Entry:
+    return _UNNUMBERED[kind] if code is None else table(kind).get(code, _UNKNOWN)
+
+
+def label(kind: Kind, code: int | None) -> str:
+    """`Xid 79`, or for a fault without a code, how the driver's line starts."""
+    if code is None:
+        return "RmInitAdapter failed" if kind is Kind.INIT_FAILED else "no Xid"
+    return f"{'SXid' if kind is Kind.SXID else 'Xid'} {code}"

@@ -1,0 +1,58 @@
+"""The commands to run next."""
+
+import re
+import shlex
+
+from nodeward.protocol.actions import Action
+
+_BEFORE_AMPERE = re.compile(r"\b(?:[KMP]\d{1,3}|V100S?|T4|TITAN V|Quadro|RTX 20\d\d)\b")
+_AMPERE = re.compile(r"\bA[18]00\b")
+_HOPPER_OR_NEWER = re.compile(r"\b(?:G?H[128]00|H20|G?B[123]00)\b")
+
+
+def steps_for(
+    action: Action, target: str | None, model: str | None = None, *, switch: bool = False
+) -> list[str]:
+    """`target` is a UUID or a PCI address with its function, as `nvidia-smi -i` takes it."""
+    select = f" -i {shlex.quote(target)}" if target and not switch else ""
+    check = f"Check it: `nvidia-smi -q{select} -d ECC,ROW_REMAPPER`, then `dcgmi diag -r 2`"
+    match action:
+        case Action.NONE:
+            return []
+        case Action.RESTART_JOB:
+            return ["Restart the job that was hit. The GPU needs nothing, and the node no drain"]
+        case Action.INSPECT:
+            return [check, "Keep the evidence: `sudo nvidia-bug-report.sh`"]
+        case Action.RESET_GPU if switch:
+            return [
+                "Drain the node, and stop Fabric Manager and all else that holds a GPU",
+                "Reset all GPUs and switches together: `sudo nvidia-smi --gpu-reset`",
+                check,
+            ]
+        case Action.RESET_GPU:
+            return [
+                "Stop all that holds the GPU, monitors too: `sudo fuser -v /dev/nvidia*` lists them",
+                f"Reset it: `sudo nvidia-smi --gpu-reset{select}`; if that fails, reboot",
+                _linked(model or ""),
+                check,
+            ]
+        case Action.REBOOT_NODE:
+            return ["Drain the node, then `sudo reboot`; a GPU reset is not enough", check]
+        case Action.REPLACE_GPU:
+            part = "switch's board" if switch else "card"
+            return [
+                "Drain the node and keep it out of service",
+                f"Run `sudo nvidia-bug-report.sh`, and have the vendor test and swap the {part}",
+            ]
+
+
+def _linked(model: str) -> str:
+    bridged = "except that cards joined by an NVLink bridge are reset together"
+    if _HOPPER_OR_NEWER.search(model):
+        return f"It can be reset alone, {bridged}"
+    if _AMPERE.search(model):
+        return f"It can be reset alone (with NVSwitch, only while Fabric Manager runs), {bridged}"
+    together = "Reset linked GPUs (`nvidia-smi topo -m`) together, in one command"
+    if _BEFORE_AMPERE.search(model):
+        return together
+    return f"{together}, if they are bridged, older than Ampere, or A100s without Fabric Manager"
