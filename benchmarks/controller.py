@@ -17,7 +17,7 @@ from benchmarks.harness import made, prepare, race, report
 from nodeward.health import Action, Urgency
 from nodeward.live.controller.loop import Controller
 from nodeward.live.kubernetes.cluster_backend import KubernetesBackend
-from nodeward.protocol.health import GpuHealth, health_of
+from nodeward.protocol.health import ComponentHealth, health_of
 from nodeward.repair.flow import Settings, Switch
 from nodeward.scheduler.profile import DEFAULT_PROFILES
 
@@ -59,9 +59,9 @@ class Server:
         return msgspec.json.encode(item)
 
     def report(self, node, faulty):
-        gpus = [GpuHealth(f"0000:{bus:02x}:00", f"GPU-{node}-{bus}") for bus in range(8)]
+        gpus = [ComponentHealth(f"0000:{bus:02x}:00", f"GPU-{node}-{bus}") for bus in range(8)]
         if faulty:
-            gpus[0] = GpuHealth(
+            gpus[0] = ComponentHealth(
                 "0000:00:00", action=Action.REBOOT_NODE, urgency=Urgency.NOW, reason="Gone"
             )
         health = msgspec.structs.replace(health_of("boot", tuple(gpus)), heard_at=datetime.now(UTC))

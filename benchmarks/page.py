@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.clusters import write_cluster
 from benchmarks.harness import NODEWARD, made, prepare, race, report
-from nodeward.protocol.health import GpuHealth, health_of
+from nodeward.protocol.health import ComponentHealth, health_of
 from nodeward.repair.flow import Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
 from nodeward.views.fleet import live_page
@@ -34,7 +34,7 @@ def write_log(path):
 def overview():
     """With 30 pods on each node, and no repair."""
     names = [f"gpu-{number:04}" for number in range(NODES)]
-    health = health_of("boot", tuple(GpuHealth(f"0000:{bus}:00") for bus in range(10, 18)))
+    health = health_of("boot", tuple(ComponentHealth(f"0000:{bus}:00") for bus in range(10, 18)))
     work = {
         name: [Work(f"ml/{name}-{n}", n < 4, gpus=2 * (n < 4)) for n in range(30)] for name in names
     }

@@ -8,9 +8,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from nodeward.logs.parse.messages import NEEDLES
+
 from benchmarks import logs
 from benchmarks.harness import NODEWARD, made, peak_megabytes, prepare, race, report
-from nodeward.logs.parse.messages import NEEDLES
 
 PATTERNS = [word for needle in NEEDLES for word in ("-e", needle.decode())]
 STORM_LINES = 5_000_000

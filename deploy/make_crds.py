@@ -38,10 +38,19 @@ def structural(schema, definitions):
     kept |= {key: schema[key] for key in ("enum", "required") if schema.get(key)}
     if "items" in schema:
         kept["items"] = structural(schema["items"], definitions)
+    if "additionalProperties" in schema:
+        kept["additionalProperties"] = structural(schema["additionalProperties"], definitions)
     if "properties" in schema:
         fields = schema["properties"].items()
         kept["properties"] = {name: structural(field, definitions) for name, field in fields}
     return kept
+
+
+def unpinned(schema):
+    """A status takes any value of a list, so that a later release's record is never refused."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: unpinned(value) for key, value in schema.items() if key != "enum"}
 
 
 def crd(kind):
@@ -55,7 +64,10 @@ def crd(kind):
         }
         for name, path in _COLUMNS[kind].items()
     ]
-    root = {"type": "object", "properties": {part: parts[part] for part in ("spec", "status")}}
+    root = {
+        "type": "object",
+        "properties": {"spec": parts["spec"], "status": unpinned(parts["status"])},
+    }
     version = {"name": VERSION, "served": True, "storage": True, "subresources": {"status": {}}}
     version |= {"additionalPrinterColumns": columns, "schema": {"openAPIV3Schema": root}}
     names = {"kind": kind.__name__, "plural": kind.plural, "categories": ["nodeward"]}

@@ -15,6 +15,8 @@ from jsonschema import Draft202012Validator
 
 import nodeward
 from nodeward.cli import app
+from nodeward.logs import Kind
+from nodeward.sources import BY_KIND
 from nodeward.views.data import SCHEMA
 
 ROOT = Path(__file__).parents[1]
@@ -22,7 +24,7 @@ RECORD, SCHEMAS, MANUAL = ROOT / "tests/surface.txt", ROOT / "schemas", ROOT / "
 RESULTS = {
     "audit": "sizing.audit.Audit",
     "config": "cli.config_check.Config",
-    "explain": "health.Explanation",
+    "explain": "sources.nvidia.explanation.Explanation",
     "fit": "scheduler.fit.Fit",
     "nodes": "scheduler.allocation.Allocation",
     "plan": "repair.Plan",
@@ -58,6 +60,11 @@ def schema_of(command):
             if "default" in shape:  # and so it is always written
                 del shape["default"]
                 part["required"].append(field)
+    for fields in (part.get("properties", {}) for part in parts.values()):
+        if {"kind", "code"} <= fields.keys():  # of an event, and each fault source adds its own
+            kinds = {"enum": sorted(map(str, [*BY_KIND, *Kind]))}
+            optional = "anyOf" in fields["kind"]
+            fields["kind"] = {"anyOf": [kinds, {"type": "null"}]} if optional else kinds
     for base, subclass in zip(bases, subclasses, strict=True):
         parts[base] = {"anyOf": [parts[base], subclass]}
     result = parts.pop(root["$ref"].rpartition("/")[2])

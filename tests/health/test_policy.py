@@ -2,8 +2,8 @@ import csv
 
 import pytest
 
-from nodeward.logs import Kind
 from nodeward.sources.nvidia import catalog
+from nodeward.sources.nvidia.catalog import Kind
 from tests.lines import BANNER, FATAL_LINK, at, in_turn, xid
 
 

@@ -6,7 +6,7 @@ from nodeward.errors import NodewardError
 from nodeward.health import Policy
 from nodeward.live.agent import site_commands
 from nodeward.live.agent.executor import TaskExecutor
-from nodeward.live.agent.monitor import Monitor, Sources
+from nodeward.live.agent.monitor import Monitor, MonitorOptions
 from nodeward.live.agent.site_commands import SiteCommands
 from nodeward.protocol.health import Task, TaskRequest
 from tests.live.machine import COMMANDS
@@ -20,13 +20,13 @@ class AgentBackend:
     def holders(self):
         return self.held
 
-    def objection(self, order):
+    def refusal_reason(self, order):
         return None
 
 
 @pytest.fixture
 def bench(machine):
-    monitor, backend = Monitor(Sources(**machine.paths), Policy()), AgentBackend()
+    monitor, backend = Monitor(MonitorOptions(**machine.paths), Policy()), AgentBackend()
     monitor.probe()
     commands = SiteCommands(*map(machine.command, COMMANDS), release_timeout=0)
     yield monitor, backend, TaskExecutor(monitor, backend, commands)
@@ -39,12 +39,12 @@ def reset(machine, *gpus, boot=None):
 
 def test_an_order_for_another_boot_an_unknown_gpu_or_one_in_use_is_refused(machine, bench):
     _, backend, executor = bench
-    assert executor.objection(reset(machine)) is None
-    assert "has rebooted" in executor.objection(reset(machine, boot="earlier"))
-    assert "no GPU ; reboot" in executor.objection(reset(machine, "; reboot"))
+    assert executor.refusal_reason(reset(machine)) is None
+    assert "has rebooted" in executor.refusal_reason(reset(machine, boot="earlier"))
+    assert "no GPU ; reboot" in executor.refusal_reason(reset(machine, "; reboot"))
     backend.held[machine.get(0, "uuid")] = ["ml/train-0"]
-    assert "in use by ml/train-0" in executor.objection(reset(machine))
-    assert executor.objection(reset(machine, machine.pci(1))) is None
+    assert "in use by ml/train-0" in executor.refusal_reason(reset(machine))
+    assert executor.refusal_reason(reset(machine, machine.pci(1))) is None
 
 
 def test_a_reset_cures_what_came_before_it_and_nothing_that_came_during_it(machine, bench):
@@ -85,7 +85,7 @@ def test_an_agent_that_dies_in_a_reset_restores_and_does_not_try_again(machine, 
     machine.set(0, persistent=0)
     machine.done.clear()
 
-    monitor = Monitor(Sources(**machine.paths | {"state_dir": str(again)}), Policy())
+    monitor = Monitor(MonitorOptions(**machine.paths | {"state_dir": str(again)}), Policy())
     executor = TaskExecutor(monitor, AgentBackend(), SiteCommands(*map(machine.command, COMMANDS)))
     executor.recover()
     executor.restore()
@@ -131,4 +131,4 @@ def test_an_api_server_that_is_away_fails_no_reset(machine, bench, away_for, res
     backend.park = park
     executor.carry_out(reset(machine))
     assert (monitor.health().receipt.result, len(machine.did("reset"))) == (result, resets)
-    assert (monitor.memory.undo is None) is away_for
+    assert (monitor.state.undo is None) is away_for

@@ -9,14 +9,16 @@ import pytest
 from nodeward.errors import InputError
 from nodeward.health import Policy
 from nodeward.live.agent.kernel_log import KernelLog
-from nodeward.live.agent.monitor import Monitor, Sources
+from nodeward.live.agent.monitor import Monitor, MonitorOptions
+from nodeward.logs.grammar import Grammars
 from nodeward.logs.parse.kmsg import RecordReader
+from nodeward.sources import GRAMMARS
 from tests.lines import SOFT_LINK, xid
 
 
 def check(machine, *, probe=True, **sources):
     """As an agent that starts, looks and stops."""
-    monitor = Monitor(Sources(**machine.paths, **sources), Policy())
+    monitor = Monitor(MonitorOptions(**machine.paths, **sources), Policy())
     if probe:
         monitor.probe()
     health = monitor.health()
@@ -25,14 +27,14 @@ def check(machine, *, probe=True, **sources):
 
 
 def needs(health):
-    return {gpu.pci: gpu.action.value for gpu in health.gpus if gpu.action != "none"}
+    return {gpu.pci: gpu.action.value for gpu in health.components if gpu.action != "none"}
 
 
 def test_a_sound_node_is_not_called_healthy_until_nvml_has_said_so(machine):
     assert check(machine, probe=False).unchecked
     health = check(machine)
     assert (health.unchecked, needs(health)) == (None, {})
-    assert [gpu.uuid for gpu in health.gpus] == [machine.get(gpu, "uuid") for gpu in range(4)]
+    assert [gpu.uuid for gpu in health.components] == [machine.get(gpu, "uuid") for gpu in range(4)]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_the_same_fault_after_two_repairs_is_wear_of_that_card_alone(machine):
         machine.boot()
         machine.fault("off_bus")
         health = check(machine)
-    assert (needs(health), health.gpus[0].repairs) == ({"0000:10:00": "replace_gpu"}, 2)
+    assert (needs(health), health.components[0].repairs) == ({"0000:10:00": "replace_gpu"}, 2)
     machine.boot()
     machine.swap(0)
     assert needs(check(machine)) == {}
@@ -136,10 +138,10 @@ def test_a_missing_driver_needs_a_look_and_one_that_keeps_hanging_a_reboot(machi
         "NVML cannot be read: Driver Not Loaded",
     )
     machine.set(None, hung=1)
-    assert {check(machine, nvml_timeout=0.2).action for _ in range(3)} == {"inspect"}
+    assert {check(machine, probe_timeout=0.2).action for _ in range(3)} == {"inspect"}
     later = time.time() + 301
     monkeypatch.setattr(time, "time", lambda: later)
-    assert check(machine, nvml_timeout=0.2).action == "reboot_node"
+    assert check(machine, probe_timeout=0.2).action == "reboot_node"
 
 
 @pytest.mark.parametrize(
@@ -159,21 +161,21 @@ def test_a_reset_takes_along_the_gpus_that_the_hardware_needs(
 ):
     machine.set(0, model=model, architecture=architecture, **link)
     machine.set(1, link_bus0=0x10, link_bus1=0x12)
-    assert check(machine).gpus[0].reset_with == group
+    assert check(machine).components[0].reset_with == group
 
 
 def test_an_a100_resets_alone_while_fabric_manager_runs(machine):
     machine.set(0, architecture=7, link_type0=2)
     (machine.folder / "proc/77").mkdir()
     (machine.folder / "proc/77/comm").write_text("nv-fabricmanage\n")
-    assert check(machine).gpus[0].reset_with == ()
+    assert check(machine).components[0].reset_with == ()
 
 
 def test_a_fault_that_is_logged_for_ever_takes_bounded_room(machine):
     check(machine)
     for turn in range(3000):
         machine.log(xid(119, bus="10"), uptime=6.0 * turn)
-    assert check(machine).gpus[0].events == 3000
+    assert check(machine).components[0].events == 3000
     assert (machine.folder / "state_dir/agent.json").stat().st_size < 10_000
 
 
@@ -188,7 +190,7 @@ def test_a_damaged_state_is_set_aside_and_a_newer_one_refused(machine):
 
 
 def test_a_second_agent_refuses_to_share_the_folder(machine):
-    first = Monitor(Sources(**machine.paths), Policy())
+    first = Monitor(MonitorOptions(**machine.paths), Policy())
     with pytest.raises(InputError, match="another agent"):
         check(machine)
     first.close()
@@ -198,7 +200,7 @@ def test_this_machines_own_kernel_log_is_read_record_by_record():
     if not (Path("/dev/kmsg").is_char_device() and os.access("/dev/kmsg", os.R_OK)):
         pytest.skip("there is no kernel log to read")
     try:
-        log, reader = KernelLog("/dev/kmsg"), RecordReader(-1)
+        log, reader = KernelLog("/dev/kmsg"), RecordReader(Grammars(GRAMMARS), -1)
     except InputError as error:
         pytest.skip(str(error))
     lines = [line for batch in iter(log.lines, []) for line in batch]

@@ -10,7 +10,7 @@ import pytest
 from deploy import make_crds
 from nodeward.kubeapi.node_health import NodeHealth
 from nodeward.kubeapi.repairs import NodeRepair, RepairFleet
-from nodeward.live.agent.state_file import StateFile
+from nodeward.live.agent.state_file import StateFile, encode
 
 HERE = Path(__file__).parent
 
@@ -34,7 +34,7 @@ def test_resources_of_version_1_open_whole(kind):
 def test_an_agents_state_of_version_1_opens_whole(tmp_path):
     shutil.copy(HERE / "agent-v1.json", tmp_path / "agent.json")
     file = StateFile(str(tmp_path))
-    read = json.loads(msgspec.json.encode(file.load()))
+    read = json.loads(encode(file.load()))
     file.close()
     assert within(json.loads((HERE / "agent-v1.json").read_text()), read)
 

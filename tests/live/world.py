@@ -10,7 +10,14 @@ from nodeward.errors import NodewardError
 from nodeward.health import Action, Need, Urgency
 from nodeward.live.controller.backend import FleetSnapshot
 from nodeward.live.controller.loop import Controller
-from nodeward.protocol.health import GpuHealth, Result, Task, TaskRequest, TaskStatus, health_of
+from nodeward.protocol.health import (
+    ComponentHealth,
+    Result,
+    Task,
+    TaskRequest,
+    TaskStatus,
+    health_of,
+)
 from nodeward.repair import Cost, Hold
 from nodeward.repair.flow import Cordon, Forecast, NodeView, Record, Request, Settings, Switch, Work
 from tests.lines import START
@@ -54,7 +61,7 @@ class Node:
             need = self.faults.get(pci, Need.of(Action.NONE))
             facts = {"action": need.action, "urgency": need.urgency, "broken": pci in self.broken}
             facts["holders"] = holders if self.knows_holders else None
-            return GpuHealth(
+            return ComponentHealth(
                 pci, f"GPU-{pci}-{self.swaps}", reason="Broken", reset_with=(), **facts
             )
 

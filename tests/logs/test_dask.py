@@ -6,6 +6,7 @@ import distributed
 import pytest
 
 from nodeward.logs import ReadOptions, read_logs
+from nodeward.sources import GRAMMARS
 from tests.lines import at, xid
 
 
@@ -31,9 +32,11 @@ def test_the_result_is_the_local_one_though_a_worker_is_killed(cluster, tmp_path
             killed_at.append(done / total)
 
     paths, sizes = [str(tmp_path / "logs")], {"piece_bytes": 150_000}
-    remote = read_logs(paths, ReadOptions(dask=cluster.scheduler_address, **sizes), kill_midway)
+    remote = read_logs(
+        paths, ReadOptions(grammars=GRAMMARS, dask=cluster.scheduler_address, **sizes), kill_midway
+    )
     assert 0.2 < killed_at[0] < 0.5
-    assert remote == read_logs(paths, ReadOptions(**sizes))
+    assert remote == read_logs(paths, ReadOptions(grammars=GRAMMARS, **sizes))
     assert sum(burst.count for burst in remote.bursts) == 24 * 3000
     while cluster.workers[0].pid in (victim, None):  # so that it is not closed while it restarts
         time.sleep(0.1)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nodeward.logs import ReadOptions, read_logs
 from nodeward.logs.io import workers
 from nodeward.logs.parse import pieces, runs
+from nodeward.sources import GRAMMARS
 from tests.lines import BANNER, FATAL_LINK, SOFT_LINK, asks, card, sxid, time, xid
 
 MESSAGES = [
@@ -65,7 +66,7 @@ def logs(draw):
 def read(tmp_path, *names, **options):
     history = read_logs(
         [str(tmp_path / name) for name in names],
-        ReadOptions(zone=UTC, host="n1", events=True, **options),
+        ReadOptions(grammars=GRAMMARS, zone=UTC, host="n1", events=True, **options),
     )
     return msgspec.structs.replace(history, coverage=[], warnings=[])  # both rest on samples
 
@@ -140,7 +141,7 @@ def test_real_worker_processes_and_a_storm(tmp_path, write):
         "a.log",
         [f"[{100 + n / 1000:.6f}] {xid(95, f'pid={n}, Uncontained')}" for n in range(60_000)],
     )
-    options = ReadOptions(piece_bytes=1 << 20)
+    options = ReadOptions(grammars=GRAMMARS, piece_bytes=1 << 20)
     (burst,) = read_logs([str(tmp_path / "a.log")], options).bursts
     assert (burst.count, burst.origin.line, burst.last_line, burst.last.uptime) == (
         60_000,

@@ -1,8 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nodeward.logs import ReadOptions
 from nodeward.logs.io.needles import one_by_one, search_for
-from nodeward.logs.parse.messages import NEEDLES
+from nodeward.sources import GRAMMARS
+
+NEEDLES = ReadOptions(grammars=GRAMMARS).grammar().needles
 
 
 @given(st.lists(st.sampled_from([*NEEDLES, b"-", b"x"])), st.integers(0, 9))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency
 from nodeward.live.controller.loop import Controller
-from nodeward.protocol.health import GpuHealth, health_of
+from nodeward.protocol.health import ComponentHealth, health_of
 from nodeward.repair.flow import Settings, Switch
 from nodeward.slurm.client import messages
 from nodeward.slurm.client.control import Slurm
@@ -19,7 +19,7 @@ CARDS = tuple(f"0000:{bus:02x}:00" for bus in range(0x10, 0x14))
 
 
 def report(action=Action.NONE):
-    gpus = (GpuHealth(CARDS[0], action=action, urgency=Urgency.NOW, reason="Xid 79"),)
+    gpus = (ComponentHealth(CARDS[0], action=action, urgency=Urgency.NOW, reason="Xid 79"),)
     health = health_of("boot", gpus * action.needs_drain)
     return messages.written(
         "", messages.Report(1, replace(health, heard_at=datetime.now(UTC)), CARDS, True)

@@ -12,7 +12,6 @@ from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.live import reports
 from nodeward.slurm.live.agent_backend import SlurmAgentBackend
 from nodeward.slurm.live.journal import Journal
-from nodeward.sources.nvidia.readings import NvmlSnapshot
 from tests.slurm.fleet import Fleet, report
 
 SICK = "g00001"
@@ -107,11 +106,11 @@ def test_an_agent_does_not_take_an_order_that_was_withdrawn_as_it_claimed_it(sta
     controller.run_pass()
     order, backend = (
         order_in(fleet),
-        SlurmAgentBackend(Slurm(fleet.run), SICK, NvmlSnapshot, 100, 2),
+        SlurmAgentBackend(Slurm(fleet.run), SICK, list, 100, 2),
     )
     running = NodeHealth("boot", receipt=TaskStatus(order.id, Result.RUNNING))
-    assert backend.objection(order) is None
-    assert "not this repair's" in backend.objection(replace(order, repair="another"))
+    assert backend.refusal_reason(order) is None
+    assert "not this repair's" in backend.refusal_reason(replace(order, repair="another"))
     assert backend.claim(order, running)
     fleet.before["update"] = lambda: fleet.nodes[SICK].update(comment="")
     assert not backend.claim(order, replace(running, notes=("again",)))
@@ -119,7 +118,7 @@ def test_an_agent_does_not_take_an_order_that_was_withdrawn_as_it_claimed_it(sta
 
 def test_an_agent_asks_for_no_jobs_while_its_node_is_in_service():
     fleet = Fleet(2, faulty=1, jobs_each=1)
-    backend = SlurmAgentBackend(Slurm(fleet.run), SICK, NvmlSnapshot, 100, 2)
+    backend = SlurmAgentBackend(Slurm(fleet.run), SICK, list, 100, 2)
     backend.publish(reports.reported(fleet.nodes[SICK]["extra"]).health)
     assert backend.holders() is None
     assert "squeue" not in {command[0] for command in fleet.calls}

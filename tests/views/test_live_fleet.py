@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency
-from nodeward.protocol.health import GpuHealth, health_of
+from nodeward.protocol.health import ComponentHealth, health_of
 from nodeward.repair import Cost, Hold
 from nodeward.repair.flow import Entry, Outcome, Phase, Record, RepairState, Switch, Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
@@ -10,8 +10,8 @@ from tests.lines import DAY, time
 from tests.views.test_fleet import Shown
 
 AUTOMATIC = FleetStatus(tuple(Switch))
-WELL = GpuHealth("0000:10:00")
-SICK = GpuHealth(
+WELL = ComponentHealth("0000:10:00")
+SICK = ComponentHealth(
     "0000:11:00", action=Action.RESET_GPU, urgency=Urgency.NOW, reason="Hung", last_fault=time(0)
 )
 

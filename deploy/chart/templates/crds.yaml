@@ -59,16 +59,9 @@ spec:
                     pci: {type: string, nullable: true}
                     uuid: {type: string, nullable: true}
                     model: {type: string, nullable: true}
-                    device:
-                      type: string
-                      enum: [gpu, node, nvswitch]
-                    action:
-                      type: string
-                      enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
-                    urgency:
-                      type: string
-                      enum: [now, when_idle]
-                      nullable: true
+                    device: {type: string}
+                    action: {type: string}
+                    urgency: {type: string, nullable: true}
                     reason: {type: string}
                     broken: {type: boolean}
                     firstFault: {type: string, nullable: true}
@@ -86,22 +79,16 @@ spec:
                       type: array
                       items: {type: string}
                       nullable: true
-              action:
-                type: string
-                enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
-              urgency:
-                type: string
-                enum: [now, when_idle]
-                nullable: true
+                    kind: {type: string, nullable: true}
+              action: {type: string}
+              urgency: {type: string, nullable: true}
               unchecked: {type: string, nullable: true}
               receipt:
                 type: object
                 required: [order, result]
                 properties:
                   order: {type: string}
-                  result:
-                    type: string
-                    enum: [failed, refused, running, succeeded]
+                  result: {type: string}
                   detail: {type: string}
                 nullable: true
               notes:
@@ -162,17 +149,10 @@ spec:
                 properties:
                   id: {type: string}
                   node: {type: string}
-                  phase:
-                    type: string
-                    enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting, returning,
-                      stuck, verifying, waiting]
+                  phase: {type: string}
                   since: {type: string}
-                  action:
-                    type: string
-                    enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
-                  urgency:
-                    type: string
-                    enum: [now, when_idle]
+                  action: {type: string}
+                  urgency: {type: string}
                   fault: {type: string}
                   noticedAt: {type: string}
                   reason: {type: string}
@@ -196,9 +176,7 @@ spec:
                     properties:
                       id: {type: string}
                       repair: {type: string}
-                      task:
-                        type: string
-                        enum: [reboot_node, reset_gpu, verify]
+                      task: {type: string}
                       bootId: {type: string}
                       gpus:
                         type: array
@@ -212,9 +190,7 @@ spec:
                       type: object
                       required: [cost, subjects, reason, release]
                       properties:
-                        cost:
-                          type: string
-                          enum: [budget, gang, loss, pending, preemption, unknown]
+                        cost: {type: string}
                         subjects:
                           type: array
                           items: {type: string}
@@ -238,10 +214,7 @@ spec:
                   approvedBy: {type: string, nullable: true}
                   borrowedCordon: {type: boolean}
                   request: {type: string}
-                  outcome:
-                    type: string
-                    enum: [cancelled, cleared, handed_over, postponed, released, repaired]
-                    nullable: true
+                  outcome: {type: string, nullable: true}
                   dismissed:
                     type: array
                     items: {type: string}
@@ -258,10 +231,7 @@ spec:
                       required: [time, phase, reason]
                       properties:
                         time: {type: string}
-                        phase:
-                          type: string
-                          enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting,
-                            returning, stuck, verifying, waiting]
+                        phase: {type: string}
                         reason: {type: string}
               earlier:
                 type: array
@@ -271,17 +241,10 @@ spec:
                   properties:
                     id: {type: string}
                     node: {type: string}
-                    phase:
-                      type: string
-                      enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting, returning,
-                        stuck, verifying, waiting]
+                    phase: {type: string}
                     since: {type: string}
-                    action:
-                      type: string
-                      enum: [inspect, none, reboot_node, replace_gpu, reset_gpu, restart_job]
-                    urgency:
-                      type: string
-                      enum: [now, when_idle]
+                    action: {type: string}
+                    urgency: {type: string}
                     fault: {type: string}
                     noticedAt: {type: string}
                     reason: {type: string}
@@ -305,9 +268,7 @@ spec:
                       properties:
                         id: {type: string}
                         repair: {type: string}
-                        task:
-                          type: string
-                          enum: [reboot_node, reset_gpu, verify]
+                        task: {type: string}
                         bootId: {type: string}
                         gpus:
                           type: array
@@ -321,9 +282,7 @@ spec:
                         type: object
                         required: [cost, subjects, reason, release]
                         properties:
-                          cost:
-                            type: string
-                            enum: [budget, gang, loss, pending, preemption, unknown]
+                          cost: {type: string}
                           subjects:
                             type: array
                             items: {type: string}
@@ -347,10 +306,7 @@ spec:
                     approvedBy: {type: string, nullable: true}
                     borrowedCordon: {type: boolean}
                     request: {type: string}
-                    outcome:
-                      type: string
-                      enum: [cancelled, cleared, handed_over, postponed, released, repaired]
-                      nullable: true
+                    outcome: {type: string, nullable: true}
                     dismissed:
                       type: array
                       items: {type: string}
@@ -367,10 +323,7 @@ spec:
                         required: [time, phase, reason]
                         properties:
                           time: {type: string}
-                          phase:
-                            type: string
-                            enum: [cordoning, done, draining, noticed, rebooting, replacing, resetting,
-                              returning, stuck, verifying, waiting]
+                          phase: {type: string}
                           reason: {type: string}
             nullable: true
 ---
@@ -410,9 +363,7 @@ spec:
             properties:
               enabled:
                 type: array
-                items:
-                  type: string
-                  enum: [cordon, drain, repair]
+                items: {type: string}
               paused: {type: boolean}
               brake: {type: string, nullable: true}
               nodes: {type: integer}

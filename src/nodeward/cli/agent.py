@@ -12,7 +12,7 @@ from nodeward.cli.output import Command
 from nodeward.health import Policy
 from nodeward.live.agent.backend import AgentBackend
 from nodeward.live.agent.loop import Pace
-from nodeward.live.agent.monitor import Monitor, Sources
+from nodeward.live.agent.monitor import Monitor, MonitorOptions
 from nodeward.live.agent.process import run_agent
 from nodeward.live.agent.site_commands import SiteCommands, parse_command
 from nodeward.live.server import Address
@@ -31,11 +31,11 @@ _TIMEOUTS = {
     "check": ("25m", "For the check."),
     "release": ("60s", "For a GPU's holders to let go."),
 }
-_USUAL = Sources()
+_USUAL = MonitorOptions()
 
 
 def _site_commands(command: Command) -> Command:
-    """Passes them on as `commands`."""
+    """Add the flags of the site's commands, and pass them on as `commands`."""
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> int:
@@ -51,8 +51,8 @@ def _site_commands(command: Command) -> Command:
     return flagged
 
 
-def _sources(command: Command) -> Command:
-    """Passes them on as `sources`."""
+def _monitor_options(command: Command) -> Command:
+    """Add the flags that say what to watch, and pass them on as `options`."""
 
     @click.option(
         "--gpus",
@@ -77,8 +77,9 @@ def _sources(command: Command) -> Command:
     @seconds("--window", "5s", "Like events this near are one incident.")
     @functools.wraps(command)
     def wrapper(**values: Any) -> int:
-        sources = Sources(*(values.pop(name) for name in Sources._fields))
-        return command(sources=sources, **values)
+        values["probe_timeout"] = values.pop("nvml_timeout")
+        options = MonitorOptions(*(values.pop(name) for name in MonitorOptions._fields))
+        return command(options=options, **values)
 
     return wrapper
 
@@ -91,7 +92,7 @@ def _sources(command: Command) -> Command:
     help="As the cluster knows it. Default: $NODE_NAME, or Slurm's name for this host.",
 )
 @_site_commands
-@_sources
+@_monitor_options
 @seconds("--nvml-interval", "60s", "How often NVML is read. A fault is looked into at once.")
 @seconds("--heartbeat", "100s", "How often it says that nothing has changed.")
 @option(
@@ -115,7 +116,7 @@ def _sources(command: Command) -> Command:
 def command(
     node: str | None,
     commands: SiteCommands,
-    sources: Sources,
+    options: MonitorOptions,
     nvml_interval: float,
     heartbeat: float,
     listen: Address | None,
@@ -138,21 +139,22 @@ def command(
     """
     log_as_json()
     if slurm and slurm.once:
-        return slurm.run_once(node, sources, policy)
-    channel: AgentBackend
+        return slurm.run_once(node, options, policy)
+    backend: AgentBackend
+    monitor: Monitor
     if slurm:
         from nodeward.slurm.client.control import Slurm
         from nodeward.slurm.live.agent_backend import SlurmAgentBackend
 
         name = slurm_flags.node_name(client := Slurm.installed(), node)
-        channel = SlurmAgentBackend(client, name, lambda: monitor.survey, heartbeat, slurm.poll)
+        backend = SlurmAgentBackend(client, name, lambda: monitor.gpus(), heartbeat, slurm.poll)  # noqa: PLW0108
         # With neither ASAP nor nextstate, Slurm waits for the jobs and leaves the drain in place.
         commands = commands._replace(reboot=commands.reboot or ("scontrol", "reboot", name))
     elif node:
         from nodeward.live.kubernetes.agent_backend import KubernetesAgentBackend
 
-        channel = KubernetesAgentBackend(kubeconfig.connect(), node, pod_resources, park)
+        backend = KubernetesAgentBackend(kubeconfig.connect(), node, pod_resources, park)
     else:
         raise click.UsageError("name this node with --node, or use --slurm")
-    monitor = Monitor(sources, policy)
-    return run_agent(monitor, channel, commands, Pace(heartbeat, nvml_interval), listen)
+    monitor = Monitor(options, policy)
+    return run_agent(monitor, backend, commands, Pace(heartbeat, nvml_interval), listen)

@@ -4,6 +4,7 @@ import click
 
 from nodeward import health
 from nodeward.cli import config, output
+from nodeward.sources.nvidia.explanation import explain as explain_text
 from nodeward.views import explain as view
 
 
@@ -21,5 +22,5 @@ def command(words: tuple[str, ...], policy: health.Policy, output: output.Output
       nodeward explain 94
       nodeward explain SXid 20034
     """
-    output.emit(health.explain(" ".join(words), policy), view.show)
+    output.emit(explain_text(" ".join(words), policy), view.show)
     return 0

@@ -5,11 +5,12 @@ from datetime import UTC, datetime, tzinfo
 
 import msgspec
 
-from nodeward import files, health, logs
+from nodeward import files, health, logs, streams
 from nodeward.errors import InputError, NodewardError
-from nodeward.health import DeviceReading, Policy, RecordedRepair, Scan
+from nodeward.health import Policy, RecordedRepair, Scan
 from nodeward.logs import History, ReadOptions, Skipped
-from nodeward.sources.nvidia import saved_state
+from nodeward.sources import GRAMMARS, SOURCES
+from nodeward.sources.model import Reading
 
 
 def load_policy(path: str | None) -> Policy:
@@ -27,7 +28,7 @@ def scan(
 ) -> Scan:
     if options.since and options.until and options.since > options.until:
         raise NodewardError("--since is later than --until")
-    options = msgspec.structs.replace(options, set_aside=saved_state.is_device_state)
+    options = msgspec.structs.replace(options, grammars=GRAMMARS, set_aside=_is_saved_state)
     history, readings = _device_state(logs.read_logs(paths, options, progress), paths, options.zone)
     if until := options.until:
         readings = [r for r in readings if r.time <= until]
@@ -41,13 +42,20 @@ def scan(
     return result
 
 
+def _is_saved_state(head: bytes) -> bool:
+    return any(source.is_saved_state(head) for source in SOURCES)
+
+
 def _device_state(
     history: History, named: Sequence[str], zone: tzinfo | None
-) -> tuple[History, list[DeviceReading]]:
-    readings, skipped = [], []
+) -> tuple[History, list[Reading]]:
+    readings: list[Reading] = []
+    skipped = []
     for attachment in history.attachments:
+        head = attachment.content[: streams.HEAD_BYTES]
         try:
-            readings += saved_state.read_device_state(attachment, zone)
+            for source in (source for source in SOURCES if source.is_saved_state(head)):
+                readings += source.read_saved_state(attachment, zone)
         except InputError as error:
             if attachment.file in map(files.display_name, named):
                 raise

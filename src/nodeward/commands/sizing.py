@@ -21,6 +21,7 @@ from nodeward.sizing.formula import Formula
 from nodeward.sizing.rules.rule import Case
 from nodeward.sizing.subjects import Subject, subjects_of
 from nodeward.sizing.usage import FleetUsage
+from nodeward.sources import GRAMMARS
 
 
 class _Loaded(NamedTuple):
@@ -77,7 +78,11 @@ def audit(
     ignore: Set[str],
     scope: Scope,
 ) -> auditing.Audit:
-    history = logs.read_logs(log_paths, logs.ReadOptions(zone=usage.zone)) if log_paths else None
+    history = (
+        logs.read_logs(log_paths, logs.ReadOptions(grammars=GRAMMARS, zone=usage.zone))
+        if log_paths
+        else None
+    )
     subjects, state = _load(source, paths, scope)
     case = Case(
         _within(scope, subjects),

@@ -1,25 +1,22 @@
-"""What faults mean: incidents, and a verdict for each GPU.
+"""What faults mean: incidents, and a verdict for each component.
 
 Everything here is a pure function of a history, so that a scan of saved logs and a daemon agree.
+It knows no kind of fault: those come from `sources`.
 """
 
-from nodeward.health.grounds import Evidence
+from nodeward.health.components import RecordedRepair
 from nodeward.health.incidents import Incident, merge_incidents
-from nodeward.health.policy import Policy, parse_policy
-from nodeward.health.records import DeviceReading, RecordedRepair
+from nodeward.health.policy import parse_policy
 from nodeward.health.scan import Scan, assess
-from nodeward.health.verdicts import Device, Verdict
-from nodeward.protocol.actions import Action, Need, Urgency, strongest
-from nodeward.sources.nvidia.catalog import label
-from nodeward.sources.nvidia.explanation import Explanation, explain
-from nodeward.sources.nvidia.wear import Wear
+from nodeward.health.verdicts import Evidence, Verdict
+from nodeward.protocol.actions import Action, Device, Need, Urgency, strongest
+from nodeward.sources.base import Policy
+from nodeward.sources.model import Wear
 
 __all__ = [
     "Action",
     "Device",
-    "DeviceReading",
     "Evidence",
-    "Explanation",
     "Incident",
     "Need",
     "Policy",
@@ -29,8 +26,6 @@ __all__ = [
     "Verdict",
     "Wear",
     "assess",
-    "explain",
-    "label",
     "merge_incidents",
     "parse_policy",
     "strongest",

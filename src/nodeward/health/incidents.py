@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from nodeward.logs import Burst, Kind
+from nodeward.logs import Burst
+from nodeward.logs.folding import fold
 
 
 class Incident(Struct, frozen=True, gc=False):
@@ -14,7 +15,7 @@ class Incident(Struct, frozen=True, gc=False):
 
     host: str
     pci: str | None
-    kind: Kind
+    kind: str
     code: int | None
     first: datetime | None
     last: datetime | None
@@ -27,19 +28,15 @@ class Incident(Struct, frozen=True, gc=False):
 
 
 def merge_incidents(bursts: Iterable[Burst], window: timedelta) -> list[Incident]:
-    """Bursts are incidents already, except that they keep apart what their texts add."""
+    """Join the bursts that only their texts keep apart."""
     alike: dict[tuple[object, ...], list[Burst]] = defaultdict(list)
     for burst in bursts:
         when = burst.first.dated, burst.first.boots_since
         alike[burst.host, burst.pci, burst.kind, burst.code, when].append(burst)
     groups: list[list[Burst]] = []
     for same in alike.values():
-        reach = float("-inf")
-        for burst in sorted(same, key=lambda burst: (burst.first.at, burst.origin)):
-            if round(burst.first.at - reach, 6) > window.total_seconds():
-                groups.append([])
-            groups[-1].append(burst)
-            reach = max(reach, burst.last.at)
+        same.sort(key=lambda burst: (burst.first.at, burst.origin))
+        groups += fold(same, lambda burst: (burst.first.at, burst.last.at), window.total_seconds())
     groups.sort(key=lambda g: (g[0].host, not g[0].first.dated, g[0].first.at, g[0].origin))
     return [_incident(group) for group in groups]
 

@@ -1,111 +1,135 @@
-"""A node's health, from what its agent remembers and NVML says. The verdicts are those of a scan."""
+"""A node's health, from what its agent remembers and its probes say. The rules are a scan's."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from nodeward.health.agent_state import UNASKED, AgentState, LastProbe, as_time
-from nodeward.health.cards import cards_of
-from nodeward.health.policy import Policy
-from nodeward.health.verdicts import Device, Verdict, verdicts_of
-from nodeward.protocol.actions import INSPECT, REBOOT
-from nodeward.protocol.health import GpuHealth, NodeHealth, health_of
-from nodeward.sources.nvidia.readings import NvmlSnapshot, Surveyed
+from nodeward.health.components import components_of
+from nodeward.health.verdicts import Verdict, verdicts_of
+from nodeward.protocol.actions import INSPECT, REBOOT, Device
+from nodeward.protocol.health import ComponentHealth, NodeHealth, health_of
+from nodeward.sources import BY_KIND, SOURCES
+from nodeward.sources.base import Policy
+from nodeward.sources.model import Reading
 from nodeward.words import counted
 
 _HOST = "this node"
 _HUNG_FOR_GOOD = 300
 
 
-def check_up(memory: AgentState, policy: Policy, expected: int | None) -> NodeHealth:
-    """`expected` is the site's count of GPUs. Without it, it is the most that were ever seen."""
-    look, missing = memory.look, list(_missing(memory, expected))
-    seen = [gpu for gpu in look.survey.gpus if gpu.pci and not gpu.lost]
-    readings = [gpu.reading(_HOST, as_time(look.at)) for gpu in seen + missing]
-    cards = cards_of(memory.history(_HOST), readings, memory.repairs(_HOST))
-    gpus = {
-        (verdict.pci, verdict.device): _published(verdict, memory, look.survey)
-        for verdict in verdicts_of(cards, policy)
-    }
-    for gpu in [*_unconfirmed(memory, policy), *_driver(look)]:
-        known = gpus.get(key := (gpu.pci, gpu.device), GpuHealth(gpu.pci, device=gpu.device))
-        if gpu.need.weight > known.need.weight:
-            gpus[key] = replace(known, action=gpu.action, urgency=gpu.urgency, reason=gpu.reason)
-    unchecked = None
-    if look.error:
-        unchecked = f"NVML cannot be read: {look.error}"
-    elif missing or not seen:
-        unchecked = f"NVML shows {counted(len(seen), 'GPU')}, which is too few"
-    lost = (
-        f"The kernel log overran: {counted(memory.overwritten, 'record')} of this boot went unread"
-    )
+def evaluate(state: AgentState, policy: Policy, expected: int | None) -> NodeHealth:
+    """Judge a node. Unless the site says how many GPUs to expect, it is the most ever seen."""
+    readings: list[Reading] = []
+    unchecked: list[str] = []
+    doubts = list(_unconfirmed(state, policy))
+    for source in SOURCES:
+        if source.tool and (reading_type := source.reading_type):
+            last = state.last_probe(source)
+            own = [r for r in last.snapshot.readings if r.pci and not r.lost]
+            if last.error:
+                unchecked.append(f"{source.tool} cannot be read: {last.error}")
+                doubts += _driver_fault(source.tool, last)
+            if reading_type.device is Device.GPU:
+                if (missing := _missing(state, last, expected)) or not own:
+                    shown = counted(len(own), "GPU")
+                    unchecked.append(f"{source.tool} shows {shown}, which is too few")
+                own += [reading_type(pci=pci, uuid=uuid, lost=True) for pci, uuid in missing]
+            stamp = {"host": _HOST, "time": as_time(last.at), "self_dated": True, "live": True}
+            readings += [replace(reading, file=source.tool, **stamp) for reading in own]
+    components = components_of(state.history(_HOST), readings, state.repairs(_HOST), policy)
+    published = [_published(verdict, state) for verdict in verdicts_of(components, policy)]
+    by_place = {(item.pci, item.device): item for item in published}
+    for doubt in doubts:
+        known = by_place.setdefault(place := (doubt.pci, doubt.device), doubt)
+        if doubt.need.weight > known.need.weight:
+            by_place[place] = replace(known, **doubt.need._asdict(), reason=doubt.reason)
+    ordered = sorted(by_place.values(), key=lambda item: item.pci or "~")
     return replace(
-        health_of(memory.boot_id, tuple(sorted(gpus.values(), key=lambda gpu: gpu.pci or "~"))),
-        unchecked=unchecked,
-        receipt=memory.receipt,
-        notes=(lost,) * bool(memory.overwritten),
+        health_of(state.boot_id, tuple(ordered)),
+        unchecked=next(iter(unchecked), None),
+        receipt=state.receipt,
+        notes=tuple(_notes(state)),
     )
 
 
-def _missing(memory: AgentState, expected: int | None) -> Iterator[Surveyed]:
-    look, gpus = memory.look, memory.look.survey.gpus
+def _notes(state: AgentState) -> Iterator[str]:
+    if state.overwritten:
+        unread = counted(state.overwritten, "record")
+        yield f"The kernel log overran: {unread} of this boot went unread"
+    if unknown := sorted({burst.kind for burst in state.bursts} - BY_KIND.keys()):
+        yield f"A later agent recorded faults that this one cannot judge: {', '.join(unknown)}"
+
+
+def _missing(
+    state: AgentState, last: LastProbe, expected: int | None
+) -> list[tuple[str | None, str | None]]:
+    """Return the address and UUID, as far as they are known, of each GPU that has gone."""
+    gpus = last.snapshot.readings
     present = {gpu.pci for gpu in gpus if gpu.pci and not gpu.lost}
-    wanted = max(len(memory.slots), len(gpus)) if expected is None else expected
-    if not look.at or len(present) >= wanted:
-        return
+    wanted = max(len(state.slots), len(gpus)) if expected is None else expected
+    if not last.at or len(present) >= wanted:
+        return []
     known = {gpu.pci: gpu.uuid for gpu in gpus if gpu.pci}
-    known |= {pci: slot.uuid for pci, slot in memory.slots.items()}
-    gone = [Surveyed(pci, uuid, lost=True) for pci, uuid in known.items() if pci not in present]
-    yield from gone or [Surveyed(lost=True)]
+    known |= {pci: slot.uuid for pci, slot in state.slots.items()}
+    return [(pci, uuid) for pci, uuid in known.items() if pci not in present] or [(None, None)]
 
 
-def _published(verdict: Verdict, memory: AgentState, survey: NvmlSnapshot) -> GpuHealth:
-    slot, gpu = memory.slots.get(verdict.pci or ""), survey.by_pci.get(verdict.pci or "")
+def _named(verdict: Verdict) -> ComponentHealth:
+    if not verdict.device.is_accelerator:
+        return ComponentHealth(verdict.pci, device=Device.NODE, kind=verdict.device)
+    device = verdict.device if verdict.pci or verdict.uuid else Device.NODE
+    return ComponentHealth(verdict.pci, verdict.uuid, device=device)
+
+
+def _published(verdict: Verdict, state: AgentState) -> ComponentHealth:
+    slot = state.slots.get(verdict.pci or "")
+    logged = [evidence for evidence in verdict.evidence if evidence.kind]
     # Harmless errors may have stood for weeks, so only those that decide date the fault.
-    began = [
-        e.first for e in verdict.evidence if e.kind and e.first and e.last == verdict.last_fault
-    ]
-    return GpuHealth(
-        verdict.pci,
-        verdict.uuid,
-        slot.model if slot else None,
-        verdict.device if verdict.pci or verdict.uuid else Device.NODE,
-        *verdict.need,
-        reason=verdict.reasons[0].replace("nvidia-smi", "NVML"),
+    began = [e.first for e in logged if e.first and e.last == verdict.last_fault]
+    health = replace(
+        _named(verdict),
+        model=slot.model if slot else None,
+        action=verdict.action,
+        urgency=verdict.urgency,
+        reason=verdict.reasons[0],
         broken=verdict.broken,
         first_fault=min(began, default=None),
         last_fault=verdict.last_fault if began else None,
-        events=sum(evidence.count for evidence in verdict.evidence if evidence.kind),
-        remap_pending=bool(gpu and gpu.remap_pending),
+        events=sum(evidence.count for evidence in logged),
         remaps=verdict.wear.remaps,
         remap_failures=verdict.wear.remap_failures,
         repairs=verdict.wear.repairs,
-        reset_with=survey.reset_with(verdict.pci),
     )
+    for last in state.probes.values():
+        health = last.snapshot.annotate(health)
+    return health
 
 
-def _unconfirmed(memory: AgentState, policy: Policy) -> Iterator[GpuHealth]:
-    history = memory.history(_HOST, inherited=True)
-    for verdict in verdicts_of(cards_of(history, [], memory.repairs(_HOST)), policy):
+def _unconfirmed(state: AgentState, policy: Policy) -> Iterator[ComponentHealth]:
+    history = state.history(_HOST, inherited=True)
+    for verdict in verdicts_of(components_of(history, [], state.repairs(_HOST), policy), policy):
         if verdict.action.needs_attention:
-            reason = f"{verdict.reasons[0]}, from before the agent's time; NVML does not confirm it"
-            yield GpuHealth(verdict.pci, None, None, verdict.device, *INSPECT, reason)
+            tools = [BY_KIND[e.kind].tool for e in verdict.evidence if e.kind]
+            tool = next(filter(None, tools), "a probe")
+            why = f"{verdict.reasons[0]}, from before the agent's time; {tool} does not confirm it"
+            yield replace(_named(verdict), **INSPECT._asdict(), reason=why)
 
 
-def _driver(look: LastProbe) -> Iterator[GpuHealth]:
-    """A driver that is missing may be being installed, which a reboot would not help."""
-    if look.hangs and look.hangs[-1] - look.hangs[0] >= _HUNG_FOR_GOOD:
-        reason = f"The driver hangs: NVML gave {look.error}, for five minutes"
-        yield GpuHealth(None, None, None, Device.NODE, *REBOOT, reason)
-    elif look.error not in (None, UNASKED):
-        reason = f"NVML cannot be read: {look.error}"
-        yield GpuHealth(None, None, None, Device.NODE, *INSPECT, reason)
+def _driver_fault(tool: str, last: LastProbe) -> Iterator[ComponentHealth]:
+    """Judge a probe's failure. A missing driver may be being installed, which no reboot helps."""
+    if last.hangs and last.hangs[-1] - last.hangs[0] >= _HUNG_FOR_GOOD:
+        reason = f"The driver hangs: {tool} gave {last.error}, for five minutes"
+        yield ComponentHealth(None, None, None, Device.NODE, *REBOOT, reason)
+    elif last.error != UNASKED:
+        reason = f"{tool} cannot be read: {last.error}"
+        yield ComponentHealth(None, None, None, Device.NODE, *INSPECT, reason)
 
 
 def with_holders(health: NodeHealth, holders: Mapping[str, Sequence[str]]) -> NodeHealth:
-    """`holders` is by UUID. A GPU that it leaves out is free."""
-    gpus = [
-        replace(gpu, holders=tuple(sorted(holders.get(gpu.uuid, ())))) if gpu.uuid else gpu
-        for gpu in health.gpus
+    """Add who holds each GPU, by UUID. A GPU that `holders` leaves out is free."""
+    components = [
+        replace(c, holders=tuple(sorted(holders.get(c.uuid, ())))) if c.uuid else c
+        for c in health.components
     ]
-    return replace(health, gpus=tuple(gpus))
+    return replace(health, components=tuple(components))

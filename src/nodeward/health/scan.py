@@ -7,12 +7,12 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from nodeward.errors import did_you_mean
-from nodeward.health.cards import Card, cards_of
+from nodeward.health.components import RecordedRepair, components_of
 from nodeward.health.incidents import Incident, merge_incidents
-from nodeward.health.policy import Policy
-from nodeward.health.records import DeviceReading, RecordedRepair
-from nodeward.health.verdicts import Verdict, verdicts_of
+from nodeward.health.verdicts import Verdict, verdicts_of, worst_first
 from nodeward.logs import Coverage, Event, History, HostIndex, OomKill, Skipped
+from nodeward.sources.base import Policy
+from nodeward.sources.model import Component, Reading
 
 
 class Scan(Struct, frozen=True):
@@ -23,15 +23,23 @@ class Scan(Struct, frozen=True):
     skipped: list[Skipped]
     warnings: list[str]
     events: list[Event] | UnsetType = UNSET
+    components: list[Verdict] = []
+    """Every component with a finding, GPUs too."""
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Every GPU that the inputs name and every other component with a finding, worst first."""
+        others = [verdict for verdict in self.components if not verdict.device.is_accelerator]
+        return worst_first(self.gpus + others) if others else self.gpus
 
     @property
     def actionable(self) -> bool:
-        return any(gpu.action.needs_attention for gpu in self.gpus)
+        return any(verdict.action.needs_attention for verdict in self.verdicts)
 
 
 def assess(
     history: History,
-    readings: Sequence[DeviceReading],
+    readings: Sequence[Reading],
     repairs: Iterable[RecordedRepair],
     policy: Policy,
     window: timedelta,
@@ -41,15 +49,17 @@ def assess(
     hosts = {covered.host for covered in history.coverage} | {r.host for r in readings}
     known = HostIndex(hosts)
     repairs = [msgspec.structs.replace(r, host=_spelled(known, r.host)) for r in repairs]
-    cards = cards_of(history, readings, repairs)
+    components = components_of(history, readings, repairs, policy)
+    verdicts = verdicts_of(components, policy)
     return Scan(
-        verdicts_of(cards, policy),
+        [verdict for verdict in verdicts if verdict.device.is_accelerator],
         merge_incidents(history.bursts, window),
         history.oom_kills,
         history.coverage,
         history.skipped,
-        [*history.warnings, *dict.fromkeys(_doubts(cards, repairs, hosts))],
+        [*history.warnings, *dict.fromkeys(_warnings(components, repairs, hosts))],
         UNSET if history.events is None else history.events,
+        [verdict for verdict in verdicts if verdict.evidence],
     )
 
 
@@ -58,8 +68,10 @@ def _spelled(index: HostIndex, host: str) -> str:
     return candidates[0] if len(candidates) == 1 else host
 
 
-def _doubts(cards: list[Card], repairs: Sequence[RecordedRepair], hosts: set[str]) -> Iterable[str]:
-    slots = {(card.host, card.pci) for card in cards}
+def _warnings(
+    cards: list[Component], repairs: Sequence[RecordedRepair], hosts: set[str]
+) -> Iterable[str]:
+    slots = {(card.host, (card.pci or "").partition(".")[0]) for card in cards}
     for repair in repairs:
         if repair.host not in hosts:
             hint = did_you_mean(repair.host, hosts)

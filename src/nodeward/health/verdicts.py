@@ -1,27 +1,30 @@
-"""What each GPU needs now, and why."""
+"""What each component needs now, and why: the findings of all sources, joined."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
-from nodeward.health.cards import Card
-from nodeward.health.grounds import Evidence, Grounds
-from nodeward.health.policy import Policy
-from nodeward.logs import Kind
-from nodeward.protocol.actions import NOTHING, Action, Need, Urgency, strongest
-from nodeward.sources.nvidia import catalog, device_state, faults, next_steps, wear
-from nodeward.sources.nvidia.faults import Finding
-from nodeward.sources.nvidia.wear import Wear
+from nodeward.protocol.actions import Action, Device, Need, Urgency, strongest
+from nodeward.sources import SOURCES
+from nodeward.sources.base import FaultSource, Policy
+from nodeward.sources.model import Assessment, Component, Fault, Finding, Wear, sentence
 
 
-class Device(StrEnum):
-    GPU = "gpu"
-    NVSWITCH = "nvswitch"
-    NODE = "node"
-    """The log does not say which GPU."""
+class Evidence(Struct, frozen=True, gc=False):
+    """All standing events of one meaning, or one statement of the device (`kind` is None)."""
+
+    kind: str | None
+    code: int | None
+    text: str
+    count: int
+    first: datetime | None
+    last: datetime | None
+    uptime: float | None
+    file: str
+    line: int | None
 
 
 class Verdict(Struct, frozen=True):
@@ -35,7 +38,7 @@ class Verdict(Struct, frozen=True):
     device: Device
     serial: str | None
     broken: bool
-    """Whether its own fault has certainly stopped the work on it."""
+    """Whether it is a GPU whose own fault has certainly stopped the work on it."""
     last_fault: datetime | None
     evidence: list[Evidence]
     wear: Wear
@@ -46,89 +49,89 @@ class Verdict(Struct, frozen=True):
         return Need(self.action, self.urgency)
 
 
-def verdicts_of(cards: Sequence[Card], policy: Policy) -> list[Verdict]:
-    """The worst first."""
-    by_host: dict[str, list[_Case]] = defaultdict(list)
-    for card in cards:
-        by_host[card.host].append(_Case(card, policy))
-    verdicts = [case.verdict() for cases in by_host.values() for case in _clear_bystanders(cases)]
-    verdicts.sort(key=lambda verdict: (verdict.host, verdict.pci or "", verdict.uuid or ""))
-    return sorted(verdicts, key=lambda verdict: verdict.need.weight, reverse=True)
+_Said = list[tuple[FaultSource, Assessment]]
 
 
-class _Case:
-    """One card's findings, as they are weighed."""
-
-    def __init__(self, card: Card, policy: Policy) -> None:
-        self.card, self.policy = card, policy
-        self.all = faults.judge(card.faults, policy)
-        self.active, self.reports = device_state.overrule(card, faults.standing(self.all))
-        self.reports += device_state.reports(card, policy)
-        again = wear.remap_failed_again(self.all)
-        if again and (denial := device_state.denies_remap_failure(card, again)):
-            again = None
-            self.reports.append(denial)
-        worn = again or wear.recurring_fault(self.all, policy.thresholds)
-        self.patterns = list(
-            filter(None, [worn, faults.persistent_link_errors(self.active, policy)])
-        )
-        self.bystander = False
-
-    def reboot_request(self) -> Finding | None:
-        requests = (f for f in self.active if f.is_xid(catalog.RECOVERY_CHANGED))
-        return next((f for f in requests if f.need.action is Action.REBOOT_NODE), None)
-
-    def own_faults(self) -> list[Finding]:
-        return [f for f in self.active if not f.is_xid(catalog.RECOVERY_CHANGED)]
-
-    def verdict(self) -> Verdict:
-        card = self.card
-        needs = [finding.need for finding in self.active + self.patterns]
-        need = strongest(needs + [report.need for report in self.reports])
-        switch = any(finding.burst.kind is Kind.SXID for finding in self.all)
-        named = card.pci or card.uuid or card.readings
-        device = Device.NVSWITCH if switch else Device.GPU if named else Device.NODE
-        model = next((reading.model for reading in card.readings if reading.model), None)
-        target = f"{card.pci}.0" if card.pci else card.uuid
-        grounds = Grounds(card, self.all, self.active, self.patterns, self.reports, self.bystander)
-        dated = [f.burst.last.time for f in self.all if f.burst.last.time]
-        deciding = [f.burst.last.time for f in self.active if f.need == need and f.burst.last.time]
-        return Verdict(
-            card.host,
-            card.pci,
-            card.uuid,
-            *need,
-            reasons=grounds.reasons(),
-            device=device,
-            serial=card.serial,
-            broken=device is Device.GPU and self._broken(),
-            last_fault=max(deciding or dated, default=None),
-            evidence=grounds.evidence(),
-            wear=wear.wear_of(self.all, card.readings),
-            next_steps=next_steps.steps_for(need.action, target, model, switch=switch),
-        )
-
-    def _broken(self) -> bool:
-        lost = any(report.reading.lost and report.need != NOTHING for report in self.reports)
-        return lost or any(map(faults.stops_work, self.own_faults()))
+def verdicts_of(components: Sequence[Component], policy: Policy) -> list[Verdict]:
+    """Have every source judge the components, and return one verdict for each, the worst first."""
+    by_host: dict[str, list[Component]] = defaultdict(list)
+    cases: dict[tuple[str, str | None, str | None], tuple[Component, _Said]] = {}
+    for component in components:
+        by_host[component.host].append(component)
+        cases[component.host, component.pci, component.uuid] = component, []
+    for source in SOURCES:
+        for on_host in by_host.values():
+            for assessment in source.evaluate(list(_own_parts(source, on_host)), policy):
+                about = assessment.component
+                _, said = cases.setdefault((about.host, about.pci, about.uuid), (about, []))
+                said.append((source, assessment))
+    return worst_first(_verdict(*case) for case in cases.values())
 
 
-def _clear_bystanders(cases: list[_Case]) -> list[_Case]:
-    """The driver prints its request for a reboot for every GPU of a node, healthy ones too."""
-    asking = [(case, request) for case in cases if (request := case.reboot_request())]
-    at_fault = [c for c in cases if any(f.need.action.needs_attention for f in c.own_faults())]
-    if not asking or (len(asking) == 1 and not at_fault):
-        return cases
-    for case, request in asking:
-        if case not in at_fault:
-            case.active.remove(request)
-            case.bystander = True
-    if not any(case.reboot_request() for case in at_fault):
-        card, request = asking[0][0].card, asking[0][1]
-        if not at_fault:
-            cases.append(_Case(Card(card.host, None), asking[0][0].policy))
-        culprit = max(
-            at_fault or cases[-1:], key=lambda c: strongest([f.need for f in c.active]).weight
-        )
-        culprit.active.append(request)
-    return cases
+def worst_first(verdicts: Iterable[Verdict]) -> list[Verdict]:
+    by_place = sorted(verdicts, key=lambda v: (v.host, v.pci or "", v.uuid or ""))
+    return sorted(by_place, key=lambda verdict: verdict.need.weight, reverse=True)
+
+
+def _own_parts(source: FaultSource, components: Iterable[Component]) -> Iterator[Component]:
+    for component in components:
+        faults = [fault for fault in component.faults if fault.burst.kind in source.grammar.kinds]
+        readings = [r for r in component.readings if type(r) is source.reading_type]
+        if faults or readings:
+            yield replace(component, faults=faults, readings=readings)
+
+
+def _verdict(component: Component, said: _Said) -> Verdict:
+    findings = [finding for _, assessment in said for finding in assessment.findings]
+    need = strongest([finding.need for finding in findings])
+    standing = [fault for finding in findings for fault in finding.faults if not fault.cure]
+    dated = [f.burst.last.time for f in component.faults if f.burst.last.time]
+    deciding = [f.burst.last.time for f in standing if f.need == need and f.burst.last.time]
+    steps = [
+        step
+        for source, assessment in said
+        if any(finding.need.action is need.action for finding in assessment.findings)
+        for step in source.next_steps(assessment.component, need.action)
+    ]
+    return Verdict(
+        component.host,
+        component.pci,
+        component.uuid,
+        *need,
+        reasons=_reasons(component, findings, bool(standing)),
+        device=component.device,
+        serial=component.serial,
+        broken=component.device is Device.GPU and any(f.stops_work for f in findings),
+        last_fault=max(deciding or dated, default=None),
+        evidence=[item for finding in findings for item in _evidence(finding)],
+        wear=Wear(*map(max, zip(*(astuple(a.wear) for _, a in said), strict=True))),
+        next_steps=list(dict.fromkeys(steps)),
+    )
+
+
+def _reasons(component: Component, findings: Sequence[Finding], faults_stand: bool) -> list[str]:
+    weighed = sorted(findings, key=lambda finding: finding.need.weight, reverse=True)
+    reasons = [finding.reason for finding in weighed]
+    if cures := [fault.cure for fault in component.faults if fault.cure]:
+        cure = "recorded repair" if cures[-1].recorded else "boot"
+        cured = [fault for fault in component.faults if fault.cure == cures[-1]]
+        which = "earlier faults" if faults_stand else "faults"
+        reasons.append(sentence(f"a {cure} followed its {which}", cured))
+    if component.new:
+        reasons.append("The card that had faults in this slot has been replaced")
+    return reasons or ["Its state shows no fault" if component.readings else "No fault in the logs"]
+
+
+def _evidence(finding: Finding) -> Iterator[Evidence]:
+    alike: dict[tuple[str, int | None, str], list[Fault]] = defaultdict(list)
+    for fault in finding.faults:
+        alike[fault.burst.kind, fault.burst.code, fault.text].append(fault)
+    for meaning, same in alike.items():
+        head, count = same[0].burst, sum(fault.burst.count for fault in same)
+        times = head.first.time, same[-1].burst.last.time, head.first.uptime
+        yield Evidence(*meaning, count, *times, head.origin.file, head.origin.line)
+    if reading := finding.reading:
+        text = finding.reason[0].lower() + finding.reason[1:]
+        if finding.reason[1].isupper():  # such as DCGM
+            text = finding.reason
+        yield Evidence(None, None, text, 1, reading.time, reading.time, None, reading.file, None)

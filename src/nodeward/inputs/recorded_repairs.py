@@ -43,7 +43,7 @@ def _parse_repair(
     try:
         if not (match := re.fullmatch(r"([^:@\s]+)(?::([^@]+))?@(.+)", text.strip())):
             raise ValueError(f"{text!r} is not HOST[:PCI]@TIME")
-        pci = logs.parse_pci(match[2]) if match[2] else None
+        pci = logs.parse_slot(match[2]) if match[2] else None
         return RecordedRepair(match[1], pci, times.parse_moment(match[3], zone, now), replaced)
     except ValueError as error:
         raise InputError(file, str(error), place) from None
@@ -74,7 +74,7 @@ def _read_repairs(
     for row in parse_table(name, text, columns):
         yield RecordedRepair(
             row.value("host", str),
-            row.value("pci", logs.parse_pci) if row.text("pci") else None,
+            row.value("pci", logs.parse_slot) if row.text("pci") else None,
             row.value("time", lambda cell: times.parse_time(cell, zone)),
             row.value("action", _is_replacement) if row.text("action") else replaced,
         )

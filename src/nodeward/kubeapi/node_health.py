@@ -4,9 +4,10 @@ import msgspec
 
 from nodeward.kubeapi.resources import Resource
 from nodeward.protocol import health
+from nodeward.protocol.stored import Stored
 
 
-class Orders(health.Stored, frozen=True):
+class Orders(Stored, frozen=True):
     order: health.TaskRequest | None = None
 
 

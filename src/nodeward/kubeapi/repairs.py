@@ -10,7 +10,7 @@ from nodeward.errors import NodewardError
 from nodeward.kubeapi.client import ApiError, Client
 from nodeward.kubeapi.listing import list_at
 from nodeward.kubeapi.resources import Resource
-from nodeward.protocol.health import Stored
+from nodeward.protocol.stored import Stored
 from nodeward.repair.flow import Record, Request
 from nodeward.repair.flow.fleet import FleetStatus, Overview
 

@@ -1,7 +1,7 @@
 """Bytes to events: everything about kernel logs, and nothing about what a fault means.
 
-    sources ─► archives ─► blocks ─► lines, storm ─► runs    in each worker (`pieces`)
-    runs ─► boots ─► copies ─► history                       once, over all pieces
+    files ─► blocks ─► lines ─► runs       in each worker: `io`, then `parse`
+    runs ─► boots ─► copies ─► history    once, over all pieces: `merge`
 
 A worker folds like events into runs at once, so memory grows with incidents, not with lines.
 """
@@ -20,9 +20,9 @@ from nodeward.logs.events import (
     Origin,
     Skipped,
 )
+from nodeward.logs.grammar import parse_slot
 from nodeward.logs.hosts import HostIndex
 from nodeward.logs.options import ReadOptions
-from nodeward.logs.parse.messages import parse_fault, parse_pci
 from nodeward.logs.reading import Progress, read_logs
 
 __all__ = [
@@ -41,7 +41,6 @@ __all__ = [
     "Progress",
     "ReadOptions",
     "Skipped",
-    "parse_fault",
-    "parse_pci",
+    "parse_slot",
     "read_logs",
 ]

@@ -7,10 +7,8 @@ from msgspec import Struct
 
 
 class Kind(StrEnum):
-    XID = "xid"
-    SXID = "sxid"
-    OFF_BUS = "off_bus"
-    INIT_FAILED = "init_failed"
+    """The kernel's own kinds of event. Each fault source has an enum of its own."""
+
     OOM_KILL = "oom_kill"
 
 
@@ -44,7 +42,7 @@ class Moment(Struct, frozen=True, gc=False):
 class Event(Struct, frozen=True, gc=False):
     """One log record that matters."""
 
-    kind: Kind
+    kind: str
     code: int | None
     pci: str | None
     pid: int | None
@@ -65,11 +63,11 @@ class Burst(Struct, frozen=True, gc=False):
     """Events that differ in nothing that matters, each within the window of the one before."""
 
     host: str
-    kind: Kind
+    kind: str
     code: int | None
     pci: str | None
     detail: str
-    """What the text adds to the code; see `messages.detail_of`."""
+    """What the text adds to the code's meaning."""
     first: Moment
     last: Moment
     count: int

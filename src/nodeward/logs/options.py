@@ -5,11 +5,16 @@ from datetime import datetime, timedelta, tzinfo
 
 from msgspec import Struct
 
+from nodeward.logs.grammar import Grammar, Grammars
+from nodeward.logs.parse.kernel import KernelGrammar
+
 YEARS = range(1971, 2999)
 """In which a log may start."""
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
+    grammars: tuple[Grammar, ...] = ()
+    """Those of the fault sources."""
     host: str | None = None
     """For lines that name none."""
     year: int | None = None
@@ -30,6 +35,10 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     """Small enough to stay in a core's cache between reading and searching."""
     piece_bytes: int = 32 << 20
     """One worker's share of a large file."""
+
+    def grammar(self) -> Grammar:
+        """Join the fault sources' grammars and the kernel's own."""
+        return Grammars([*self.grammars, KernelGrammar()])
 
     @property
     def keeps_messages(self) -> bool:

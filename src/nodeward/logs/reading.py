@@ -10,6 +10,7 @@ import msgspec
 from nodeward import files
 from nodeward.errors import InputError, NodewardError
 from nodeward.logs.events import Boot, Coverage, Event, History, Kind
+from nodeward.logs.grammar import Grammar
 from nodeward.logs.io import machine, tasks, workers
 from nodeward.logs.io.archives import MEMBER, Haul, Unpacker
 from nodeward.logs.merge import boots, caveats, history
@@ -80,7 +81,8 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
     for host, tracks in sorted(stitch(haul.pieces, naming).items()):
         until = options.until.timestamp() if options.until else None
         timelines = boots.arrange(tracks, options.window_micros, until)
-        unsure += [host] * timelines.ordered_by_file_date
+        if timelines.ordered_by_file_date:
+            unsure.append(host)
         for epoch in timelines.epochs:
             chains += history.chains_of(host, epoch, options)
             found += [Boot(host, epoch.boot)] if epoch.boot else []
@@ -90,12 +92,12 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
     if options.save:
         from nodeward.logs.io import saved
 
-        saved.save(options.save, chains, found, coverage)
+        saved.save(options.save, chains, found, coverage, options.grammar())
     return History(
         bursts=[burst for _, burst in bursts],
         boots=found,
         identities=[history.identity_of(chain) for chain in chains if not chain.is_event],
-        oom_kills=[history.oom_kill_of(c, b) for c, b in bursts if b.kind is Kind.OOM_KILL],
+        oom_kills=[history.oom_kill_of(c, b) for c, b in bursts if b.kind == Kind.OOM_KILL],
         coverage=coverage,
         attachments=[
             msgspec.structs.replace(attachment, host=naming.host(None, attachment.file))
@@ -104,20 +106,20 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
         skipped=haul.skipped,
         warnings=[
             *(f"{skipped.file}: {skipped.reason}" for skipped in haul.skipped),
-            *caveats.about_files(haul.pieces),
+            *caveats.about_files(haul.pieces, options),
             *caveats.about_times(chains, options),
             *caveats.about_zones(haul.pieces, naming, options),
             *caveats.about_boot_order(unsure),
         ],
-        events=_events(chains) if options.events else None,
+        events=_events(chains, options.grammar()) if options.events else None,
     )
 
 
-def _events(chains: list[Chain]) -> list[Event]:
+def _events(chains: list[Chain], grammar: Grammar) -> list[Event]:
     """Each file's in its own order, and the files in the order of their first event."""
     by_file: dict[str, list[Event]] = defaultdict(list)
     for chain in chains:
-        for event in history.events_of(chain) if chain.is_event else ():
+        for event in history.events_of(chain, grammar) if chain.is_event else ():
             by_file[event.file].append(event)
     lists = [sorted(events, key=lambda event: event.line) for events in by_file.values()]
     lists.sort(

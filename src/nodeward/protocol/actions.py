@@ -1,10 +1,32 @@
-"""What a GPU can need, and how soon."""
+"""The kinds of component, what one can need, and how soon."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
+from nodeward.protocol.stored import OpenEnum
 
-class Action(StrEnum):
+
+class Device(OpenEnum):
+    """The kind of a component."""
+
+    GPU = "gpu"
+    NVSWITCH = "nvswitch"
+    NODE = "node"
+    """The fault does not say which GPU."""
+    PCI = "pci"
+    """Any other device on the PCI bus, known only by its address."""
+
+    @property
+    def is_accelerator(self) -> bool:
+        """Whether it is one of the GPUs or their switches, which a reset of all GPUs covers."""
+        return self in (Device.GPU, Device.NVSWITCH, Device.NODE)
+
+    def at(self, address: str | None) -> str:
+        """Name the component at an address: `GPU 0000:3b:00`."""
+        names = {Device.GPU: "GPU", Device.NVSWITCH: "NVSwitch", Device.PCI: "PCI device"}
+        return f"{names.get(self, self)} {address or ''}".rstrip()
+
+
+class Action(OpenEnum):
     """Weakest first. Compare by `strength`: as strings they would sort by the alphabet."""
 
     NONE = "none"
@@ -16,7 +38,8 @@ class Action(StrEnum):
 
     @property
     def strength(self) -> int:
-        return _STRENGTH[self]
+        """The rank of the action. One of a later release needs a person's look, and no drain."""
+        return _STRENGTH.get(self, _STRENGTH[Action.INSPECT])
 
     @property
     def needs_attention(self) -> bool:
@@ -30,7 +53,7 @@ class Action(StrEnum):
 _STRENGTH = {action: strength for strength, action in enumerate(Action)}
 
 
-class Urgency(StrEnum):
+class Urgency(OpenEnum):
     NOW = "now"
     WHEN_IDLE = "when_idle"
 
@@ -41,7 +64,7 @@ class Need(NamedTuple):
 
     @classmethod
     def of(cls, action: Action, urgency: Urgency | None = None) -> "Need":
-        """With the action's usual urgency, unless one is given."""
+        """Make a need with the action's usual urgency, unless one is given."""
         usual = Urgency.WHEN_IDLE if action is Action.INSPECT else Urgency.NOW
         return cls(action, None if action is Action.NONE else urgency or usual)
 
@@ -55,7 +78,7 @@ class Need(NamedTuple):
 
 
 def strongest(needs: list[Need]) -> Need:
-    """The strongest action, which is urgent if any repair that it covers is."""
+    """Return the strongest need, which is urgent if any repair that it covers is."""
     need = max(needs, key=lambda need: need.weight, default=NOTHING)
     return Need(need.action, Urgency.NOW) if any(n.is_urgent_repair for n in needs) else need
 

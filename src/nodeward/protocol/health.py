@@ -1,26 +1,22 @@
 """What an agent and the controller tell each other. Both cluster managers store these."""
 
 from datetime import datetime
-from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import field
+from msgspec.structs import force_setattr
 
-from nodeward.health.verdicts import Device
-from nodeward.protocol.actions import Action, Need, Urgency, strongest
-
-
-class Stored(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
-    """A field may be added, with a default. None may be renamed or removed."""
+from nodeward.protocol.actions import Action, Device, Need, Urgency, strongest
+from nodeward.protocol.stored import OpenEnum, Stored
 
 
-class Task(StrEnum):
+class Task(OpenEnum):
     RESET_GPU = "reset_gpu"
     REBOOT_NODE = "reboot_node"
     VERIFY = "verify"
 
 
 class TaskRequest(Stored, frozen=True):
-    """It names a task, never a command."""
+    """The controller's order to an agent. It names a task, never a command."""
 
     id: str
     repair: str
@@ -33,7 +29,7 @@ class TaskRequest(Stored, frozen=True):
     """A person has approved work under someone else's cordon."""
 
 
-class Result(StrEnum):
+class Result(OpenEnum):
     RUNNING = "running"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
@@ -42,18 +38,25 @@ class Result(StrEnum):
 
 
 class TaskStatus(Stored, frozen=True):
+    """An agent's receipt for an order."""
+
     order: str
     result: Result
     detail: str = ""
 
+    @property
+    def ended(self) -> bool:
+        return self.result.known and self.result is not Result.RUNNING
 
-class GpuHealth(Stored, frozen=True):
-    """A verdict, with what a repair must know of the card."""
+
+class ComponentHealth(Stored, frozen=True):
+    """A verdict, with what a repair must know of the component."""
 
     pci: str | None = None
     uuid: str | None = None
     model: str | None = None
     device: Device = Device.GPU
+    """`node` for any kind of component that the first release does not know."""
     action: Action = Action.NONE
     urgency: Urgency | None = None
     reason: str = ""
@@ -70,6 +73,8 @@ class GpuHealth(Stored, frozen=True):
     """The linked GPUs that its reset takes along. None if that is all of them, or unknown."""
     holders: tuple[str, ...] | None = None
     """Pods or jobs. Given only while the node needs a repair, and where they can be known."""
+    kind: Device | None = None
+    """What it is, where `device` cannot say."""
 
     @property
     def name(self) -> str:
@@ -81,34 +86,47 @@ class GpuHealth(Stored, frozen=True):
 
     @property
     def story(self) -> str:
-        subject = {Device.GPU: "GPU", Device.NVSWITCH: "NVSwitch"}.get(self.device)
-        return f"{subject} {self.pci or self.uuid}: {self.reason}" if subject else self.reason
+        kind = self.kind or self.device
+        named = f"{kind.at(self.pci or self.uuid)}: {self.reason}"
+        return self.reason if kind is Device.NODE else named
 
 
 class NodeHealth(Stored, frozen=True):
+    """What an agent publishes."""
+
     boot_id: str
-    gpus: tuple[GpuHealth, ...] = ()
+    components: tuple[ComponentHealth, ...] = field(default=(), name="gpus")
     action: Action = Action.NONE
-    """The strongest that any of the GPUs needs."""
+    """The strongest that any of the components needs."""
     urgency: Urgency | None = None
     unchecked: str | None = None
-    """Why NVML has not vouched for all the expected GPUs."""
+    """Why the probes have not vouched for all the expected components."""
     receipt: TaskStatus | None = None
     """For the last order."""
     notes: tuple[str, ...] = ()
     heard_at: datetime | None = None
 
+    def __post_init__(self) -> None:
+        """Keep the needs that are understood, and vouch for nothing beside one that is not."""
+        actions = (self.action, *(component.action for component in self.components))
+        if unknown := [action for action in actions if not action.known]:
+            action, urgency = strongest([component.need for component in self.components])
+            force_setattr(self, "action", action)
+            force_setattr(self, "urgency", urgency)
+            why = f"its agent asks for {unknown[0]}, which this nodeward does not know; upgrade"
+            force_setattr(self, "unchecked", why)
+
     @property
-    def faulty(self) -> list[GpuHealth]:
-        return [gpu for gpu in self.gpus if gpu.action.needs_drain]
+    def faulty(self) -> list[ComponentHealth]:
+        return [component for component in self.components if component.action.needs_drain]
 
     @property
     def summary(self) -> str:
-        worst = max(self.gpus, key=lambda gpu: gpu.need.weight, default=None)
+        worst = max(self.components, key=lambda component: component.need.weight, default=None)
         if worst and worst.action.needs_attention:
             return worst.story
         return self.unchecked or "No GPU needs attention"
 
 
-def health_of(boot_id: str, gpus: tuple[GpuHealth, ...]) -> NodeHealth:
-    return NodeHealth(boot_id, gpus, *strongest([gpu.need for gpu in gpus]))
+def health_of(boot_id: str, components: tuple[ComponentHealth, ...]) -> NodeHealth:
+    return NodeHealth(boot_id, components, *strongest([c.need for c in components]))

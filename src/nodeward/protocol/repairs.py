@@ -6,7 +6,8 @@ from enum import StrEnum
 from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency
-from nodeward.protocol.health import Stored, TaskRequest
+from nodeward.protocol.health import TaskRequest
+from nodeward.protocol.stored import Stored
 from nodeward.repair.holds import Hold
 from nodeward.scheduler.impact import Moved
 

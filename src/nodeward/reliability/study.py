@@ -29,6 +29,7 @@ from nodeward.reliability.inputs import Inputs, Settings
 from nodeward.reliability.period import Period
 from nodeward.reliability.report import Assumptions, NodesDown, Report
 from nodeward.reliability.statistics import HOUR, binomial_spares, per
+from nodeward.sources.nvidia.faults import CONTAINMENT_WINDOW
 
 _Fields = dict[str, Any]
 """Some of a report's."""
@@ -56,7 +57,7 @@ def study(inputs: Inputs, settings: Settings) -> Report:
             settings.window.total_seconds(),
             settings.job_window.total_seconds(),
             settings.slurmd_timeout.total_seconds(),
-            settings.policy.thresholds.containment_window.total_seconds(),
+            settings.policy.value_of(CONTAINMENT_WINDOW).total_seconds(),
         ),
         warnings=warnings,
         events=scan.events if scan else UNSET,
@@ -108,8 +109,8 @@ class _Study:
         errors, nodes, period = self._errors, self._logged_nodes, self._log_period
         if period is None:
             return {}
-        mtbe, thresholds = rates.by_xid(errors, nodes), self._settings.policy.thresholds
-        memory_window = thresholds.containment_window.total_seconds()
+        mtbe = rates.by_xid(errors, nodes)
+        memory_window = self._settings.policy.value_of(CONTAINMENT_WINDOW).total_seconds()
         return {
             "mtbe": mtbe,
             "components": rates.by_component(errors, nodes),

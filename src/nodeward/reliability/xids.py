@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from nodeward.health import Incident
-from nodeward.logs import Kind
+from nodeward.logs.folding import is_apart
 from nodeward.reliability.fleet import Fleet
 from nodeward.reliability.period import Period
 from nodeward.sources.nvidia import catalog
+from nodeward.sources.nvidia.catalog import Kind
 
 NOT_COUNTED = (13, 43, 45, 154)
 """Faults of user code, and notices that follow another error."""
@@ -82,6 +83,6 @@ def chained(
     rows: pl.DataFrame, by: Sequence[str], start: str, end: str, gap: float
 ) -> pl.DataFrame:
     """Numbers each `chain` of rows that are alike and start within `gap` of an earlier one's end."""
-    apart = pl.col(start) - pl.col(end).cum_max().shift().over(by)
-    starts_chain = (apart.round(6) > gap).fill_null(True)
+    reach = pl.col(end).cum_max().shift().over(by)
+    starts_chain = is_apart(reach, pl.col(start), gap).fill_null(True)
     return rows.sort(*by, start, maintain_order=True).with_columns(chain=starts_chain.cum_sum())

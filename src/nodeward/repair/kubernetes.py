@@ -60,7 +60,7 @@ class SchedulerAdviser:
         return disruption
 
     def _killed(self, drain: Drain) -> Set[str]:
-        broken = [gpu for gpu in (drain.health.gpus if drain.health else ()) if gpu.broken]
+        broken = [gpu for gpu in (drain.health.components if drain.health else ()) if gpu.broken]
         node = self._state.number[drain.node]
         if any(gpu.holders is None for gpu in broken):
             return killed_pods(self._state, {node: broken})

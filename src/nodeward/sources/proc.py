@@ -7,9 +7,6 @@ from pathlib import Path
 from nodeward import files
 from nodeward.errors import InputError
 
-_FABRIC_MANAGER, _PERSISTENCE = "nv-fabricmanage", "nvidia-persiste"
-"""The kernel cuts a name at 15 characters."""
-
 
 class Proc:
     def __init__(self, root: str = "/proc") -> None:
@@ -31,20 +28,17 @@ class Proc:
         except OSError:  # it has ended
             return ""
 
-    def runs_fabric_manager(self) -> bool:
-        return any(self.name_of(path.name) == _FABRIC_MANAGER for path in self._processes())
+    def runs(self, name: str) -> bool:
+        return any(self.name_of(path.name) == name for path in self._processes())
 
-    def holding(self, minors: Iterable[int]) -> set[int]:
-        """The processes that have one of these GPUs open. NVML does not list monitors.
-
-        The driver's own two daemons are left out, as nvidia-smi has them let go.
-        """
-        devices, found = tuple(f"/dev/nvidia{minor}" for minor in minors), set()
+    def holding(self, paths: Iterable[str]) -> set[int]:
+        """Return the processes that have one of these devices open."""
+        devices, found = tuple(paths), set()
         for process in self._processes():
             with contextlib.suppress(OSError):
                 if any(_target(link).endswith(devices) for link in (process / "fd").iterdir()):
                     found.add(int(process.name))
-        return {pid for pid in found if self.name_of(pid) not in (_FABRIC_MANAGER, _PERSISTENCE)}
+        return found
 
 
 def _target(link: Path) -> str:

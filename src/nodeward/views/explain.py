@@ -1,6 +1,7 @@
 """`nodeward explain`"""
 
-from nodeward.health import Explanation, label
+from nodeward.sources.nvidia.catalog import label
+from nodeward.sources.nvidia.explanation import Explanation
 from nodeward.views import faults
 from nodeward.views.page import Page, Span
 

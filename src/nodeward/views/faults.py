@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from nodeward import times
-from nodeward.health import Action, Device, Urgency, Verdict
+from nodeward.health import Action, Urgency, Verdict
+from nodeward.sources import BY_KIND
 from nodeward.views.page import Span, Style
 
 _VERBS = {
@@ -18,8 +19,8 @@ _VERBS = {
 
 
 def order(action: Action, urgency: Urgency | None, gpus: Sequence[str] = ()) -> Span:
-    """`reset GPU 0000:87:00, when idle`"""
-    text = _VERBS[action]
+    """Word a need: `reset GPU 0000:87:00, when idle`"""
+    text = _VERBS.get(action, action.value)
     if gpus and action in (Action.RESET_GPU, Action.REPLACE_GPU):
         text += f" {gpus[0]}" if len(gpus) == 1 else f" ×{len(gpus)}"
     if not action.needs_drain:
@@ -29,9 +30,14 @@ def order(action: Action, urgency: Urgency | None, gpus: Sequence[str] = ()) -> 
 
 
 def device_name(verdict: Verdict) -> str:
-    if verdict.device is Device.NVSWITCH:
-        return f"NVSwitch {verdict.pci}"
-    return f"GPU {verdict.pci}" if verdict.pci else verdict.uuid or "an unnamed GPU"
+    if verdict.pci or not verdict.device.is_accelerator:
+        return verdict.device.at(verdict.pci)
+    return verdict.uuid or "an unnamed GPU"
+
+
+def label(kind: str, code: int | None) -> str:
+    """Name a kind of event: `Xid 79`."""
+    return BY_KIND[kind].label(kind, code) if kind in BY_KIND else kind
 
 
 def clock(time: datetime) -> str:
@@ -39,7 +45,7 @@ def clock(time: datetime) -> str:
 
 
 def when(time: datetime | None, now: datetime) -> str:
-    """` at 02:14:07, 41 min ago`"""
+    """Word a time: ` at 02:14:07, 41 min ago`"""
     if time is None:
         return ""
     today = time.date() == now.astimezone(time.tzinfo).date()

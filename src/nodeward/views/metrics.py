@@ -39,7 +39,10 @@ def _text(families: Iterable[Any]) -> str:
 
 
 def of_agent(health: NodeHealth, *, events: int, unread: int, writes: int, errors: int) -> str:
-    gpus, named = {(gpu.pci or "", gpu.uuid or ""): gpu for gpu in health.gpus}, ("pci", "uuid")
+    gpus, named = (
+        {(gpu.pci or "", gpu.uuid or ""): gpu for gpu in health.components},
+        ("pci", "uuid"),
+    )
     needs = {(*key, gpu.action): 1 for key, gpu in gpus.items() if gpu.action is not Action.NONE}
     remaps = {key: gpu.remaps for key, gpu in gpus.items()}
     return _text(

@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from nodeward.health import Evidence, Scan, Verdict, label
+from nodeward.health import Evidence, Scan, Verdict
 from nodeward.logs import Event, Kind, OomKill
 from nodeward.views import data, faults
 from nodeward.views.page import Cell, Page, Span, Style
@@ -18,13 +18,13 @@ _SCOPES = {"container": "its container's limit", "node": "the whole node"}
 
 
 def show(page: Page, scan: Scan, now: datetime) -> None:
-    urgent = [gpu for gpu in scan.gpus if gpu.action.needs_attention]
+    urgent = [gpu for gpu in scan.verdicts if gpu.action.needs_attention]
     page.say(_answer(scan, urgent), Style.BOLD)
     for gpu in urgent[: page.limit(20)]:
         _show_verdict(page, gpu, now)
     page.gap()
     page.rest(len(urgent), page.limit(20))
-    others = [gpu for gpu in scan.gpus if not gpu.action.needs_attention]
+    others = [gpu for gpu in scan.verdicts if not gpu.action.needs_attention]
     if others:
         page.gap()
         page.say("No repair needed:")
@@ -45,8 +45,8 @@ def show(page: Page, scan: Scan, now: datetime) -> None:
 
 
 def _answer(scan: Scan, urgent: list[Verdict]) -> str:
-    hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.gpus}
-    faulty = [incident for incident in scan.incidents if incident.kind is not Kind.OOM_KILL]
+    hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.verdicts}
+    faulty = [incident for incident in scan.incidents if incident.kind != Kind.OOM_KILL]
     if not hosts:
         return "No kernel lines were found, so no GPU was checked."
     where = next(iter(hosts)) if len(hosts) == 1 else counted(len(hosts), "host")
@@ -57,7 +57,7 @@ def _answer(scan: Scan, urgent: list[Verdict]) -> str:
     where = where if len(hosts) == 1 else f"{sick:,} of {where}"
     tally = Counter(faults.order(gpu.action, None).text.partition(",")[0] for gpu in urgent)
     detail = ", ".join(f"{count:,} {verb}" for verb, count in tally.items())
-    needs = f"{counted(len(urgent), 'device')} on {where} need{'s' * (len(urgent) == 1)} attention"
+    needs = f"{counted(len(urgent), 'device')} on {where} {'needs' if len(urgent) == 1 else 'need'} attention"
     return f"{needs}: {detail}." if len(urgent) > 1 else f"{needs}."
 
 
@@ -69,7 +69,8 @@ def _show_verdict(page: Page, gpu: Verdict, now: datetime) -> None:
     page.table([_evidence_row(item) for item in gpu.evidence], indent=4)
     if card := ", ".join(filter(None, [gpu.uuid, gpu.serial and f"serial {gpu.serial}"])):
         page.say(card, indent=2, label="Card  ")
-    page.say(_wear(gpu) or "none so far", indent=2, label="Wear  ")
+    if gpu.device.is_accelerator:
+        page.say(_wear(gpu) or "none so far", indent=2, label="Wear  ")
     for number, step in enumerate(gpu.next_steps, 1):
         page.say(step, indent=2, label=f"{'Next' if number == 1 else '':6}{number}. ")
 
@@ -85,7 +86,7 @@ def _moment(time: datetime | None, uptime: float | None) -> str:
 
 
 def _evidence_row(item: Evidence) -> list[Cell]:
-    name = label(item.kind, item.code) if item.kind else "state"
+    name = faults.label(item.kind, item.code) if item.kind else "state"
     place = f"{item.file}:{item.line}" if item.line else item.file
     count = f" ×{item.count:,}" if item.count > 1 else ""
     return [_moment(item.first, item.uptime), name + count, item.text, Span(place, Style.DIM)]
@@ -116,7 +117,7 @@ def _event_row(event: Event) -> list[str]:
         _moment(event.time, event.uptime),
         event.host,
         event.pci or "",
-        event.kind if event.code is None else label(event.kind, event.code),
+        event.kind if event.code is None else faults.label(event.kind, event.code),
         str(event.pid or ""),
         event.process or "",
         str(event.repeats),
@@ -125,7 +126,9 @@ def _event_row(event: Event) -> list[str]:
 
 
 def as_csv(scan: Scan) -> str:
-    """The events if they were asked for, else the verdicts."""
+    """Write the events if they were asked for, else the verdicts."""
     if isinstance(scan.events, list):
         return data.fields_as_csv(Event.__struct_fields__, scan.events)
-    return data.fields_as_csv(["host", "pci", "uuid", "action", "urgency", "reasons"], scan.gpus)
+    return data.fields_as_csv(
+        ["host", "pci", "uuid", "action", "urgency", "reasons"], scan.verdicts
+    )

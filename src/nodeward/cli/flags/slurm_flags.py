@@ -18,7 +18,7 @@ from nodeward.views.page import printable
 
 if TYPE_CHECKING:
     from nodeward.health import Policy
-    from nodeward.live.agent.monitor import Sources
+    from nodeward.live.agent.monitor import MonitorOptions
     from nodeward.live.controller.backend import ClusterBackend
     from nodeward.repair.flow import Settings
     from nodeward.slurm.client.control import Slurm
@@ -55,7 +55,7 @@ class ForAgent(NamedTuple):
     max_unavailable: str
     record_gpus: bool
 
-    def run_once(self, node: str | None, sources: "Sources", policy: "Policy") -> int:
+    def run_once(self, node: str | None, sources: "MonitorOptions", policy: "Policy") -> int:
         from nodeward.repair.flow.settings import parse_switches
         from nodeward.repair.rules import Cap
         from nodeward.slurm.live import once

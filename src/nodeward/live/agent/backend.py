@@ -7,29 +7,29 @@ from nodeward.protocol.health import NodeHealth, TaskRequest
 
 
 class AgentBackend(Protocol):
-    """Any call may raise NodewardError, and is then tried again."""
+    """The agent's line to the controller. Any call may raise NodewardError, and is retried."""
 
     def start(self, wake: Callable[[], None]) -> None:
-        """`wake` says that there may be a new order, from any thread."""
+        """Begin to watch for orders, and call `wake`, from any thread, if one may have come."""
 
     def publish(self, health: NodeHealth) -> None: ...
 
     def order(self) -> TaskRequest | None:
-        """The one that the controller has left. It is asked every second, and must not wait."""
+        """Return the controller's order. This is asked every second, and must not wait."""
 
-    def objection(self, order: TaskRequest) -> str | None:
-        """By a fresh look: why the node is not out of service as the order assumes."""
+    def refusal_reason(self, order: TaskRequest) -> str | None:
+        """Look afresh, and say why the node is not out of service as the order assumes."""
 
     def claim(self, order: TaskRequest, health: NodeHealth) -> bool:
-        """Publishes a health whose receipt says `running`, unless the order has been withdrawn."""
+        """Publish a health whose receipt says `running`, unless the order has been withdrawn."""
 
     def holders(self) -> Mapping[str, Sequence[str]] | None:
-        """The pods or jobs on each GPU, by UUID. None if that cannot be known."""
+        """Return the pods or jobs on each GPU, by UUID, if that can be known."""
 
     def park(self, parked: bool) -> None:
-        """Stops, or restores, the manager's own services that hold GPUs."""
+        """Stop, or restore, the manager's own services that hold GPUs."""
 
     def health_error(self) -> str | None:
-        """Why orders would not arrive."""
+        """Say why orders would not arrive."""
 
     def close(self) -> None: ...

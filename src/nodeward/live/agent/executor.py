@@ -11,7 +11,7 @@ from nodeward.live.agent.backend import AgentBackend
 from nodeward.live.agent.monitor import Monitor
 from nodeward.live.agent.site_commands import SiteCommands
 from nodeward.protocol.health import Result, Task, TaskRequest, TaskStatus
-from nodeward.sources.nvidia.readings import NvmlSnapshot, Surveyed
+from nodeward.sources.model import whole_address
 from nodeward.words import some_of
 
 log = logging.getLogger(__name__)
@@ -21,23 +21,25 @@ class TaskExecutor:
     def __init__(self, monitor: Monitor, backend: AgentBackend, commands: SiteCommands) -> None:
         self._monitor, self._backend, self._commands = monitor, backend, commands
 
-    def objection(self, order: TaskRequest) -> str | None:
-        memory = self._monitor.memory
-        if order.boot_id != memory.boot_id:
+    def refusal_reason(self, order: TaskRequest) -> str | None:
+        state = self._monitor.state
+        if order.boot_id != state.boot_id:
             return "the node has rebooted since it was given"
+        if not order.task.known:
+            return f"this agent does not know the task {order.task}; upgrade it"
         if order.task is Task.VERIFY:
             return None
-        if unknown := [pci for pci in order.gpus if pci not in memory.slots]:
+        if unknown := [pci for pci in order.gpus if pci not in state.slots]:
             return f"this node has no GPU {some_of(unknown)}"
         # A DaemonSet's pod can hold a GPU too, which stands in the way of a reset but not of a reboot.
         holders = (self._backend.holders() if order.task is Task.RESET_GPU else None) or {}
-        uuids = [memory.slots[pci].uuid or "" for pci in order.gpus] or holders
+        uuids = [state.slots[pci].uuid or "" for pci in order.gpus] or holders
         if users := sorted({name for uuid in uuids for name in holders.get(uuid, ())}):
             return f"its GPUs are in use by {some_of(users)}"
-        return self._backend.objection(order)
+        return self._backend.refusal_reason(order)
 
     def carry_out(self, order: TaskRequest) -> None:
-        """A receipt is left only once something may have been done, so a crash before loses nothing."""
+        """Run a task. It gets a receipt only once something may have been done."""
         try:
             if order.task is Task.REBOOT_NODE:
                 # Only the next boot shows that it has worked, and it is never tried again.
@@ -50,7 +52,7 @@ class TaskExecutor:
                     )
                     self._monitor.probe()
         except NodewardError as error:  # such as an API server that is away, or a full disk
-            receipt, failure = self._monitor.memory.receipt, str(error)
+            receipt, failure = self._monitor.state.receipt, str(error)
             if receipt is None or receipt.order != order.id:
                 self.leave(order, Result.REFUSED, failure)
                 return
@@ -58,15 +60,15 @@ class TaskExecutor:
 
     def leave(self, order: TaskRequest, result: Result, detail: str = "") -> None:
         log.info("%s: %s %s", order.task, result, detail, extra={"order": order.id})
-        with self._monitor.remembering() as memory:
-            memory.receipt, memory.task = TaskStatus(order.id, result, detail), order.task
+        with self._monitor.changing() as state:
+            state.receipt, state.task = TaskStatus(order.id, result, detail), order.task
 
     def recover(self) -> None:
-        """After a restart, from whatever was under way."""
-        with self._monitor.remembering() as memory:
-            receipt = memory.receipt
-            if receipt and receipt.result is Result.RUNNING and memory.task is Task.RESET_GPU:
-                memory.receipt = TaskStatus(
+        """Fail the reset that a restart of the agent has interrupted, if any."""
+        with self._monitor.changing() as state:
+            receipt = state.receipt
+            if receipt and receipt.result is Result.RUNNING and state.task is Task.RESET_GPU:
+                state.receipt = TaskStatus(
                     receipt.order, Result.FAILED, "the agent was interrupted"
                 )
 
@@ -77,16 +79,17 @@ class TaskExecutor:
         return self._run(self._commands.reboot, ())
 
     def _check(self, order: TaskRequest) -> str | None:
-        gpus = _addresses(order.gpus)
+        gpus = list(map(whole_address, order.gpus))
         return site_commands.run(self._commands.check, gpus, self._commands.check_timeout)
 
     def _reset(self, order: TaskRequest) -> str | None:
         if not self._commands.reset:
             return "the agent has no --reset-command"
         monitor = self._monitor
-        persistent = [gpu.uuid for gpu in _chosen(monitor.probe(), order) if gpu.persistent]
-        with monitor.remembering() as memory:
-            memory.undo = Undo(list(order.gpus), [uuid for uuid in persistent if uuid])
+        monitor.probe()
+        persistent = [u for probe in monitor.probes.values() for u in probe.persistent(order.gpus)]
+        with monitor.changing() as state:
+            state.undo = Undo(list(order.gpus), persistent)
         try:
             if (failure := self._free(order)) is None:
                 self.leave(order, Result.RUNNING)
@@ -102,13 +105,11 @@ class TaskExecutor:
         self._backend.park(True)
         if failure := self._run(self._commands.stop, order.gpus):
             return failure
-        if (undo := monitor.memory.undo) and undo.persistent:
-            monitor.nvml.set_persistence(undo.persistent, False)  # else the reset will say so
+        if undo := monitor.state.undo:
+            self._set_persistence(undo, False)  # if that fails, the reset will say so
         deadline = time.monotonic() + self._commands.release_timeout
         while True:
-            gpus = _chosen(monitor.nvml.survey(), order)
-            pids = monitor.proc.holding(gpu.minor for gpu in gpus if gpu.minor is not None)
-            if not (pids := pids.union(*(gpu.processes for gpu in gpus))):
+            if not (pids := {pid for p in monitor.probes.values() for pid in p.users(order.gpus)}):
                 return None
             if time.monotonic() > deadline:
                 users = [
@@ -118,14 +119,13 @@ class TaskExecutor:
             time.sleep(1)
 
     def restore(self) -> str | None:
-        """All of it is tried, whatever fails. If the cluster is away, its part is left for later."""
-        if (undo := self._monitor.memory.undo) is None:
+        """Restart all that a reset stopped, whatever fails. The cluster's part can come later."""
+        if (undo := self._monitor.state.undo) is None:
             return None
         failures = []
         if not undo.restarted:
             failures.append(self._run(self._commands.restore, undo.gpus))
-            if undo.persistent:
-                failures.append(self._monitor.nvml.set_persistence(undo.persistent, True))
+            failures += self._set_persistence(undo, True)
             failures.append(self._run(self._commands.plugin, undo.gpus))
             undo.restarted = True
         try:
@@ -133,18 +133,13 @@ class TaskExecutor:
         except NodewardError as error:
             log.warning("%s", error)
         else:
-            with self._monitor.remembering() as memory:
-                memory.undo = None
+            with self._monitor.changing() as state:
+                state.undo = None
         return next(filter(None, failures), None)
 
+    def _set_persistence(self, undo: Undo, on: bool) -> list[str | None]:
+        probes = self._monitor.probes.values() if undo.persistent else ()
+        return [probe.set_persistence(undo.persistent, on) for probe in probes]
+
     def _run(self, command: site_commands.Command, gpus: Sequence[str]) -> str | None:
-        return site_commands.run(command, _addresses(gpus), self._commands.timeout)
-
-
-def _chosen(survey: NvmlSnapshot, order: TaskRequest) -> list[Surveyed]:
-    return [gpu for gpu in survey.gpus if not order.gpus or gpu.pci in order.gpus]
-
-
-def _addresses(gpus: Sequence[str]) -> list[str]:
-    """As `nvidia-smi -i` takes them."""
-    return [f"{pci}.0" for pci in gpus]
+        return site_commands.run(command, list(map(whole_address, gpus)), self._commands.timeout)

@@ -18,13 +18,13 @@ class KernelLog:
         try:
             self._file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
-            hint = "; it takes root, or CAP_SYSLOG" * isinstance(error, PermissionError)
+            hint = "; it takes root, or CAP_SYSLOG" if isinstance(error, PermissionError) else ""
             raise InputError(path, files.os_cause(error) + hint) from None
         self._at_end = False
         self._pollable = not stat.S_ISREG(os.fstat(self._file).st_mode)
 
     def lines(self) -> list[bytes]:
-        """Some of those that have come. It never waits, and is empty only if there are none."""
+        """Read some of the records that have come, without waiting."""
         chunks, size = [self._rest], 0
         while len(chunks) < _MOST_READS and size < _MOST_BYTES:
             try:

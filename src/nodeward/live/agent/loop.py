@@ -1,4 +1,4 @@
-"""The agent's loops. The kernel log, NVML and an order each have a thread, so none stalls another."""
+"""The agent's loops. The log, the probes and an order each have a thread, so none stalls another."""
 
 import logging
 import threading
@@ -40,7 +40,7 @@ class Agent:
         self._monitor, self._backend, self._service = monitor, backend, service
         self._heartbeat, self._probe_every = pace
         self._executor = TaskExecutor(monitor, backend, commands)
-        self._news, self._doubt = service.wake, threading.Event()
+        self._news, self._probe_now = service.wake, threading.Event()
         self._claimed: TaskRequest | None = None
         self._worker: threading.Thread | None = None
         self._published: NodeHealth | None = None
@@ -54,9 +54,9 @@ class Agent:
         self._executor.recover()
         self._backend.start(self._news.set)
         self._service.spawn("kernel log", self._follow)
-        self._service.spawn("NVML", self._probe)
+        self._service.spawn("probes", self._probe)
         try:
-            self._service.loop(self._turn)
+            self._service.loop(self._loop_once)
             if self._worker:  # a GPU must not be left with its services stopped
                 self._worker.join()
                 self._service.attempt(self._publish)
@@ -70,27 +70,27 @@ class Agent:
                 time.sleep(_GATHER)
                 self._monitor.catch_up()
                 self._note_change()
-                self._doubt.set()
+                self._probe_now.set()
             self._monitor.log.wait(5)
 
     def _probe(self) -> None:
         while not self._service.stopping.is_set():
-            self._doubt.clear()
-            survey = self._monitor.probe()
+            self._probe_now.clear()
+            worked = self._monitor.probe()
             self._note_change()
             time.sleep(min(_PROBE_SOON, self._probe_every))
             # A driver that is loading after a boot is what a repair waits for.
-            self._doubt.wait(min(self._probe_every, 10) if survey.error else self._probe_every)
+            self._probe_now.wait(self._probe_every if worked else min(self._probe_every, 10))
 
     def _note_change(self) -> None:
         self._changed = True
         self._news.set()
 
-    def _turn(self) -> None:
+    def _loop_once(self) -> None:
         if self._worker and not self._worker.is_alive():
             self._worker, self._changed = None, True
         self._publish()
-        if self._worker is None and self._monitor.memory.undo:
+        if self._worker is None and self._monitor.state.undo:
             self._work(None)
         elif self._worker is None:
             self._take_order()
@@ -109,7 +109,7 @@ class Agent:
         return replace(health, heard_at=datetime.now(UTC))
 
     def _publish(self) -> None:
-        """News at once, new counts now and then, and else a heartbeat."""
+        """Publish a changed verdict at once, changed counters every 30 s, else only heartbeats."""
         now, last = time.monotonic(), self._published
         age = now - self._published_at
         stale = self.health.action.needs_drain and now - self._checked_at > _HOLDERS
@@ -128,12 +128,12 @@ class Agent:
         self.writes += 1
 
     def _take_order(self) -> None:
-        order, memory = self._backend.order(), self._monitor.memory
-        if order is None or (memory.receipt and memory.receipt.order == order.id):
+        order, state = self._backend.order(), self._monitor.state
+        if order is None or (state.receipt and state.receipt.order == order.id):
             self._claimed = None
             return
-        if objection := self._executor.objection(order):
-            self._executor.leave(order, Result.REFUSED, objection)
+        if refusal_reason := self._executor.refusal_reason(order):
+            self._executor.leave(order, Result.REFUSED, refusal_reason)
             self._note_change()
             return
         self._claimed, self._published = order, None  # until it is known what was written
@@ -144,7 +144,7 @@ class Agent:
             self._claimed = None
 
     def _work(self, order: TaskRequest | None) -> None:
-        """Without an order, it restores what an interrupted reset had stopped."""
+        """Start a thread for an order. Without one, it restores what a reset had stopped."""
 
         def work() -> None:
             try:
@@ -162,8 +162,9 @@ class Agent:
 
 
 def _gist(health: NodeHealth) -> tuple[object, ...]:
-    """All that a decision can turn on."""
+    """Return all that a decision can turn on."""
     gpus = [
-        (g.name, g.need, g.broken, g.holders, g.remap_pending, g.reset_with) for g in health.gpus
+        (g.name, g.need, g.broken, g.holders, g.remap_pending, g.reset_with)
+        for g in health.components
     ]
     return health.boot_id, health.unchecked, health.receipt, bool(health.notes), gpus

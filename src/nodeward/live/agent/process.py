@@ -26,7 +26,7 @@ def run_agent(
     def figures() -> Reply:
         from nodeward.views import metrics
 
-        counts = {"events": monitor.events, "unread": monitor.memory.overwritten}
+        counts = {"events": monitor.events, "unread": monitor.state.overwritten}
         text = metrics.of_agent(agent.health, writes=agent.writes, errors=service.errors, **counts)
         return Reply(text, metrics.MEDIA)
 

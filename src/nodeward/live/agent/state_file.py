@@ -1,26 +1,59 @@
-"""Where an agent keeps its memory."""
+"""The file in which an agent keeps its state.
+
+The first release sets the whole file aside if `traces` holds a kind that it does not know, and
+knows only NVML's probe, as `look`. So those two fields keep to NVIDIA's source, and the bursts
+and probes of the others have fields of their own.
+"""
 
 import fcntl
 import logging
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from nodeward import files
 from nodeward.errors import InputError
-from nodeward.health.agent_state import FORMAT_VERSION, AgentState
+from nodeward.health.agent_state import AgentState, FaultBurst, LastProbe
+from nodeward.sources import SOURCES
 
 log = logging.getLogger(__name__)
+FORMAT_VERSION = 1
+_FIRST_SOURCE, _FIRST_KINDS = "nvidia", ("xid", "sxid", "off_bus", "init_failed")
 
 
 class _Head(msgspec.Struct):
     version: int
 
 
+def encode(state: AgentState) -> bytes:
+    stored = msgspec.to_builtins(state)
+    bursts = stored["traces"]
+    stored["traces"] = [burst for burst in bursts if burst["kind"] in _FIRST_KINDS]
+    stored["later_traces"] = [burst for burst in bursts if burst["kind"] not in _FIRST_KINDS]
+    if _FIRST_SOURCE in stored["probes"]:
+        stored["look"] = stored["probes"].pop(_FIRST_SOURCE)
+    return msgspec.json.encode({"version": FORMAT_VERSION, **stored})
+
+
+def decode(data: bytes) -> AgentState:
+    stored = {"sources": [_FIRST_SOURCE], **msgspec.json.decode(data, type=dict[str, Any])}
+    state = msgspec.convert(stored | {"probes": {}}, AgentState)
+    state.bursts += msgspec.convert(stored.get("later_traces", []), list[FaultBurst])
+    state.bursts.sort(key=lambda burst: burst.first)
+    probes = msgspec.convert(stored.get("probes", {}), dict[str, Any])
+    for source in SOURCES:
+        if probe := stored.get("look") if source.name == _FIRST_SOURCE else probes.get(source.name):
+            last = msgspec.convert(probe, LastProbe)
+            snapshot = msgspec.convert(probe.get("survey", {}), source.snapshot_type)
+            state.probes[source.name] = msgspec.structs.replace(last, snapshot=snapshot)
+    return state
+
+
 class StateFile:
-    """It holds the folder's lock until it is closed, waiting at most `patience` seconds for it."""
+    """Holds the folder's lock until it is closed, waiting at most `patience` seconds for it."""
 
     def __init__(self, folder: str, patience: float = 0) -> None:
         self._path = Path(folder, "agent.json")
@@ -44,13 +77,13 @@ class StateFile:
         return True
 
     def load(self) -> AgentState | None:
-        """None if the agent is new here. A damaged file is set aside, as watching must go on."""
+        """Read the state, if there is one. A damaged file is set aside, as watching must go on."""
         try:
             data = self._path.read_bytes()
             if (version := msgspec.json.decode(data, type=_Head).version) != FORMAT_VERSION:
                 cause = f"it has format version {version}, and this nodeward reads {FORMAT_VERSION}"
                 raise InputError(str(self._path), f"{cause}; upgrade")
-            return msgspec.json.decode(data, type=AgentState)
+            return decode(data)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -60,10 +93,10 @@ class StateFile:
             log.error("%s is damaged (%s), and is kept as %s", self._path, error, kept.name)
             return None
 
-    def save(self, memory: AgentState) -> None:
-        """It is on the disk when this returns, as a reboot may follow."""
+    def save(self, state: AgentState) -> None:
+        """Write the state through to the disk, as a reboot may follow."""
         with files.replacing(str(self._path)) as scratch, scratch.open("wb") as file:
-            file.write(msgspec.json.encode(memory))
+            file.write(encode(state))
             file.flush()
             os.fsync(file.fileno())
         os.fsync(self._folder)

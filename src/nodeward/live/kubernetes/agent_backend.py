@@ -80,7 +80,7 @@ class KubernetesAgentBackend:
     def _marks(self) -> NodeMarks:
         return NodeMarks.decode(self._client.send("GET", node_path(self._name)))
 
-    def objection(self, order: health.TaskRequest) -> str | None:
+    def refusal_reason(self, order: health.TaskRequest) -> str | None:
         marks = self._marks()
         if marks.opted_out:
             return "the node has opted out"

@@ -1,16 +1,14 @@
 """Cuts a stream into blocks of whole lines, and finds the few lines in a block that can matter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nodeward.logs.io.needles import search_for
+from nodeward.logs.parse.kernel import MARK_NEEDLES
 from nodeward.logs.parse.lines import MAX_LINE_BYTES, Line
-from nodeward.logs.parse.messages import NEEDLES
 from nodeward.streams import Reader
 
-_find_needles = search_for(NEEDLES)
-_MARKS = frozenset(i for i, needle in enumerate(NEEDLES) if needle.startswith(b"-- "))
-_find_marks = search_for([NEEDLES[i] for i in _MARKS])
+_find_marks = search_for(MARK_NEEDLES)
 _WORTH_NUMPY = 16 << 20
 
 
@@ -46,8 +44,10 @@ class BlockReader:
             yield Block(self._buffer, size + len(rest), offset)
 
     def rest_of_line(self) -> bytes:
-        """Of a line over the limit, only both ends: enough to see that it is, and what follows
-        a run of NULs."""
+        """Read to the end of the line.
+
+        Of one over the limit it keeps both ends: enough to see that, and what follows a run of NULs.
+        """
         limit = MAX_LINE_BYTES + 1
         start = part = self._stream.readline(limit)
         self._position += len(part)
@@ -62,14 +62,15 @@ class BlockReader:
 class LineFinder:
     """Numbers the lines of consecutive blocks, and picks out those with a needle."""
 
-    def __init__(self) -> None:
+    def __init__(self, needles: Sequence[bytes]) -> None:
+        self._needles, self._search = needles, search_for(needles)
         self.line_count = 0
         self.mark: bytes | None = None
         """The last line, if it may be a boot mark, which needs the line after it."""
 
     def is_quiet(self, block: Block) -> bool:
-        """If so, it is done with. Nearly all blocks are."""
-        if self.mark or _find_needles(block.buffer, block.size):
+        """Say whether a block has no needle, as nearly all have none, and if so count its lines."""
+        if self.mark or self._search(block.buffer, block.size):
             return False
         self.line_count += _count_lines(block, 0, block.size)
         return True
@@ -77,10 +78,10 @@ class LineFinder:
     def find(self, block: Block) -> list[Line]:
         starts: dict[int, bool] = {0: False} if self.mark else {}
         end = 0
-        for needle, index, _ in _find_needles(block.buffer, block.size):
+        for needle, index, _ in self._search(block.buffer, block.size):
             if index >= end:
                 start, end = block.line_around(index)
-                starts[start] = needle in _MARKS
+                starts[start] = self._needles[needle] in MARK_NEEDLES
                 if starts[start] and end < block.size:
                     starts[end] = False
         lines, counted = [], 0

@@ -1,5 +1,6 @@
 """Searches a block for several byte strings at once."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 Matches = list[tuple[int, int, int]]
@@ -8,6 +9,7 @@ Search = Callable[[bytes | bytearray, int], Matches]
 """Within that many bytes."""
 
 
+@functools.cache
 def search_for(needles: Sequence[bytes]) -> Search:
     try:
         from ahocorasick_rs import BytesAhoCorasick, MatchKind

@@ -16,10 +16,11 @@ import polars as pl
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.logs.events import Boot, Coverage, Moment
+from nodeward.logs.grammar import BOOT, SERIAL, UUID, Grammar
 from nodeward.logs.io.saved_rows import Loader
 from nodeward.logs.merge.history import Chain
 from nodeward.logs.options import ReadOptions
-from nodeward.logs.parse import messages, runs
+from nodeward.logs.parse import runs
 from nodeward.logs.parse.clock import UNKNOWN, Stamp, wall_of
 from nodeward.logs.parse.pieces import Piece
 from nodeward.logs.parse.rows import Source
@@ -27,6 +28,9 @@ from nodeward.logs.parse.rows import Source
 FORMAT_VERSION = 1
 _VERSION_KEY = "nodeward.events.version"
 _SEEN = "seen"
+_FIRST_KINDS = ["xid", "sxid", "off_bus", "init_failed", "oom_kill", BOOT, UUID, SERIAL, _SEEN]
+"""All that `kind` may hold, as earlier releases fail on any other value. A later kind is written
+as `seen`, which only says that the host had a log, with its own name in `later_kind`."""
 _BATCH = 100_000
 
 _SCHEMA = pl.Schema(
@@ -56,21 +60,30 @@ _PLAIN_SCHEMA = {**_SCHEMA, "time": pl.Int64(), "uptime": pl.Int64()}
 _Row = tuple[object, ...]
 
 
-def save(path: str, chains: list[Chain], boots: list[Boot], coverage: list[Coverage]) -> None:
-    rows = _rows(chains, boots, coverage)
+def save(
+    path: str, chains: list[Chain], boots: list[Boot], coverage: list[Coverage], grammar: Grammar
+) -> None:
+    rows = _rows(chains, boots, coverage, grammar)
     with files.replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
         parts: list[Path] = []
         while (batch := list(islice(rows, _BATCH))) or not parts:
             parts.append(Path(folder, f"{len(parts)}.parquet"))
-            pl.DataFrame(batch, _PLAIN_SCHEMA, orient="row").cast(_SCHEMA).write_parquet(parts[-1])
+            frame = pl.DataFrame(batch, _PLAIN_SCHEMA, orient="row").cast(_SCHEMA)
+            is_later = ~pl.col("kind").is_in(_FIRST_KINDS)
+            frame.with_columns(
+                kind=pl.when(is_later).then(pl.lit(_SEEN)).otherwise("kind"),
+                later_kind=pl.when(is_later).then("kind"),
+            ).write_parquet(parts[-1])
         pl.scan_parquet(parts).sink_parquet(scratch, metadata={_VERSION_KEY: str(FORMAT_VERSION)})
 
 
-def _rows(chains: list[Chain], boots: list[Boot], coverage: list[Coverage]) -> Iterator[_Row]:
+def _rows(
+    chains: list[Chain], boots: list[Boot], coverage: list[Coverage], grammar: Grammar
+) -> Iterator[_Row]:
     for covered in coverage:
         for time in {covered.first, covered.last}:
             yield _marker(covered.host, _SEEN, Moment(0, time))
-    yield from (_marker(boot.host, messages.BOOT, boot.moment) for boot in boots)
+    yield from (_marker(boot.host, BOOT, boot.moment) for boot in boots)
     for chain in chains:
         shared = chain.host, *chain.subject, chain.epoch.boots_since
         for (wall, uptime, line, digest, repeats, text), run in chain.records():
@@ -86,7 +99,7 @@ def _rows(chains: list[Chain], boots: list[Boot], coverage: list[Coverage]) -> I
                 repeats,
                 digest,
                 message,
-                *messages.process_of(chain.subject.kind, message),
+                *grammar.process_of(chain.subject.kind, message),
             )
 
 
@@ -104,9 +117,14 @@ def load(path: str, name: str, options: ReadOptions, shelf: str | None) -> list[
     try:
         _check_version(name, pl.read_parquet_metadata(path).get(_VERSION_KEY))
         table = pl.scan_parquet(path, glob=False).cast({"time": pl.Int64(), "uptime": pl.Int64()})
+        if "later_kind" in table.collect_schema():
+            table = table.with_columns(kind=pl.coalesce("later_kind", "kind"))
+        known = [*map(str, options.grammar().kinds), BOOT, UUID, SERIAL]
+        kinds = table.select(pl.col("kind").drop_nulls().unique()).collect().to_series()
         source = Source(name, table.select(pl.col("file_date").max()).collect().item() or 0.0)
         piece = Piece(source, line_count=1, saw_kernel=True, sightings=_sightings(table))
-        loader = Loader(table, pl.col("kind") != _SEEN, options)
+        piece.unknown_kinds = tuple(sorted({*kinds} - {*known, _SEEN}))
+        loader = Loader(table, pl.col("kind").is_in(known), options)
     except (pl.exceptions.PolarsError, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(name, f"not a whole event file ({cause})") from None

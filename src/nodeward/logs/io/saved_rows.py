@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nodeward.logs.events import Kind
+from nodeward.logs.grammar import BOOT, Subject
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.parse.bulk import ROW_TYPE
 from nodeward.logs.parse.clock import UNKNOWN
-from nodeward.logs.parse.messages import BOOT, Subject
 from nodeward.logs.parse.rows import ROW, Batch, Source, Topic, Topics
 from nodeward.logs.parse.runs import RunBuilder, Stretch
 
@@ -55,10 +55,12 @@ class Loader:
         starts = part.select(differs).to_series()
         heads = part.filter(starts)
         distinct = heads.unique()
-        numbers = []
-        for *subject, host, offset, inferred, file, date in distinct.iter_rows():
+        numbers, kinds = [], {kind: kind for kind in self._options.grammar().kinds}  # as enums
+        for kind, *subject, host, offset, inferred, file, date in distinct.iter_rows():
             origin = Source(file, date) if file else None
-            topic = Topic(Subject(*subject), host, offset, inferred, None, origin)
+            topic = Topic(
+                Subject(kinds.get(kind, kind), *subject), host, offset, inferred, None, origin
+            )
             numbers.append(self._topics.number(topic))
         distinct = distinct.with_columns(number=pl.Series(numbers, dtype=pl.UInt32))
         heads = heads.join(distinct, _TOPIC, nulls_equal=True, maintain_order="left")

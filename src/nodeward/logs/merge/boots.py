@@ -15,10 +15,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from nodeward.logs.events import Moment
+from nodeward.logs.grammar import MARK
 from nodeward.logs.merge import copies
 from nodeward.logs.merge.stitching import Track
 from nodeward.logs.parse.clock import SECOND, UNKNOWN, time_of
-from nodeward.logs.parse.messages import MARK
 from nodeward.logs.parse.rows import DISORDER
 from nodeward.logs.parse.runs import Run, Stretch
 

@@ -12,8 +12,9 @@ from nodeward.logs.parse.pieces import Piece
 from nodeward.words import counted, some_of
 
 
-def about_files(pieces: list[Piece]) -> Iterator[str]:
-    foreign = []
+def about_files(pieces: list[Piece], options: ReadOptions) -> Iterator[str]:
+    foreign, numbered = [], options.grammar().numbered
+    name = numbered.name if numbered else ""
     for source, parts in by_source(pieces):
         if not any(piece.saw_kernel for piece in parts):
             foreign.append(source.name)
@@ -28,11 +29,13 @@ def about_files(pieces: list[Piece]) -> Iterator[str]:
                 + sum(p.line_count for p in parts if p.start < first.start)
             )
             yield (
-                f"{source.name}:{line}: left out {counted(count, 'line')} with an Xid that is not "
+                f"{source.name}:{line}: left out {counted(count, 'line')} with an {name} that is not "
                 "at the start of a kernel message"
             )
+        if kinds := [kind for piece in parts for kind in piece.unknown_kinds]:
+            yield f"{source.name}: left out the events of kind {some_of(kinds)}; upgrade to read them"
         if any(piece.cut_line for piece in parts):
-            yield f"{source.name}: the last line is an Xid that is cut off at its code; left out"
+            yield f"{source.name}: the last line is an {name} that is cut off at its code; left out"
     if foreign:
         yield (
             f"no kernel lines were recognised in {some_of(foreign)}, which says nothing about "

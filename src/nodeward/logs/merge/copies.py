@@ -10,28 +10,26 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
+from nodeward.logs.folding import fold, is_apart
+from nodeward.logs.grammar import SERIAL, UUID, Subject
 from nodeward.logs.parse.clock import SECOND, UNKNOWN
-from nodeward.logs.parse.messages import SERIAL, UUID, Subject
 from nodeward.logs.parse.rows import DISORDER, ROW, Batch, Record, Topics
 from nodeward.logs.parse.runs import Run, RunBuilder
 
 
 def chains(runs: Iterable[Run], window: int) -> Iterator[list[Run]]:
-    """Runs about the same thing, each within the window of an earlier one."""
+    """Group the runs about the same thing, each within the window of an earlier one."""
     by_subject: dict[Subject, list[Run]] = defaultdict(list)
     for run in runs:
         by_subject[run.topic.subject].append(run)
     for alike in by_subject.values():
-        chain: list[Run] = []
-        reach = 0
-        for run in sorted(alike, key=lambda run: (run.first, run.copy, run.lines)):
-            # Even with no window, a coarser copy of one record must meet the finer one.
-            if chain and run.first > reach + window and run.first // SECOND != reach // SECOND:
-                yield chain
-                chain = []
-            reach = max(reach, run.last) if chain else run.last
-            chain.append(run)
-        yield chain
+        alike.sort(key=lambda run: (run.first, run.copy, run.lines))
+        yield from fold(alike, lambda run: (run.first, run.last), window, _is_apart)
+
+
+def _is_apart(reach: int, start: int, window: float) -> bool:
+    # Even with no window, a coarser copy of one record must meet the finer one.
+    return bool(is_apart(reach, start, window)) and start // SECOND != reach // SECOND
 
 
 def _by_copy(chain: list[Run]) -> list[list[Run]]:

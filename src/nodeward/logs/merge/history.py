@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nodeward.logs.events import Burst, Event, Identity, Kind, Moment, OomKill, Origin
+from nodeward.logs.folding import is_apart
+from nodeward.logs.grammar import SERIAL, UUID, Grammar, Subject
 from nodeward.logs.merge import copies
 from nodeward.logs.merge.boots import Epoch
 from nodeward.logs.options import ReadOptions
-from nodeward.logs.parse import messages
 from nodeward.logs.parse.clock import SECOND, UNKNOWN, time_of, wall_of
-from nodeward.logs.parse.oom import OomCause
+from nodeward.logs.parse.kernel import KernelGrammar, OomCause
 from nodeward.logs.parse.rows import Record
 from nodeward.logs.parse.runs import Run
 
 _BESIDE = 5 * SECOND
-_OFF_THE_BUS = 79
 
 
 class Chain(NamedTuple):
@@ -28,12 +28,12 @@ class Chain(NamedTuple):
     until: int
 
     @property
-    def subject(self) -> messages.Subject:
+    def subject(self) -> Subject:
         return self.runs[0].topic.subject
 
     @property
     def is_event(self) -> bool:
-        return self.subject.kind not in (messages.UUID, messages.SERIAL)
+        return self.subject.kind not in (UUID, SERIAL)
 
     def records(self) -> Iterator[tuple[Record, Run]]:
         for record, run in copies.records(self.runs):
@@ -44,21 +44,24 @@ class Chain(NamedTuple):
 def chains_of(host: str, epoch: Epoch, options: ReadOptions) -> Iterator[Chain]:
     since = wall_of(options.since) if options.since else 0
     until = wall_of(options.until) if options.until else 1 << 62
-    lost = [run for run in epoch.runs if run.topic.subject[:2] == (Kind.XID, _OFF_THE_BUS)]
+    echoes = options.grammar().echoes
+    originals = [run for run in epoch.runs if run.topic.subject[:2] in echoes.values()]
     for chain in copies.chains(epoch.runs, options.window_micros):
         subject = chain[0].topic.subject
         # A card keeps its name, so what was said of that before --since still counts.
-        start = 0 if subject.kind in (messages.UUID, messages.SERIAL) else since
+        start = 0 if subject.kind in (UUID, SERIAL) else since
         runs = [run for run in chain if not run.dated or (start <= run.last and run.first <= until)]
-        if subject.kind == Kind.OFF_BUS:
-            runs = [run for run in runs if not any(_beside(run, xid) for xid in lost)]
+        if echoed := echoes.get(subject.kind):
+            same = [run for run in originals if run.topic.subject[:3] == (*echoed, subject.pci)]
+            runs = [run for run in runs if not any(_beside(run, other) for other in same)]
         if runs:
             yield Chain(host, epoch, *copies.without_repeats(runs), start, until)
 
 
-def _beside(run: Run, xid: Run) -> bool:
-    same_gpu = run.topic.subject.pci == xid.topic.subject.pci
-    return same_gpu and run.first <= xid.last + _BESIDE and xid.first <= run.last + _BESIDE
+def _beside(run: Run, other: Run) -> bool:
+    return not (
+        is_apart(other.last, run.first, _BESIDE) or is_apart(run.last, other.first, _BESIDE)
+    )
 
 
 class _End(NamedTuple):
@@ -110,7 +113,7 @@ def burst_of(chain: Chain) -> Burst | None:
     origin = Origin(first.run.source.name, first.line)
     return Burst(
         chain.host,
-        Kind(kind),
+        kind,
         code,
         pci,
         detail,
@@ -126,29 +129,29 @@ def identity_of(chain: Chain) -> Identity:
     kind, _, pci, name = chain.subject
     run = max(chain.runs, key=lambda run: run.last)
     moment = _moment(_End(run.last, 0, run.uptimes[1], run), chain.epoch)
-    uuid, serial = (name, None) if kind == messages.UUID else (None, name)
+    uuid, serial = (name, None) if kind == UUID else (None, name)
     return Identity(chain.host, pci or "", moment, uuid, serial)
 
 
 def oom_kill_of(chain: Chain, burst: Burst) -> OomKill:
     scope, qos, pod_uid = (part or None for part in OomCause.from_detail(burst.detail))
     message = min(chain.runs, key=lambda run: (run.first, run.copy, run.lines)).message
-    _, process = messages.process_of(burst.kind, message.decode())
+    _, process = KernelGrammar().process_of(burst.kind, message.decode())
     return OomKill(
         burst.host, burst.first.time, process, pod_uid, qos, scope, burst.count, burst.origin
     )
 
 
-def events_of(chain: Chain) -> Iterator[Event]:
+def events_of(chain: Chain, grammar: Grammar) -> Iterator[Event]:
     kind, code, pci, detail = chain.subject
     cause = OomCause.from_detail(detail) if kind == Kind.OOM_KILL else OomCause()
     for record, run in chain.records():
         message = record.message.decode()
         yield Event(
-            Kind(kind),
+            kind,
             code,
             pci,
-            *messages.process_of(kind, message),
+            *grammar.process_of(kind, message),
             host=chain.host,
             time=time_of(record.wall, run.topic.offset) if run.dated else None,
             repeats=record.repeats,

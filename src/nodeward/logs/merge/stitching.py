@@ -6,9 +6,9 @@ from itertools import count, groupby
 from typing import NamedTuple
 
 from nodeward.logs import hosts
+from nodeward.logs.grammar import MARK
 from nodeward.logs.hosts import HostIndex
 from nodeward.logs.io.machine import THIS_MACHINE
-from nodeward.logs.parse.messages import MARK
 from nodeward.logs.parse.pieces import Piece
 from nodeward.logs.parse.rows import DISORDER, Source
 from nodeward.logs.parse.runs import Stretch, continues

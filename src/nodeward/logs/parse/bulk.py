@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nodeward.logs.parse.messages import BOOT
+from nodeward.logs.folding import is_apart
+from nodeward.logs.grammar import BOOT
 from nodeward.logs.parse.rows import DISORDER, ROW, Topic
 
 ROW_TYPE = np.dtype(
@@ -73,10 +74,9 @@ def _groups(
     changes |= np.diff(span_of[order]) != 0
     ticks = np.where(rows["wall"] >= 0, rows["wall"], np.maximum(rows["uptime"], 0))[order]
     reach = np.concatenate([np.maximum.accumulate(ticks[a:b]) for a, b in _spans(changes)])
-    ahead = ticks[1:] - reach[:-1]
-    if ((ahead < -window) & ~changes).any():
+    if (is_apart(ticks[1:], reach[:-1], window) & ~changes).any():
         return None
-    spans = _spans(changes | (ahead > window))
+    spans = _spans(changes | is_apart(reach[:-1], ticks[1:], window))
     starts = [start for start, _ in spans]
     earliest, latest = (f.reduceat(ticks, starts).tolist() for f in (np.minimum, np.maximum))
     packed, size = rows.view(f"V{ROW.size}").take(order).tobytes(), ROW.size

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from nodeward.logs.grammar import LOOK_BACK_BYTES
 from nodeward.logs.io.blocks import Block, BlockReader, LineFinder, has_mark
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.parse import runs
 from nodeward.logs.parse.clock import Calendar, Stamp, time_of
 from nodeward.logs.parse.envelope import clean, sighting
-from nodeward.logs.parse.lines import LOOK_BACK_BYTES, MAX_LINE_BYTES, Line, LineReader
-from nodeward.logs.parse.messages import XID_START
+from nodeward.logs.parse.lines import MAX_LINE_BYTES, Line, LineReader
 from nodeward.logs.parse.rows import Batch, Source, Topics
 from nodeward.logs.parse.runs import RunBuilder, Stretch
 from nodeward.streams import Reader
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nodeward.logs.parse.storm import StormReader
 
 _STORM_BYTES_PER_LINE = 1024
-"""Xid lines at least this close together are a storm."""
+"""Numbered lines at least this close together are a storm."""
 _STORM_AFTER_BYTES = 512 << 10
 """A smaller one is read sooner than numpy is imported."""
 _SAMPLE_EVERY_BYTES = 2 << 20
@@ -44,8 +44,10 @@ class Piece(Struct):
     too_long: int = 0
     cut_line: int | None = None
     unread: int = 0
-    """Lines that mention an Xid, but not at the start of a kernel message."""
+    """How many lines have a numbered fault, but not at the start of a kernel message."""
     first_unread: int = 0
+    unknown_kinds: tuple[str, ...] = ()
+    """The kinds in an event file that only a later release knows."""
     zones: frozenset[bool] = frozenset()
     """Holds True if some of its times have an offset, and False if some have none."""
 
@@ -67,9 +69,9 @@ class PieceScanner:
         self, source: Source, calendar: Calendar, options: ReadOptions, shelf: str | None
     ) -> None:
         self._piece, self._options, self._shelf = Piece(source), options, shelf
-        topics = Topics()
-        self._finder = LineFinder()
-        self._reader = LineReader(calendar, topics, options.host)
+        topics, grammar = Topics(), options.grammar()
+        self._finder, self._numbered = LineFinder(grammar.needles), grammar.numbered
+        self._reader = LineReader(grammar, calendar, topics, options.host)
         self._builder = RunBuilder(topics, options.window_micros, options.keeps_messages)
         self._storm: StormReader | None = None
         self._stormy = False
@@ -113,11 +115,11 @@ class PieceScanner:
         if not self._stormy and finder.is_quiet(block):
             return _NOTHING
         self._stormy = self._stormy or self._is_storm(block)
-        if self._stormy and not finder.mark and (text := _plain_lines(block)):
+        if self._numbered and self._stormy and not finder.mark and (text := _plain_lines(block)):
             if self._storm is None:
                 from nodeward.logs.parse.storm import StormReader
 
-                self._storm = StormReader(self._reader)
+                self._storm = StormReader(self._reader, self._numbered)
             batch, line_count = self._storm.read(text, block.offset, finder.line_count + 1)
             finder.line_count += line_count
         else:
@@ -127,8 +129,8 @@ class PieceScanner:
 
     def _is_storm(self, block: Block) -> bool:
         sample = min(block.size, 32 << 10)
-        dense = block.buffer.count(XID_START, 0, sample) * _STORM_BYTES_PER_LINE > sample
-        return dense and block.offset >= _STORM_AFTER_BYTES
+        lines = block.buffer.count(self._numbered.start, 0, sample) if self._numbered else 0
+        return lines * _STORM_BYTES_PER_LINE > sample and block.offset >= _STORM_AFTER_BYTES
 
     def _batch(self, lines: list[Line]) -> Batch:
         found = [pair for line in lines for pair in self._reader.read(line)]

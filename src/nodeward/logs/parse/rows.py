@@ -11,8 +11,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
+from nodeward.logs.grammar import Subject
 from nodeward.logs.parse.clock import SECOND
-from nodeward.logs.parse.messages import Subject
 
 ROW = struct.Struct("<qqIIII")
 """wall, uptime, line, digest of the message, repeats, topic number"""

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from nodeward.logs.folding import is_apart
+from nodeward.logs.grammar import BOOT
 from nodeward.logs.parse import rows
 from nodeward.logs.parse.clock import UNKNOWN
-from nodeward.logs.parse.messages import BOOT
 from nodeward.logs.parse.rows import DISORDER, ROW, Batch, Record, Shelved, Source, Topic, Topics
 
 _BULK_ROWS = 5000
@@ -89,7 +90,8 @@ class RunBuilder:
             if self._topics.all[number].subject.kind != BOOT:  # its stretch says it all
                 tick = wall if wall >= 0 else max(uptime, 0)
                 current = self._extend(number, tick, tick, packed, message)
-                current.messages += [message] * self._keep_messages
+                if self._keep_messages:
+                    current.messages.append(message)
 
     def _add_in_bulk(self, batch: Batch) -> bool:
         from nodeward.logs.parse import bulk
@@ -131,8 +133,8 @@ class RunBuilder:
         current, window = self._open.get(number), self._window
         if (
             current
-            and current.run.first - window <= latest
-            and earliest <= current.run.last + window
+            and not is_apart(latest, current.run.first, window)
+            and not is_apart(current.run.last, earliest, window)
         ):
             run = current.run
             run.first, run.last = min(run.first, earliest), max(run.last, latest)

@@ -1,8 +1,8 @@
-"""Reads a block that is mostly Xid lines as arrays, several times faster than line by line.
+"""Reads a block that is mostly numbered lines, such as Xids, as arrays: several times faster.
 
 It has no grammar of its own. Lines whose envelopes differ only in digits have their clocks in
 the same columns, so one of them shows where those are. With the clock zeroed, lines about one
-GPU in one hour start alike, so the ordinary parser reads one of them for all.
+device in one hour start alike, so the ordinary parser reads one of them for all.
 """
 
 import zlib
@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nodeward.logs.parse import messages
+from nodeward.logs.grammar import Notes, NumberedLines
 from nodeward.logs.parse.bulk import ROW_TYPE, Integers
 from nodeward.logs.parse.clock import SECOND, UNKNOWN
 from nodeward.logs.parse.envelope import match_envelope, unwrap
@@ -20,7 +20,7 @@ from nodeward.logs.parse.lines import MAX_LINE_BYTES, Line, LineReader
 from nodeward.logs.parse.rows import Batch
 
 _WIDTH = 160
-"""An Xid's code must end within this many bytes of the line's start."""
+"""A code must end within this many bytes of the line's start."""
 _ZERO = ord("0")
 _REFUSED = -1
 
@@ -54,8 +54,8 @@ class _Memo(dict[K, int]):
 
 
 class StormReader:
-    def __init__(self, lines: LineReader) -> None:
-        self._lines = lines
+    def __init__(self, lines: LineReader, numbered: NumberedLines) -> None:
+        self._lines, self._numbered = lines, numbered
         self._layouts: list[_Layout] = []
         self._layout_of = _Memo(self._learn_layout)
         self._start_of = _Memo(self._learn_start)
@@ -69,17 +69,17 @@ class StormReader:
         begins = np.concatenate([[0], ends[:-1] + 1])
         stops = ends - (data[ends - 1] == ord("\r"))
         heads = np.lib.stride_tricks.sliding_window_view(data, _WIDTH)[begins]
-        xid = np.strings.find(_strings(heads), messages.XID_START)
-        comma = np.strings.find(_strings(heads), b",", np.maximum(xid, 0))
+        start_at = np.strings.find(_strings(heads), self._numbered.start)
+        comma = np.strings.find(_strings(heads), b",", np.maximum(start_at, 0))
         lengths = stops - begins
-        usable = (xid >= 0) & (comma >= 0) & (comma < lengths) & (lengths <= MAX_LINE_BYTES)
+        usable = (start_at >= 0) & (comma >= 0) & (comma < lengths) & (lengths <= MAX_LINE_BYTES)
 
         taken = np.flatnonzero(usable)
-        rows, codes = self._rows(heads.take(taken, 0), xid[taken], comma[taken])
+        rows, codes = self._rows(heads.take(taken, 0), start_at[taken], comma[taken])
         rows["line"] = taken + first_line
         if (codes == _REFUSED).any():
             taken, rows, codes = (array[codes != _REFUSED] for array in (taken, rows, codes))
-        spans = zip((begins + xid)[taken].tolist(), stops[taken].tolist(), strict=True)
+        spans = zip((begins + start_at)[taken].tolist(), stops[taken].tolist(), strict=True)
         texts = [block[start:stop] for start, stop in spans]
         rows["digest"] = np.fromiter(map(zlib.crc32, texts), np.uint32, len(texts))
         self._add_details(rows, texts, codes)
@@ -90,7 +90,12 @@ class StormReader:
         found = [
             pair
             for i in others
-            if any(map((text := block[begins[i] : ends[i] + 1]).__contains__, messages.NEEDLES))
+            if any(
+                map(
+                    (text := block[begins[i] : ends[i] + 1]).__contains__,
+                    self._lines.grammar.needles,
+                )
+            )
             for pair in self._lines.read(Line(first_line + i, offset + int(begins[i]), text))
         ]
         if not found:
@@ -101,17 +106,17 @@ class StormReader:
         return Batch(rows[order].tobytes(), [texts[i] for i in order.tolist()]), len(begins)
 
     def _rows(
-        self, heads: Matrix, xid: Integers, comma: Integers
+        self, heads: Matrix, start_at: Integers, comma: Integers
     ) -> tuple[NDArray[np.void], Integers]:
         """With each row, its code if the text adds to that, else zero; or that it is refused."""
         rows = np.zeros(len(heads), ROW_TYPE)
-        layouts = self._layout_of.of_rows(_shapes(_cut(heads, xid)))
+        layouts = self._layout_of.of_rows(_shapes(_cut(heads, start_at)))
         for number in np.unique(layouts[layouts != _REFUSED]).tolist():
             chosen = layouts == number
             _take_clocks(
                 heads, slice(None) if chosen.all() else chosen, self._layouts[number], rows
             )
-        starts = self._start_of.of_rows(_cut(heads, comma * (layouts != _REFUSED)))
+        starts = self._start_of.of_rows(_cut(heads, np.where(layouts == _REFUSED, 0, comma)))
         topics, walls, uptimes, codes = self._starts.take(starts, 0).T
         rows["repeats"], rows["topic"] = 1, topics
         rows["wall"] = np.where(walls == UNKNOWN, UNKNOWN, walls + rows["wall"])
@@ -121,7 +126,9 @@ class StormReader:
     def _add_details(self, rows: NDArray[np.void], texts: list[bytes], codes: Integers) -> None:
         chosen = np.flatnonzero(codes)
         details = map(
-            messages.detail_of, codes[chosen].tolist(), (texts[i].decode() for i in chosen.tolist())
+            self._numbered.detail_of,
+            codes[chosen].tolist(),
+            (texts[i].decode() for i in chosen.tolist()),
         )
         topics = rows["topic"][chosen].tolist()
         rows["topic"][chosen] = self._detailed.of_each(zip(topics, details, strict=True))
@@ -132,7 +139,7 @@ class StormReader:
         return self._lines.topics.number(topic._replace(subject=subject))
 
     def _learn_layout(self, shape: bytes) -> int:
-        match = match_envelope(shape.decode() + messages.XID_START.decode())
+        match = match_envelope(shape.decode() + self._numbered.start.decode())
         if (
             match.end() != len(shape)
             or match["epoch"]
@@ -159,7 +166,7 @@ class StormReader:
 
     def _learn_start(self, start: bytes) -> int:
         envelope = unwrap(start.decode(), self._lines.calendar)
-        if (subject := messages.parse_fault(envelope.message)) is None:
+        if (subject := self._lines.grammar.parse(envelope.message, Notes())) is None:
             return _REFUSED
         self._lines.saw_kernel = True
         if (number := len(self._start_of)) >= len(self._starts):
@@ -168,7 +175,7 @@ class StormReader:
             self._lines.topic(envelope, subject),
             envelope.stamp.wall if envelope.stamp else UNKNOWN,
             envelope.uptime,
-            (subject.code or 0) * (subject.code in messages.DETAILED_XIDS),
+            subject.code if subject.code in self._numbered.detailed_codes else 0,
         )
         return number
 

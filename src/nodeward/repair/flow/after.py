@@ -10,7 +10,9 @@ from nodeward.repair.flow.turn import Effect, Next, Turn
 def replacing(turn: Turn) -> Next:
     state, health = turn.state, turn.health
     # A card that is gone from its slot stays listed until another takes its place.
-    swapped = health and not health.unchecked and not {g.name for g in health.gpus} & {*state.cards}
+    swapped = (
+        health and not health.unchecked and not {g.name for g in health.components} & {*state.cards}
+    )
     if swapped and not turn.blockers.place:
         # The swap took a boot, so a fault that stands after it goes to a person.
         turn.change(action=Action.REBOOT_NODE, cards=(), resets=0, reboots=1)

@@ -5,14 +5,14 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency, strongest
-from nodeward.protocol.health import GpuHealth, NodeHealth
+from nodeward.protocol.health import ComponentHealth, NodeHealth
 
 
 def marks_of(health: NodeHealth) -> set[str]:
     return {mark for gpu in health.faulty for mark in _marks(gpu, health.boot_id)}
 
 
-def _marks(gpu: GpuHealth, boot_id: str) -> set[str]:
+def _marks(gpu: ComponentHealth, boot_id: str) -> set[str]:
     need = f"{gpu.name} {gpu.action}"
     if gpu.action is Action.REPLACE_GPU:  # wear outlasts a boot, and hides any lesser need
         return {need, *[f"{need} broken {boot_id}"] * gpu.broken}
@@ -27,7 +27,7 @@ def standing(health: NodeHealth, dismissed: Collection[str]) -> NodeHealth:
         replace(gpu, action=Action.INSPECT, urgency=Urgency.WHEN_IDLE, remap_pending=False)
         if gpu.action.needs_drain and _marks(gpu, health.boot_id) <= {*dismissed}
         else gpu
-        for gpu in health.gpus
+        for gpu in health.components
     )
     action, urgency = strongest([gpu.need for gpu in gpus])
-    return replace(health, gpus=gpus, action=action, urgency=urgency)
+    return replace(health, components=gpus, action=action, urgency=urgency)

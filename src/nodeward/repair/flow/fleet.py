@@ -6,8 +6,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from nodeward.protocol.health import NodeHealth, Stored
+from nodeward.protocol.health import NodeHealth
 from nodeward.protocol.repairs import Phase, Record, RepairState
+from nodeward.protocol.stored import Stored
 from nodeward.repair.flow.observation import Work
 from nodeward.repair.flow.settings import Switch
 

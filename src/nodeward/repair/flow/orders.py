@@ -141,6 +141,6 @@ def flaw_of(turn: Turn) -> str | None:
         return None
     if health.action.needs_drain:
         return f"A fault stands after the repair. {health.summary}."
-    mine = [gpu for gpu in health.gpus if not turn.state.gpus or gpu.pci in turn.state.gpus]
+    mine = [gpu for gpu in health.components if not turn.state.gpus or gpu.pci in turn.state.gpus]
     pending = [gpu.pci for gpu in mine if gpu.remap_pending and not health.unchecked]
     return f"GPU {pending[0]} still has a row remap pending." if pending else None

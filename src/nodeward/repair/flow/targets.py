@@ -60,7 +60,7 @@ def updated(state: RepairState, health: NodeHealth) -> RepairState:
     if state.action is Action.RESET_GPU:
         group = _reset_group(health)
         return _taking(state, _joined(state.gpus, group) if state.gpus and group else ())
-    worn = (gpu.name for gpu in health.gpus if gpu.action is Action.REPLACE_GPU)
+    worn = (gpu.name for gpu in health.components if gpu.action is Action.REPLACE_GPU)
     return replace(state, gpus=(), cards=_joined(state.cards, worn))
 
 
@@ -91,7 +91,9 @@ def in_the_way(state: RepairState, node: NodeView) -> list[Work]:
 
     GPU work that the agent has not placed yet may hold one of them.
     """
-    gpus = [gpu for gpu in (node.health.gpus if node.health else ()) if gpu.device is Device.GPU]
+    gpus = [
+        gpu for gpu in (node.health.components if node.health else ()) if gpu.device is Device.GPU
+    ]
     if not state.gpus or not gpus or any(gpu.holders is None for gpu in gpus):
         return [work for work in node.work if not (state.abandons and work.unkillable)]
     holding = {name for gpu in gpus if gpu.pci in state.gpus for name in gpu.holders or ()}

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 import msgspec
 
-from nodeward.protocol.health import NodeHealth, Stored, TaskRequest
+from nodeward.protocol.health import NodeHealth, TaskRequest
+from nodeward.protocol.stored import Stored
 
 VERSION = 1
 T = TypeVar("T", bound="_Message")

@@ -12,7 +12,7 @@ from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.live import reports
 from nodeward.slurm.live.holders import Holders
 from nodeward.slurm.model import Node
-from nodeward.sources.nvidia.readings import NvmlSnapshot
+from nodeward.sources.model import Reading
 from nodeward.words import some_of
 
 log = logging.getLogger(__name__)
@@ -26,11 +26,11 @@ class SlurmAgentBackend:
         self,
         slurm: Slurm,
         name: str,
-        survey: Callable[[], NvmlSnapshot],
+        gpus: Callable[[], Sequence[Reading]],
         heartbeat: float,
         poll: float,
     ) -> None:
-        self._slurm, self._name, self._survey = slurm, name, survey
+        self._slurm, self._name, self._gpus = slurm, name, gpus
         self._heartbeat, self._poll = heartbeat, poll
         self._lock, self._closed = threading.RLock(), threading.Event()
         self._holders = Holders(slurm)
@@ -79,20 +79,20 @@ class SlurmAgentBackend:
 
     def _report(self, node: Node) -> None:
         if self._health:
-            report = reports.report_of(self._health, node, self._survey())
+            report = reports.report_of(self._health, node, self._gpus())
             self._node = reports.publish(self._slurm, node, report)
 
     def order(self) -> TaskRequest | None:
         return messages.dispatch_in(self._node.comment).order if self._node else None
 
-    def objection(self, order: TaskRequest) -> str | None:
+    def refusal_reason(self, order: TaskRequest) -> str | None:
         node = self._look()
         if node.in_service:
             return "the node is not drained"
         if reasons.repair_of(node) != order.repair and not order.borrowed_cordon:
             return "the node's drain is not this repair's"
         if order.gpus and (holders := self.holders(max_age=0)) is not None:
-            uuids = [gpu.uuid or "" for gpu in self._survey().gpus if gpu.pci in order.gpus]
+            uuids = [gpu.uuid or "" for gpu in self._gpus() if gpu.pci in order.gpus]
             jobs = sorted({job for uuid in uuids for job in holders.get(uuid, ())})
         else:
             jobs = [job.id for job in self._slurm.allocations([self._name])]
@@ -114,8 +114,8 @@ class SlurmAgentBackend:
             report = reports.reported(node.extra) if node else None
             if not (node and report) or node.in_service:
                 return None
-            uuids = {gpu.pci: gpu.uuid for gpu in report.health.gpus}
-            uuids |= {gpu.pci: gpu.uuid for gpu in self._survey().gpus if gpu.uuid}
+            uuids = {gpu.pci: gpu.uuid for gpu in report.health.components}
+            uuids |= {gpu.pci: gpu.uuid for gpu in self._gpus() if gpu.uuid}
             cards = report.cards if report.indexed else ()
             try:
                 return self._holders.of(node, list(map(uuids.get, cards)), max_age)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC
 
 from nodeward.health import Device
-from nodeward.protocol.health import GpuHealth
+from nodeward.protocol.health import ComponentHealth
 from nodeward.slurm.client import reasons
 from nodeward.slurm.client.commands import SlurmError
 from nodeward.slurm.client.control import Allocation, Slurm
@@ -37,7 +37,7 @@ def note_fault(slurm: Slurm, node: Node, report: Report, seen: float) -> None:
             _add(slurm, job, f"{opening}. {reasons.plain(gpu.story)}. This job {had}.", opening)
 
 
-def _ran_then(job: Allocation, gpu: GpuHealth, seen: float) -> bool:
+def _ran_then(job: Allocation, gpu: ComponentHealth, seen: float) -> bool:
     if not (gpu.first_fault and gpu.last_fault and job.start):
         return False
     lasted = job.state in ON_NODES or gpu.first_fault.timestamp() <= (job.end or 0) + _SLACK
@@ -46,7 +46,7 @@ def _ran_then(job: Allocation, gpu: GpuHealth, seen: float) -> bool:
 
 def _cards(slurm: Slurm, job: Allocation, node: Node, report: Report) -> Sequence[str] | None:
     """The job's GPUs on this node, if they can be told."""
-    everything = [*report.cards, *(gpu.pci for gpu in report.health.gpus if gpu.pci)]
+    everything = [*report.cards, *(gpu.pci for gpu in report.health.components if gpu.pci)]
     if job.gpus == node.gpus * len(job.nodes) > 0:
         return everything
     detail = slurm.job(job.number)

@@ -71,7 +71,7 @@ def _owes_holders(report: Report | None, state: RepairState | None, now: datetim
     """An agent names them once it sees the drain. Until then every job would seem to be in the way."""
     if not (report and report.indexed and state and state.gpus and state.cordoned_at):
         return False
-    unnamed = all(gpu.holders is None for gpu in report.health.gpus)
+    unnamed = all(gpu.holders is None for gpu in report.health.components)
     return unnamed and state.phase is Phase.WAITING and now - state.cordoned_at < _TIME_TO_NAME
 
 

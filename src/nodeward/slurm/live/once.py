@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeward.health import Policy
-from nodeward.live.agent.monitor import Monitor, Sources
+from nodeward.live.agent.monitor import Monitor, MonitorOptions
 from nodeward.protocol.health import NodeHealth
 from nodeward.repair.budget import is_outbreak
 from nodeward.repair.flow.dismissals import marks_of
@@ -50,7 +50,7 @@ def hurried() -> Slurm:
     return Slurm(run)
 
 
-def check_once(slurm: Slurm, name: str, sources: Sources, policy: Policy, hook: Hook) -> str:
+def check_once(slurm: Slurm, name: str, options: MonitorOptions, policy: Policy, hook: Hook) -> str:
     """Says what it found and did."""
     if not (node := slurm.node(name)).gpus:
         return f"Slurm knows no GPU on {name}."
@@ -59,19 +59,19 @@ def check_once(slurm: Slurm, name: str, sources: Sources, policy: Policy, hook: 
     if report and heard and datetime.now(UTC) - heard < _DAEMON_LASTS:
         said = f"{name} is left to the agent that runs there."
     else:
-        report = _checked(node, sources, policy)
+        report = _checked(node, options, policy)
         said = f"{name}: {report.health.summary}. {_act(slurm, name, report, hook)}".rstrip()
     if hook.records_gpus:
         _record_gpus(slurm, node, report)
     return said
 
 
-def _checked(node: Node, sources: Sources, policy: Policy) -> Report:
-    brisk = sources._replace(nvml_timeout=min(sources.nvml_timeout, _NVML_SECONDS))
+def _checked(node: Node, options: MonitorOptions, policy: Policy) -> Report:
+    brisk = options._replace(probe_timeout=min(options.probe_timeout, _NVML_SECONDS))
     monitor = Monitor(brisk, policy, _LOCK_SECONDS)
     try:
         monitor.probe()
-        report = reports.report_of(monitor.health(), node, monitor.survey)
+        report = reports.report_of(monitor.health(), node, monitor.gpus())
     finally:
         monitor.close()
     last = reports.reported(node.extra)

@@ -1,26 +1,27 @@
 """A node's health, to its Extra field and back. Every `sinfo` fetches that, so it is kept short."""
 
 import functools
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from nodeward.protocol.health import GpuHealth, NodeHealth
+from nodeward.protocol.health import ComponentHealth, NodeHealth
 from nodeward.slurm.client import messages
 from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.client.messages import Report
 from nodeward.slurm.model import Node
 from nodeward.slurm.parse import gres
-from nodeward.sources.nvidia.readings import NvmlSnapshot
+from nodeward.sources.model import Reading
 
 IGNORE = "nodeward-ignore"
 """The feature by which a node opts out."""
 _ABSENT = frozenset(["FUTURE", "POWERED_DOWN"])
 
 
-def report_of(health: NodeHealth, node: Node, survey: NvmlSnapshot) -> Report:
+def report_of(health: NodeHealth, node: Node, gpus: Sequence[Reading]) -> Report:
     """`node` is as it was just read, with the last report."""
-    minors: dict[str, int | None] = {gpu.pci: gpu.minor for gpu in survey.gpus if gpu.pci}
+    minors: dict[str, int | None] = {gpu.pci: gpu.minor for gpu in gpus if gpu.pci}
     order = gres.GresConf(gres.installed_conf()).order_on(node.name)
     cards = order.addresses(minors) if order else ()
     if len(cards) != node.gpus:
@@ -29,15 +30,15 @@ def report_of(health: NodeHealth, node: Node, survey: NvmlSnapshot) -> Report:
         cards = (
             last.cards if last and last.indexed and last.health.boot_id == health.boot_id else ()
         )
-    model = next((gpu.model for gpu in health.gpus if gpu.model), None)
+    model = next((gpu.model for gpu in health.components if gpu.model), None)
     report = Report(messages.VERSION, health, cards or tuple(sorted(minors)), bool(cards), model)
     if not node.in_service or health.action.needs_attention:
         return report
-    told = [gpu for gpu in health.gpus if gpu.pci not in report.cards or _has_a_past(gpu)]
-    return replace(report, health=replace(health, gpus=tuple(told)))
+    told = [gpu for gpu in health.components if gpu.pci not in report.cards or _has_a_past(gpu)]
+    return replace(report, health=replace(health, components=tuple(told)))
 
 
-def _has_a_past(gpu: GpuHealth) -> bool:
+def _has_a_past(gpu: ComponentHealth) -> bool:
     return any(
         [gpu.urgency, gpu.events, gpu.remap_pending, gpu.remaps, gpu.remap_failures, gpu.repairs]
     )
@@ -55,10 +56,10 @@ def reported(extra: str) -> Report | None:
     """With an entry for every GPU again."""
     if (report := messages.read(extra, Report)) is None:
         return None
-    told = {gpu.pci for gpu in report.health.gpus}
-    sound = [GpuHealth(pci, model=report.model) for pci in report.cards if pci not in told]
-    gpus = sorted([*report.health.gpus, *sound], key=lambda gpu: gpu.pci or "~")
-    return replace(report, health=replace(report.health, gpus=tuple(gpus)))
+    told = {gpu.pci for gpu in report.health.components}
+    sound = [ComponentHealth(pci, model=report.model) for pci in report.cards if pci not in told]
+    gpus = sorted([*report.health.components, *sound], key=lambda gpu: gpu.pci or "~")
+    return replace(report, health=replace(report.health, components=tuple(gpus)))
 
 
 def is_silent(report: Report | None, since: datetime) -> bool:

@@ -20,7 +20,7 @@ class Requeue(StrEnum):
 
     def spared(self, jobs: Sequence[Allocation], health: NodeHealth | None) -> list[Allocation]:
         """Those to wait for. One that is ending is not among them."""
-        gpus = health.gpus if health and self is Requeue.HIT else ()
+        gpus = health.components if health and self is Requeue.HIT else ()
         hit = {name for gpu in gpus if gpu.broken for name in gpu.holders or ()}
         return [
             job

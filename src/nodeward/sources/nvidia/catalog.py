@@ -7,9 +7,9 @@ The `catalog` column is NVIDIA's own advice, from its Xid catalog and Fabric Man
 import csv
 import functools
 import pkgutil
+from enum import StrEnum
 from typing import NamedTuple
 
-from nodeward.logs import Kind
 from nodeward.protocol.actions import (
     INSPECT,
     NOTHING,
@@ -20,6 +20,14 @@ from nodeward.protocol.actions import (
     Need,
     Urgency,
 )
+
+
+class Kind(StrEnum):
+    XID = "xid"
+    SXID = "sxid"
+    OFF_BUS = "off_bus"
+    INIT_FAILED = "init_failed"
+
 
 DOUBLE_BIT, ROW_REMAP, REMAP_FAILED, OFF_THE_BUS = 48, 63, 64, 79
 CONTAINED, UNCONTAINED, RECOVERY_CHANGED = 94, 95, 154
@@ -54,7 +62,7 @@ class Entry(NamedTuple):
 
 
 _UNKNOWN = Entry("a code that nodeward does not know", "other", "", INSPECT, known=False)
-_UNNUMBERED = {
+_UNNUMBERED: dict[str, Entry] = {
     Kind.OFF_BUS: Entry("fell off the bus", "bus", "hardware", REBOOT),
     # The driver cannot reset a GPU that it could not start.
     Kind.INIT_FAILED: Entry("the driver could not initialise it", "driver", "mixed", REBOOT),
@@ -62,7 +70,7 @@ _UNNUMBERED = {
 
 
 @functools.cache
-def table(kind: Kind) -> dict[int, Entry]:
+def table(kind: str) -> dict[int, Entry]:
     text = (pkgutil.get_data(__package__, f"{kind}s.csv") or b"").decode()
     return {
         int(row["code"]): Entry(
@@ -76,12 +84,12 @@ def table(kind: Kind) -> dict[int, Entry]:
     }
 
 
-def look_up(kind: Kind, code: int | None) -> Entry:
+def look_up(kind: str, code: int | None) -> Entry:
     return _UNNUMBERED[kind] if code is None else table(kind).get(code, _UNKNOWN)
 
 
-def label(kind: Kind, code: int | None) -> str:
-    """`Xid 79`, or for a fault without a code, how the driver's line starts."""
+def label(kind: str, code: int | None) -> str:
+    """Name a fault: `Xid 79`, or for a fault without a code, how the driver's line starts."""
     if code is None:
-        return "RmInitAdapter failed" if kind is Kind.INIT_FAILED else "no Xid"
-    return f"{'SXid' if kind is Kind.SXID else 'Xid'} {code}"
+        return "RmInitAdapter failed" if kind == Kind.INIT_FAILED else "no Xid"
+    return f"{'SXid' if kind == Kind.SXID else 'Xid'} {code}"

@@ -5,14 +5,14 @@ from collections import defaultdict
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from nodeward.health import DeviceReading
-from nodeward.logs import parse_pci
+from nodeward.logs import parse_slot
+from nodeward.sources.nvidia.readings import GpuReading
 
 _BLANK = 0x7FFFFFF0
 """DCGM reports "no value" as this or more."""
 
 
-def from_metrics(text: str, blank: DeviceReading) -> list[DeviceReading]:
+def from_metrics(text: str, blank: GpuReading) -> list[GpuReading]:
     gpus: dict[str, tuple[dict[str, str], dict[str, int]]] = defaultdict(lambda: ({}, {}))
     for number, line in enumerate(text.splitlines(), 1):
         if not line.startswith("DCGM_"):
@@ -31,7 +31,7 @@ def from_metrics(text: str, blank: DeviceReading) -> list[DeviceReading]:
     return [_reading(labels, values, blank) for labels, values in gpus.values()]
 
 
-def _reading(labels: dict[str, str], values: dict[str, int], blank: DeviceReading) -> DeviceReading:
+def _reading(labels: dict[str, str], values: dict[str, int], blank: GpuReading) -> GpuReading:
     def total(*names: str) -> int | None:
         return sum(found) if (found := [values[n] for n in names if n in values]) else None
 
@@ -41,7 +41,7 @@ def _reading(labels: dict[str, str], values: dict[str, int], blank: DeviceReadin
     return msgspec.structs.replace(
         blank,
         host=labels.get("Hostname") or labels.get("hostname") or blank.host,
-        pci=parse_pci(labels["pci_bus_id"]) if labels.get("pci_bus_id") else None,
+        pci=parse_slot(labels["pci_bus_id"]) if labels.get("pci_bus_id") else None,
         uuid=labels["UUID"],
         model=labels.get("modelName"),
         remap_pending=flag("ROW_REMAP_PENDING", "RETIRED_PENDING"),

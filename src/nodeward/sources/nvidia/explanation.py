@@ -5,10 +5,12 @@ import re
 from msgspec import Struct
 
 from nodeward.errors import NodewardError
-from nodeward.health.policy import Policy
-from nodeward.logs import Kind, parse_fault
 from nodeward.protocol.actions import Action, Urgency
+from nodeward.sources.base import Policy
+from nodeward.sources.model import whole_address
 from nodeward.sources.nvidia import catalog, faults, next_steps
+from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.log_lines import parse_fault
 
 _FIRST_SXID = 10_000
 _LINK = "A fatal one needs a reset now. A non-fatal one needs nothing, unless they keep coming."
@@ -26,7 +28,7 @@ _DEPENDS = {
 
 
 class Explanation(Struct, frozen=True):
-    kind: Kind
+    kind: str
     code: int | None
     name: str
     component: str
@@ -46,7 +48,7 @@ def explain(text: str, policy: Policy) -> Explanation:
     need, name = faults.meaning(kind, code, detail, policy)
     settled = detail and code == catalog.RECOVERY_CHANGED
     context = _DEPENDS.get(code or 0) if kind is Kind.XID and not settled else None
-    target = f"{pci}.0" if pci else "GPU"
+    target = whole_address(pci) if pci else "GPU"
     return Explanation(
         kind,
         code,

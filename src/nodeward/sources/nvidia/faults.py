@@ -3,37 +3,35 @@
 import bisect
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from datetime import timedelta
 
-from nodeward.health.cards import Cure, Fault
-from nodeward.health.policy import Policy
-from nodeward.logs import Burst, Kind
+from nodeward.logs import Burst
 from nodeward.protocol.actions import INSPECT, NOTHING, RESET_NOW, RESET_WHEN_IDLE, Action, Need
+from nodeward.sources.base import Policy, Threshold
+from nodeward.sources.model import Fault
 from nodeward.sources.nvidia import catalog
+from nodeward.sources.nvidia.catalog import Kind
 
 _OCCASION_SECONDS = 10
 """A burst of link errors that goes on counts as another occasion this often."""
+LINK_ERRORS: Threshold[int] = Threshold("link_errors", 5)
+"""Recovered link errors on this many occasions within the period need a look."""
+LINK_ERROR_PERIOD: Threshold[timedelta] = Threshold("link_error_period", timedelta(hours=24))
+CONTAINMENT_WINDOW: Threshold[timedelta] = Threshold("containment_window", timedelta(seconds=60))
+"""How near an Xid 94 must be to an Xid 48 to be about the same error."""
 
 
-class Finding(NamedTuple):
-    """A fault and what it alone calls for."""
-
-    burst: Burst
-    cure: Cure | None
-    need: Need
-    text: str
-
-    def is_xid(self, *codes: int) -> bool:
-        return self.burst.kind is Kind.XID and self.burst.code in codes
+def is_xid(fault: Fault, *codes: int) -> bool:
+    return fault.burst.kind == Kind.XID and fault.burst.code in codes
 
 
-def meaning(kind: Kind, code: int | None, detail: str, policy: Policy) -> tuple[Need, str]:
-    """Of one line by itself."""
+def meaning(kind: str, code: int | None, detail: str, policy: Policy) -> tuple[Need, str]:
+    """Say what one line calls for by itself, and what it is."""
     entry = catalog.look_up(kind, code)
     need, text = entry.need, entry.name
-    if kind is Kind.SXID and entry.known and need.action is not Action.REBOOT_NODE:
+    if kind == Kind.SXID and entry.known and need.action is not Action.REBOOT_NODE:
         need = {"fatal": RESET_NOW, "nonfatal": NOTHING}.get(detail, need)
-    elif kind is Kind.XID and detail:
+    elif kind == Kind.XID and detail:
         need, text = _detailed(code or 0, detail, entry.name)
     return policy.needs.get((kind, code), need), text
 
@@ -53,34 +51,21 @@ def _detailed(code: int, detail: str, name: str) -> tuple[Need, str]:
     )
 
 
-def judge(faults: Sequence[Fault], policy: Policy) -> list[Finding]:
-    """In the order in which they began."""
-    ordered = sorted(faults, key=lambda f: (f.burst.first.dated, f.burst.first.at, f.burst.origin))
-    contained = _contained(ordered, policy)
-    findings = []
-    for burst, cure in ordered:
-        need, text = meaning(burst.kind, burst.code, burst.detail, policy)
-        finding = Finding(burst, cure, need, text)
-        if burst in contained and (Kind.XID, catalog.DOUBLE_BIT) not in policy.needs:
-            finding = finding._replace(
-                need=RESET_WHEN_IDLE, text="uncorrectable memory error, contained"
-            )
-        findings.append(finding)
-    return findings
-
-
-def _contained(faults: Sequence[Fault], policy: Policy) -> set[Burst]:
-    """The double-bit errors with an Xid 94 of their own: each speaks only for the nearest."""
-    errors, notices = (
-        [fault for fault in faults if (fault.burst.kind, fault.burst.code) == (Kind.XID, code)]
-        for code in (catalog.DOUBLE_BIT, catalog.CONTAINED)
-    )
-    window, contained = policy.thresholds.containment_window.total_seconds(), set()
-    for notice, cure in notices if errors else ():
-        gaps = {error.burst: _gap(error.burst, notice) for error in errors if error.cure == cure}
+def with_containment(faults: Sequence[Fault], policy: Policy) -> list[Fault]:
+    """Soften the double-bit errors that have an Xid 94, which speaks only for the nearest."""
+    errors = [fault for fault in faults if is_xid(fault, catalog.DOUBLE_BIT)]
+    if not errors or (Kind.XID, catalog.DOUBLE_BIT) in policy.needs:
+        return list(faults)
+    window, contained = policy.value_of(CONTAINMENT_WINDOW).total_seconds(), set()
+    for notice in (fault for fault in faults if is_xid(fault, catalog.CONTAINED)):
+        gaps = {e.burst: _gap(e.burst, notice.burst) for e in errors if e.cure == notice.cure}
         nearest = min(gaps.values(), default=0)
         contained |= {burst for burst, gap in gaps.items() if gap == nearest <= window}
-    return contained
+    text = "uncorrectable memory error, contained"
+    return [
+        fault._replace(need=RESET_WHEN_IDLE, text=text) if fault.burst in contained else fault
+        for fault in faults
+    ]
 
 
 def _gap(one: Burst, other: Burst) -> float:
@@ -89,37 +74,37 @@ def _gap(one: Burst, other: Burst) -> float:
     return max(0, one.first.at - other.last.at, other.first.at - one.last.at)
 
 
-def standing(findings: Sequence[Finding]) -> list[Finding]:
-    """Those that no repair has cured. Of the driver's requests, only the last one holds."""
-    active = [finding for finding in findings if finding.cure is None]
-    requests = [finding for finding in active if finding.is_xid(catalog.RECOVERY_CHANGED)]
+def standing(faults: Sequence[Fault]) -> list[Fault]:
+    """Return the faults that no repair has cured. Of the driver's requests, only the last one holds."""
+    active = [fault for fault in faults if fault.cure is None]
+    requests = [fault for fault in active if is_xid(fault, catalog.RECOVERY_CHANGED)]
     last = max(requests, key=lambda f: (f.burst.last.at, f.burst.last_line), default=None)
-    return [f for f in active if f is last or not f.is_xid(catalog.RECOVERY_CHANGED)]
+    return [f for f in active if f is last or not is_xid(f, catalog.RECOVERY_CHANGED)]
 
 
-def stops_work(finding: Finding) -> bool:
-    """Whether nothing can still be running on the GPU. A site's policy does not make that so."""
-    burst = finding.burst
-    if burst.kind is Kind.INIT_FAILED:  # it may have passed: the driver logs no success
+def stops_work(fault: Fault) -> bool:
+    """Say whether nothing can still be running on the GPU. A site's policy does not make that so."""
+    burst = fault.burst
+    if burst.kind == Kind.INIT_FAILED:  # it may have passed: the driver logs no success
         return False
     usual, _ = meaning(burst.kind, burst.code, burst.detail, Policy())
-    return finding.need.is_urgent_repair and usual.is_urgent_repair
+    return fault.need.is_urgent_repair and usual.is_urgent_repair
 
 
-def persistent_link_errors(active: Sequence[Finding], policy: Policy) -> Finding | None:
-    """Errors that the link recovers from do no harm, but a link that keeps having them is failing."""
+def persistent_link_errors(active: Sequence[Fault], policy: Policy) -> Fault | None:
+    """Find a link that keeps having errors. It recovers from each, but it is failing."""
     links = [
-        finding
-        for finding in active
-        if finding.need == NOTHING
-        and (finding.burst.kind is Kind.SXID or finding.is_xid(*catalog.NVLINK_XIDS))
-        and (finding.burst.kind, finding.burst.code) not in policy.needs
+        fault
+        for fault in active
+        if fault.need == NOTHING
+        and (fault.burst.kind == Kind.SXID or is_xid(fault, *catalog.NVLINK_XIDS))
+        and (fault.burst.kind, fault.burst.code) not in policy.needs
     ]
-    limit, period = policy.thresholds.link_errors, policy.thresholds.link_error_period
-    moments = sorted({at for finding in links for at in _occasions(finding.burst, limit)})
+    limit, period = policy.value_of(LINK_ERRORS), policy.value_of(LINK_ERROR_PERIOD)
+    moments = sorted({at for fault in links for at in _occasions(fault.burst, limit)})
     for index, at in enumerate(moments):
         if bisect.bisect_right(moments, at + period.total_seconds()) - index >= limit:
-            total = sum(finding.burst.count for finding in links)
+            total = sum(fault.burst.count for fault in links)
             return links[-1]._replace(
                 need=INSPECT, text=f"link errors keep coming: {total:,} so far"
             )

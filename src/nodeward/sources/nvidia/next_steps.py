@@ -4,6 +4,7 @@ import re
 import shlex
 
 from nodeward.protocol.actions import Action
+from nodeward.sources.base import REBOOT_STEP
 
 _BEFORE_AMPERE = re.compile(r"\b(?:[KMP]\d{1,3}|V100S?|T4|TITAN V|Quadro|RTX 20\d\d)\b")
 _AMPERE = re.compile(r"\bA[18]00\b")
@@ -13,7 +14,7 @@ _HOPPER_OR_NEWER = re.compile(r"\b(?:G?H[128]00|H20|G?B[123]00)\b")
 def steps_for(
     action: Action, target: str | None, model: str | None = None, *, switch: bool = False
 ) -> list[str]:
-    """`target` is a UUID or a PCI address with its function, as `nvidia-smi -i` takes it."""
+    """List the steps of an action. `target` is a UUID or a PCI address with its function."""
     select = f" -i {shlex.quote(target)}" if target and not switch else ""
     check = f"Check it: `nvidia-smi -q{select} -d ECC,ROW_REMAPPER`, then `dcgmi diag -r 2`"
     match action:
@@ -37,7 +38,7 @@ def steps_for(
                 check,
             ]
         case Action.REBOOT_NODE:
-            return ["Drain the node, then `sudo reboot`; a GPU reset is not enough", check]
+            return [REBOOT_STEP, check]
         case Action.REPLACE_GPU:
             part = "switch's board" if switch else "card"
             return [

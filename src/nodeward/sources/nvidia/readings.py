@@ -1,30 +1,27 @@
-"""What NVML says of a node's GPUs, and which of them a reset takes along."""
+"""What nvidia-smi, DCGM or NVML says of a GPU, and which of them a reset takes along."""
 
-from datetime import datetime
+from msgspec import field
+from msgspec.structs import replace
 
-from msgspec import Struct
-
-from nodeward.health.records import DeviceReading
+from nodeward.protocol.health import ComponentHealth
+from nodeward.sources.model import Reading, Snapshot
+from nodeward.sources.nvidia.catalog import Kind
 
 _AMPERE, _HOPPER = 7, 9
 """NVML numbers the architectures in order."""
 
 
-class Surveyed(Struct, frozen=True):
-    """None means that the GPU did not say."""
+class GpuReading(Reading, frozen=True, kw_only=True):
+    """One GPU's state. None means that it did not say."""
 
-    pci: str | None = None
-    uuid: str | None = None
-    serial: str | None = None
-    model: str | None = None
-    lost: bool = False
     remap_pending: bool | None = None
     remap_failed: bool | None = None
     remapped_rows: int | None = None
     sram_threshold_exceeded: bool | None = None
     uncorrectable_since_load: int | None = None
     recovery: int | None = None
-    minor: int | None = None
+    """A key of `catalog.RECOVERIES`."""
+    last_xid: int | None = None
     architecture: int | None = None
     persistent: bool = False
     processes: tuple[int, ...] = ()
@@ -37,24 +34,34 @@ class Surveyed(Struct, frozen=True):
         flags = self.lost, self.remap_pending, self.remap_failed, self.sram_threshold_exceeded
         return any(flags) or bool(self.recovery or self.uncorrectable_since_load)
 
-    def reading(self, host: str, time: datetime) -> DeviceReading:
-        shared = set(DeviceReading.__struct_fields__) & set(self.__struct_fields__)
-        facts = {name: getattr(self, name) for name in shared}
-        return DeviceReading(file="NVML", host=host, time=time, self_dated=True, **facts)
+    @property
+    def tool(self) -> str:
+        return "NVML" if self.live else "nvidia-smi"
 
 
-class NvmlSnapshot(Struct, frozen=True):
-    gpus: tuple[Surveyed, ...] = ()
-    error: str | None = None
-    hung: bool = False
+class NvmlSnapshot(Snapshot, frozen=True, kw_only=True):
+    readings: tuple[GpuReading, ...] = field(default=(), name="gpus")
     fabric_manager: bool = False
 
     @property
-    def by_pci(self) -> dict[str, Surveyed]:
-        return {gpu.pci: gpu for gpu in self.gpus if gpu.pci}
+    def by_pci(self) -> dict[str, GpuReading]:
+        return {gpu.pci: gpu for gpu in self.readings if gpu.pci}
+
+    def confirms(self, kind: str, pci: str | None) -> bool:
+        if self.error:
+            return self.hung
+        if pci is None or kind == Kind.SXID:
+            return any(gpu.troubled for gpu in self.readings)
+        return pci not in self.by_pci or self.by_pci[pci].troubled
+
+    def annotate(self, health: ComponentHealth) -> ComponentHealth:
+        if (gpu := self.by_pci.get(health.pci or "")) is None:
+            return health
+        pending = bool(gpu.remap_pending)
+        return replace(health, remap_pending=pending, reset_with=self.reset_with(gpu.pci))
 
     def reset_with(self, pci: str | None) -> tuple[str, ...] | None:
-        """None if that is every GPU, or cannot be told."""
+        """Return the other GPUs that a reset takes along. None is all, or cannot be told."""
         gpus = self.by_pci
         if (gpu := gpus.get(pci or "")) is None or (generation := gpu.architecture) is None:
             return None

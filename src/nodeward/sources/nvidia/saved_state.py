@@ -5,8 +5,8 @@ from datetime import UTC, datetime, tzinfo
 
 from nodeward import files, streams
 from nodeward.errors import InputError
-from nodeward.health import DeviceReading
 from nodeward.logs import Attachment
+from nodeward.sources.nvidia.readings import GpuReading
 
 _FORMS = {
     "xml": rb"\A\s*(?:<\?xml[^>]*>\s*)?(?:<!DOCTYPE[^>]*>\s*)?<nvidia_smi_log>",
@@ -18,25 +18,21 @@ _FORMS = {
 _LOG_WORDS = (b" kernel: ", b"NVRM: ", b"nvidia-bug-report")
 
 
-def _form(head: bytes) -> str | None:
+def form_of(head: bytes) -> str | None:
     head = head.removeprefix(b"\xef\xbb\xbf")
     if any(word in head for word in _LOG_WORDS):
         return None
     return next((form for form, pattern in _FORMS.items() if re.search(pattern, head, re.M)), None)
 
 
-def is_device_state(head: bytes) -> bool:
-    return _form(head) is not None
-
-
-def read_device_state(attachment: Attachment, zone: tzinfo | None) -> list[DeviceReading]:
+def read(attachment: Attachment, zone: tzinfo | None) -> list[GpuReading]:
     from nodeward.sources.nvidia import dcgm, smi
 
     text = files.as_text(attachment.content.removeprefix(b"\xef\xbb\xbf")).replace("\xa0", " ")
     written = datetime.fromtimestamp(attachment.date, UTC).astimezone(zone)
-    blank = DeviceReading(file=attachment.file, host=attachment.host, time=written)
+    blank = GpuReading(file=attachment.file, host=attachment.host, time=written)
     try:
-        match _form(attachment.content[: streams.HEAD_BYTES]):
+        match form_of(attachment.content[: streams.HEAD_BYTES]):
             case "xml":
                 readings = smi.from_xml(text, blank, zone)
             case "dcgm":

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import msgspec
 
 from nodeward import tables, times
-from nodeward.health import DeviceReading
-from nodeward.logs import parse_pci
+from nodeward.logs import parse_slot
 from nodeward.sources.nvidia.catalog import UNKNOWN_RECOVERY
+from nodeward.sources.nvidia.readings import GpuReading
 
 # Each value's names in `-q`, in `-q -x` and in `--query-*`, in lower case.
 _PCI = ("pci", "pci/bus id", "pci.bus_id", "gpu_bus_id")
@@ -57,7 +57,7 @@ _LOST = re.compile(
 _Fields = Mapping[str, str]
 
 
-def from_text(text: str, blank: DeviceReading, zone: tzinfo | None) -> list[DeviceReading]:
+def from_text(text: str, blank: GpuReading, zone: tzinfo | None) -> list[GpuReading]:
     gpus: list[dict[str, str]] = []
     stamp = ""
     sections: list[tuple[int, str]] = []
@@ -77,7 +77,7 @@ def from_text(text: str, blank: DeviceReading, zone: tzinfo | None) -> list[Devi
     return [_reading(fields, blank, zone) for fields in gpus]
 
 
-def from_xml(text: str, blank: DeviceReading, zone: tzinfo | None) -> list[DeviceReading]:
+def from_xml(text: str, blank: GpuReading, zone: tzinfo | None) -> list[GpuReading]:
     def leaves(element: ElementTree.Element, path: str, depth: int) -> Iterator[tuple[str, str]]:
         for child in element if depth else ():
             yield path + child.tag, (child.text or "").strip()
@@ -96,7 +96,7 @@ def from_xml(text: str, blank: DeviceReading, zone: tzinfo | None) -> list[Devic
     ]
 
 
-def from_csv(text: str, blank: DeviceReading, zone: tzinfo | None) -> list[DeviceReading]:
+def from_csv(text: str, blank: GpuReading, zone: tzinfo | None) -> list[GpuReading]:
     names = [*_PCI, *_UUID, *_SERIAL, *_MODEL, *_PENDING, *_FAILED, *_RECOVERY, "timestamp"]
     names += ["remapped_rows.correctable", "remapped_rows.uncorrectable"]
     names += ["ecc.errors.uncorrected.volatile.total"]
@@ -105,13 +105,14 @@ def from_csv(text: str, blank: DeviceReading, zone: tzinfo | None) -> list[Devic
     return [_reading(row.cells, blank, zone) for row in rows]
 
 
-def lost_gpus(text: str, blank: DeviceReading) -> list[DeviceReading]:
+def lost_gpus(text: str, blank: GpuReading) -> list[GpuReading]:
     return [
-        msgspec.structs.replace(blank, pci=parse_pci(pci), lost=True) for pci in _LOST.findall(text)
+        msgspec.structs.replace(blank, pci=parse_slot(pci), lost=True)
+        for pci in _LOST.findall(text)
     ]
 
 
-def _reading(fields: _Fields, blank: DeviceReading, zone: tzinfo | None) -> DeviceReading:
+def _reading(fields: _Fields, blank: GpuReading, zone: tzinfo | None) -> GpuReading:
     def text(names: tuple[str, ...]) -> str | None:
         values = (fields.get(name, "") for name in names)
         return next((v for v in values if v and not re.match(r"\[?(N/A|Unknown|Not )", v)), None)
@@ -135,7 +136,7 @@ def _reading(fields: _Fields, blank: DeviceReading, zone: tzinfo | None) -> Devi
         blank,
         time=times.parse_time(stamp, zone) if stamp else blank.time,
         self_dated=stamp is not None,
-        pci=pci and parse_pci(pci),
+        pci=pci and parse_slot(pci),
         uuid=uuid and uuid.lower().replace("gpu-", "GPU-"),
         serial=serial if (serial := text(_SERIAL)) and serial.strip("0") else None,
         model=text(_MODEL),

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from nodeward import times
 from nodeward.health import Action, Device, Need
-from nodeward.protocol.health import GpuHealth, NodeHealth
+from nodeward.protocol.health import ComponentHealth, NodeHealth
 from nodeward.repair import Cost
 from nodeward.repair.flow import Outcome, Phase, RepairState, Work
 from nodeward.repair.flow.fleet import Overview
@@ -24,10 +24,10 @@ def node_of(name: str, overview: Overview, now: datetime) -> Node:
     health, record = overview.healths.get(name) or NodeHealth(""), overview.records.get(name)
     state = record.repair if record and record.repair.open else None
     work, cordoned = overview.work.get(name, ()), name in overview.cordoned
-    total = sum(gpu.device is Device.GPU for gpu in health.gpus)
+    total = sum(gpu.device is Device.GPU for gpu in health.components)
     told = [
         g
-        for g in health.gpus
+        for g in health.components
         if g.action is not Action.NONE or g.remaps or g.remap_failures or g.repairs
     ]
     busy = sum(item.gpus for item in work)
@@ -87,7 +87,7 @@ def _releases(state: RepairState) -> Iterator[str]:
         yield f"Once it is fit for work: `nodeward repairs release {state.node}`"
 
 
-def _gpu(gpu: GpuHealth) -> Gpu:
+def _gpu(gpu: ComponentHealth) -> Gpu:
     kind = {Device.GPU: "GPU", Device.NVSWITCH: "NVSwitch"}.get(gpu.device)
     return Gpu(
         f"{kind} {gpu.pci or gpu.uuid}" if kind else "an unnamed GPU",
@@ -98,7 +98,9 @@ def _gpu(gpu: GpuHealth) -> Gpu:
     )
 
 
-def _events(gpus: Sequence[GpuHealth], notes: Sequence[str], now: datetime) -> Iterator[Moment]:
+def _events(
+    gpus: Sequence[ComponentHealth], notes: Sequence[str], now: datetime
+) -> Iterator[Moment]:
     for time, gpu in sorted(
         ((g.last_fault, g) for g in gpus if g.last_fault), key=lambda pair: pair[0]
     ):

@@ -5,9 +5,8 @@ from datetime import datetime
 
 from nodeward import repair as repairing
 from nodeward.health import Incident, Need, Verdict
-from nodeward.logs import Kind
 from nodeward.repair import Cost
-from nodeward.sources.nvidia import catalog
+from nodeward.sources import BY_KIND
 from nodeward.views import faults, impact
 from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import Gpu, Moment, Repair
@@ -63,8 +62,8 @@ def events(incidents: Sequence[Incident], now: datetime) -> tuple[Moment, ...]:
 def _event(incident: Incident, now: datetime) -> Moment:
     kind, code, uptime = incident.kind, incident.code, incident.first_uptime
     what, meaning = "OOM kill", ""
-    if kind is not Kind.OOM_KILL:
-        what, meaning = catalog.label(kind, code), catalog.look_up(kind, code).name
+    if source := BY_KIND.get(kind):
+        what, (_, meaning) = source.label(kind, code), source.meaning(kind, code, "")
     details = [meaning, incident.pci, "before the last boot" * bool(incident.boots_since)]
     return Moment(
         phrases.clock(incident.first, now) or ("" if uptime is None else f"uptime {uptime:.0f} s"),

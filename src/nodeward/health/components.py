@@ -1,79 +1,77 @@
-"""Sorts a fleet's history into one for each card, and marks the faults that a repair has cured."""
+"""Sorts a fleet's history into one for each component, and marks the faults that were cured."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from datetime import datetime
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from nodeward.health.records import DeviceReading, RecordedRepair
-from nodeward.logs import Burst, History, Identity, Kind, Moment
-
-
-class Cure(NamedTuple):
-    """The first boot or recorded repair after a fault, on the fault's timeline."""
-
-    at: float
-    dated: bool
-    recorded: bool = False
+from nodeward.logs import Burst, History, Identity, Moment
+from nodeward.protocol.actions import Device
+from nodeward.sources import BY_KIND
+from nodeward.sources.base import FaultSource, Policy
+from nodeward.sources.model import Component, Cure, Fault, Reading
 
 
-class Fault(NamedTuple):
-    burst: Burst
-    cure: Cure | None
-
-
-class Card(Struct, frozen=True):
-    """The device that is in a slot now, with its own history alone."""
+class RecordedRepair(Struct, frozen=True):
+    """A reset or a swap, neither of which leaves a line in the log."""
 
     host: str
     pci: str | None
-    uuid: str | None = None
-    serial: str | None = None
-    faults: list[Fault] = []
-    readings: list[DeviceReading] = []
-    """Oldest first."""
-    serviced: float = 0
-    """When it was last booted or repaired, in epoch seconds."""
-    new: bool = False
-    """Whether it took the place of a card that had faults."""
+    """Without its function. None for the whole host."""
+    time: datetime
+    replaced: bool = False
+    gpus_only: bool = False
+    """Whether it was a GPU reset, which does nothing for any other component."""
+
+    def covers(self, device: Device, pci: str | None) -> bool:
+        at_address = self.pci in (None, pci and pci.partition(".")[0])
+        return at_address and (device.is_accelerator or not self.gpus_only)
 
 
 class _Slot(Struct):
+    device: Device = Device.GPU
     bursts: list[Burst] = []
     identities: list[Identity] = []
-    readings: list[DeviceReading] = []
+    readings: list[Reading] = []
 
 
+_Slots = dict[tuple[str, str | None, str | None], _Slot]
+"""By host and PCI address, or by UUID where a reading gives nothing else."""
 _Boots = dict[tuple[bool, int], float]
-"""One host's, by whether they are dated and by how many came later."""
+"""One host's boots, by whether they are dated and by how many came later."""
 
 
-def cards_of(
-    history: History, readings: Iterable[DeviceReading], repairs: Sequence[RecordedRepair]
-) -> list[Card]:
+def components_of(
+    history: History, readings: Iterable[Reading], repairs: Sequence[RecordedRepair], policy: Policy
+) -> list[Component]:
     boots: dict[str, _Boots] = defaultdict(dict)
     for boot in history.boots:
         boots[boot.host][boot.moment.dated, boot.moment.boots_since] = boot.moment.at
     recorded: dict[str, list[RecordedRepair]] = defaultdict(list)
     for repair in sorted(repairs, key=lambda repair: repair.time):
         recorded[repair.host].append(repair)
-    cards = [
-        _card(host, pci, slot, boots[host], [r for r in recorded[host] if r.pci in (None, pci)])
-        for (host, pci, _), slot in _slots(history, readings).items()
-    ]
-    return _follow_moves(cards, history.identities)
+    components = []
+    for (host, pci, _), slot in _slots(history, readings).items():
+        own = [repair for repair in recorded[host] if repair.covers(slot.device, pci)]
+        components.append(_component(host, pci, slot, boots[host], own, policy))
+    moved = _follow_moves(components, history.identities)
+    return [replace(component, faults=sorted(component.faults, key=_onset)) for component in moved]
 
 
-def _slots(
-    history: History, readings: Iterable[DeviceReading]
-) -> dict[tuple[str, str | None, str | None], _Slot]:
-    """By host and PCI address, or by UUID where a reading gives nothing else."""
-    slots: dict[tuple[str, str | None, str | None], _Slot] = defaultdict(_Slot)
+def _slots(history: History, readings: Iterable[Reading]) -> _Slots:
+    slots: _Slots = defaultdict(_Slot)
+    by_source: dict[tuple[str, FaultSource], list[Burst]] = defaultdict(list)
     for burst in history.bursts:
-        if burst.kind is not Kind.OOM_KILL:
-            slots[burst.host, burst.pci, None].bursts.append(burst)
+        if burst.kind in BY_KIND:
+            by_source[burst.host, BY_KIND[burst.kind]].append(burst)
+    for (host, source), bursts in by_source.items():
+        for burst, device, address in source.locate(bursts):
+            pci = address.removesuffix(".0") if address and device.is_accelerator else address
+            slots[host, pci, None].bursts.append(burst)
+            if device is not Device.GPU:
+                slots[host, pci, None].device = device
     places: dict[str | None, tuple[str, str | None]] = {}
     for identity in sorted(history.identities, key=lambda identity: _recency(identity.moment)):
         slots[identity.host, identity.pci, None].identities.append(identity)
@@ -85,8 +83,19 @@ def _slots(
         host, pci = reading.host, reading.pci
         if reading.uuid and not (pci and host in logged):  # its host may be just a file's name
             host, pci = places.get(reading.uuid, (host, pci))
-        slots[host, pci, None if pci else reading.uuid].readings.append(reading)
+        slot = slots[host, pci, None if pci else reading.uuid]
+        slot.readings.append(reading)
+        if slot.device is not Device.NVSWITCH:
+            slot.device = reading.device
+    # One source may know a device only by its address, and another know that it is a GPU.
+    for host, pci, _ in list(slots):
+        if pci and pci.endswith(".0") and (gpu := slots.get((host, pci[:-2], None))):
+            gpu.bursts += slots.pop((host, pci, None)).bursts
     return slots
+
+
+def _onset(fault: Fault) -> tuple[object, ...]:
+    return fault.burst.first.dated, fault.burst.first.at, fault.burst.origin
 
 
 def _recency(moment: Moment) -> tuple[int, bool, float]:
@@ -94,13 +103,18 @@ def _recency(moment: Moment) -> tuple[int, bool, float]:
 
 
 def _latest(burst: Burst) -> float:
-    """The latest that it can have happened, in epoch seconds."""
+    """Return the latest that a burst can have happened, in epoch seconds."""
     return burst.last.at if burst.last.dated else burst.file_date
 
 
-def _card(
-    host: str, pci: str | None, slot: _Slot, boots: _Boots, repairs: list[RecordedRepair]
-) -> Card:
+def _component(
+    host: str,
+    pci: str | None,
+    slot: _Slot,
+    boots: _Boots,
+    repairs: list[RecordedRepair],
+    policy: Policy,
+) -> Component:
     swapped = max((r.time.timestamp() for r in repairs if r.replaced), default=0)
     names = [identity for identity in slot.identities if identity.uuid]
     uuid = _present_uuid(names, slot.readings, swapped)
@@ -119,21 +133,26 @@ def _card(
         ),
         *(reading.serial for reading in readings),
     ]
-    return Card(
+    return Component(
         host,
+        slot.device,
         pci,
         uuid,
         next(filter(None, reversed(serials)), None),
-        [Fault(burst, _cure(burst, boots, repairs)) for burst in own],
+        [_fault(burst, _cure(burst, boots, repairs), policy) for burst in own],
         readings,
         serviced=max([boots.get((True, 0), 0), *(repair.time.timestamp() for repair in repairs)]),
         new=len(own) < len(slot.bursts),
     )
 
 
-def _present_uuid(
-    names: list[Identity], readings: list[DeviceReading], swapped: float
-) -> str | None:
+def _fault(burst: Burst, cure: Cure | None, policy: Policy) -> Fault:
+    source, kind, code = BY_KIND[burst.kind], burst.kind, burst.code
+    need, text = source.meaning(kind, code, burst.detail)
+    return Fault(burst, cure, policy.needs.get((kind, code), need), text, source.label(kind, code))
+
+
+def _present_uuid(names: list[Identity], readings: list[Reading], swapped: float) -> str | None:
     claims = [(r.time.timestamp(), r.uuid) for r in readings if r.uuid]
     if names:
         last = names[-1].moment
@@ -143,7 +162,7 @@ def _present_uuid(
 
 
 def _uuid_at(moment: Moment, names: list[Identity]) -> str | None:
-    """The card named last before this moment or in its boot, or failing that, first after."""
+    """Return the card named last before this moment or in its boot, or failing that, first after."""
     comparable = [name for name in names if name.moment.dated == moment.dated]
     same_boot = [name for name in comparable if name.moment.boots_since == moment.boots_since]
     before = [name for name in same_boot or comparable if name.moment.at <= moment.at]
@@ -160,8 +179,8 @@ def _cure(burst: Burst, boots: _Boots, repairs: list[RecordedRepair]) -> Cure | 
     return min(cures, default=None)
 
 
-def _follow_moves(cards: list[Card], identities: list[Identity]) -> list[Card]:
-    """A card that was moved takes its wear along, and its old slot starts clean."""
+def _follow_moves(cards: list[Component], identities: list[Identity]) -> list[Component]:
+    """Give a card that was moved its earlier faults, and let its old slot start clean."""
     arrived: dict[tuple[str | None, str, str | None], float] = {}
     for name in identities:
         if name.uuid and name.moment.dated:
@@ -180,8 +199,6 @@ def _follow_moves(cards: list[Card], identities: list[Identity]) -> list[Card]:
             f.cure and f.burst.last.dated and f.burst.last.at < arrival(home) for f in old.faults
         )
         if old.uuid and old.faults and left and 0 < arrival(place) < arrival(home):
-            cards[home] = msgspec.structs.replace(
-                cards[home], faults=old.faults + cards[home].faults
-            )
-            cards[place] = Card(old.host, old.pci, new=True)
+            cards[home] = replace(cards[home], faults=old.faults + cards[home].faults)
+            cards[place] = Component(old.host, old.device, old.pci, new=True)
     return cards

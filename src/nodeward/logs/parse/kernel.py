@@ -1,0 +1,101 @@
+"""The kernel's own messages that matter: boots, and who ran out of memory.
+
+The kernel says whose limit was reached on the lines before the one that names the victim.
+"""
+
+import re
+from typing import NamedTuple
+
+from nodeward.logs.events import Kind
+from nodeward.logs.grammar import BOOT, Grammar, Notes, Subject
+
+MARK_NEEDLES = (b"-- Boot ", b"-- Reboot")
+BOOT_MARK = re.compile(r"(?:([\w.-]+): )?-- (?:Boot [0-9a-f]+|Reboot) --\s*$")
+
+_BANNER = re.compile(r"Linux version \d+\.\d+")
+_KILLED = re.compile(
+    r"(Memory cgroup out of memory: |Out of memory(?: \(\w+\))?: )?"
+    r"Killed process (\d{1,10})(?:, UID \d+,)? \((.*?)\)(?:,? total-vm:|,? UID |$)",
+    re.A,
+)
+_SUMMARY = re.compile(r"oom-kill:constraint=(\w+),.*?task_memcg=(\S*?),task=.*,pid=(\d+),", re.A)
+_STATS = re.compile(r"Memory cgroup stats for (\S+):")
+_SACRIFICE = re.compile(r"(Memory cgroup o|O)ut of memory: Kill process ")
+_POD = re.compile(r"pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})")
+_NODE_LEVEL = re.compile(r"oom_memcg=/kubepods(?:\.slice)?,")
+
+
+class OomCause(NamedTuple):
+    scope: str = ""
+    qos: str = ""
+    pod_uid: str = ""
+
+    @property
+    def detail(self) -> str:
+        return ",".join(self)
+
+    @classmethod
+    def from_detail(cls, detail: str) -> "OomCause":
+        return cls(*detail.split(",")[:3])
+
+
+class _OomClue(NamedTuple):
+    cause: OomCause
+    pid: int | None = None
+    """Set if the clue is only about one process."""
+
+
+class KernelGrammar(Grammar):
+    kinds = tuple(Kind)
+    needles = (
+        *(b"Killed process", b"oom-kill:", b"Memory cgroup stats for", b"or sacrifice child"),
+        *(b"Linux version ", *MARK_NEEDLES),
+    )
+
+    def parse(self, message: str, notes: Notes) -> Subject | None:
+        if _BANNER.match(message):
+            return Subject(BOOT)
+        if match := _KILLED.match(message):
+            cause = _cause_of(match[1], int(match[2]), notes.pop("oom"))
+            return Subject(Kind.OOM_KILL, detail=cause.detail)
+        if clue := _read_clue(message, notes.get("oom")):
+            notes.put("oom", clue)
+        return None
+
+    def process_of(self, kind: str, message: str) -> tuple[int | None, str | None]:
+        match = _KILLED.match(message)
+        return (int(match[2]), match[3]) if match else (None, None)
+
+
+def _read_clue(message: str, earlier: _OomClue | None) -> _OomClue | None:
+    if match := _SUMMARY.match(message):
+        # The cgroup of all pods is limited to the node's allocatable memory.
+        limited = match[1] == "CONSTRAINT_MEMCG" and not _NODE_LEVEL.search(message)
+        return _OomClue(
+            _in_cgroup(match[2], "container" if limited else "node"), int(match[3][:10])
+        )
+    if match := _STATS.match(message):
+        return _OomClue(_in_cgroup(match[1], "container"))
+    if match := _SACRIFICE.match(message):
+        if match[1] == "O":
+            return _OomClue(OomCause("node"))
+        return earlier if earlier and earlier.pid is None else _OomClue(OomCause("container"))
+    return None
+
+
+def _cause_of(prefix: str | None, pid: int, clue: _OomClue | None) -> OomCause:
+    """Decide whose memory ran out. Kernels before 5.1 print no `prefix` before "Killed process"."""
+    if clue and clue.pid == pid:
+        return clue.cause
+    if prefix and prefix.startswith("Out"):
+        return OomCause("node")
+    if clue and clue.pid is None:
+        return clue.cause
+    return OomCause("container" if prefix else "")
+
+
+def _in_cgroup(path: str, scope: str) -> OomCause:
+    if "kubepods" not in path or not (pod := _POD.search(path)):
+        return OomCause(scope)
+    qos = next((q for q in ("Burstable", "BestEffort") if q.lower() in path), "Guaranteed")
+    return OomCause(scope, qos, pod[1].replace("_", "-"))

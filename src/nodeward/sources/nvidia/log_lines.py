@@ -1,0 +1,109 @@
+"""The driver's kernel messages."""
+
+import re
+
+from nodeward.logs.grammar import SERIAL, UUID, Grammar, Notes, NumberedLines, Subject, parse_slot
+from nodeward.sources.nvidia.catalog import OFF_THE_BUS, Kind
+
+_ADDRESS = r"((?:[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}|[0-9a-fA-F]{4}):[0-9a-fA-F]{2})(?:\.[0-7])?"
+_XID = re.compile(
+    rf"NVRM: Xid \((?:PCI:)?{_ADDRESS}(?: GPU-[^)]*)?\): *(\d{{1,6}})(?=[, ]|$)", re.A
+)
+_SXID = re.compile(
+    rf"nvidia-nvswitch\d+: SXid \((?:PCI:)?{_ADDRESS}\): (\d{{1,6}}), (?!Severity |Data \{{)"
+    r"(Fatal|Non-?fatal)?",
+    re.A,
+)
+_OFF_BUS = re.compile(rf"NVRM: GPU (?:at )?(?:PCI:)?{_ADDRESS}(?:: GPU)? has fallen off the bus")
+_INIT_FAILED = re.compile(rf"NVRM: (?:GPU {_ADDRESS}: )?RmInitAdapter failed!")
+_PROCESS = re.compile(r"[^,]*, +pid=(\d{1,10}|'[^']*')(?:, +name=(.*?))?(?:, |,?$)", re.A)
+_NVLINK5 = re.compile(r"(\w+) +(Fatal|Nonfatal) +XC\d +i\d +Link")
+_RECOVERY = re.compile(r"recovery action changed from .* to 0x([0-9a-fA-F]{1,2})\b")
+_NVLINK_FATAL = re.compile(r"(?<!non-)(?<!non)(?<!non )fatal error", re.I)
+_NVLINK_RECOVERED = re.compile(r"non[- ]?fatal|retransmi|replay", re.I)
+_GPU_NAMED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
+_NOT_RESPONDING = "NVRM: fallen off the bus and is not responding"
+_IDENTITY = re.compile(rf"NVRM: GPU at (?:PCI:)?{_ADDRESS}: (GPU-[0-9a-fA-F-]{{36}})")
+_SERIAL_NUMBER = re.compile(
+    rf"NVRM: GPU (?:Board Serial Number:|{_ADDRESS}: GPU serial number is) (\w*[1-9A-Za-z]\w*)"
+)
+
+DETAILED_XIDS = frozenset([64, 74, *range(144, 151), 154])
+"""The codes for which `detail_of` reads the text."""
+
+
+def parse_fault(message: str) -> Subject | None:
+    """Return the GPU or switch fault that one message reports."""
+    if match := _XID.match(message):
+        code = int(match[2])
+        return Subject(Kind.XID, code, parse_slot(match[1]), detail_of(code, message))
+    if match := _SXID.match(message):
+        severity = (match[3] or "").lower().replace("-", "")
+        return Subject(Kind.SXID, int(match[2]), parse_slot(match[1]), severity)
+    if match := _OFF_BUS.match(message):
+        return Subject(Kind.OFF_BUS, None, parse_slot(match[1]))
+    if match := _INIT_FAILED.match(message):
+        return Subject(Kind.INIT_FAILED, None, match[1] and parse_slot(match[1]))
+    return None
+
+
+def detail_of(code: int, message: str) -> str:
+    """Return the part of an Xid's text that changes what it means.
+
+    Each pattern that can soften a verdict is longer than the 15 characters of a process name,
+    or is only tried on what follows the name.
+    """
+    if code == 64:
+        return "pending" if "is already pending" in message else ""
+    if code == 74:
+        process = _PROCESS.match(message)
+        text = message[process.end() :] if process else message
+        if _NVLINK_FATAL.search(text):
+            return "fatal"
+        return "nonfatal" if _NVLINK_RECOVERED.search(text) else ""
+    if code == 154:
+        return str(int(match[1], 16)) if (match := _RECOVERY.search(message)) else ""
+    if code in DETAILED_XIDS and (match := _NVLINK5.search(message)):
+        return f"{match[2].lower()} {match[1]}"
+    return ""
+
+
+def is_cut_at_code(message: str) -> bool:
+    """Say whether a line may have lost digits: `7` could be the start of `79`."""
+    match = _XID.fullmatch(message)
+    return match is not None and "PCI:" in message  # only older drivers end a line there
+
+
+class NvidiaGrammar(Grammar):
+    kinds = tuple(Kind)
+    needles = (b"NVRM", b"SXid")
+    prefixes = ("NVRM: ",)
+    echoes = {Kind.OFF_BUS: (Kind.XID, OFF_THE_BUS)}  # noqa: RUF012
+    numbered = NumberedLines("Xid", b"NVRM: Xid (", DETAILED_XIDS, detail_of, is_cut_at_code)
+
+    def parse(self, message: str, notes: Notes) -> Subject | None:
+        if fault := parse_fault(message):
+            return fault
+        if match := _IDENTITY.match(message):
+            notes.put("identified", pci := parse_slot(match[1]))
+            return Subject(UUID, None, pci, "GPU-" + match[2][4:].lower())
+        if match := _SERIAL_NUMBER.match(message):
+            slot = parse_slot(match[1]) if match[1] else notes.pop("identified")
+            return Subject(SERIAL, None, slot, match[2]) if slot else None
+        return None
+
+    def parse_spanning(self, message: str, notes: Notes) -> tuple[Subject, str] | None:
+        """Follow "fallen off the bus", whose three lines are one record or three."""
+        if named := _GPU_NAMED.match(message):
+            notes.begin("off the bus", parse_slot(named[1]))
+        ends = message.startswith(_NOT_RESPONDING) or (named and "fallen off the bus" in message)
+        if ends and (pci := notes.end("off the bus")):
+            text = f"NVRM: The NVIDIA GPU {pci} has fallen off the bus and is not responding."
+            return Subject(Kind.OFF_BUS, None, pci), text
+        return None
+
+    def process_of(self, kind: str, message: str) -> tuple[int | None, str | None]:
+        if kind == Kind.XID and (match := _PROCESS.match(message)):
+            pid, name = match.groups()
+            return int(pid) if pid.isdigit() else None, None if name in ("", "<unknown>") else name
+        return None, None
