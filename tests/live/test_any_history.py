@@ -73,7 +73,7 @@ class AnyHistory(RuleBasedStateMachine):
 
     @rule(minutes=st.sampled_from([1, 11, 31, 300, 2000]))
     def time_passes(self, minutes):
-        self.world.now += timedelta(minutes=minutes)
+        self.world.clock.time += timedelta(minutes=minutes)
 
     @invariant()
     def the_cap_holds_and_every_cordon_of_ours_has_a_repair(self):

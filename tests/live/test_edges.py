@@ -12,7 +12,7 @@ from nodeward.kubeapi.pod_resources import gpu_holders
 from nodeward.live import server
 from nodeward.live.controller import webhook
 from nodeward.live.server import Address, Reply
-from nodeward.repair.flow.fleet import Notice, Topic
+from nodeward.repair.flow.fleet import Notice, NoticeTopic
 from tests.e2e.api import until
 from tests.live.pod_resources import holding, serve
 from tests.live.receiver import receiver
@@ -61,11 +61,11 @@ def test_the_webhook_tries_again_and_tells_only_what_needs_people(monkeypatch):
     monkeypatch.setattr(webhook, "_PAUSES", (0, 0))
     with receiver([503]) as (address, heard):
         hook = webhook.Webhook(address)
-        hook.tell(Notice(Topic.PROGRESS, "Rebooting.", "gpu-1"))
-        hook.tell(Notice(Topic.STUCK, "said <!channel>", "gpu-1"))
+        hook.tell(Notice(NoticeTopic.PROGRESS, "Rebooting.", "gpu-1"))
+        hook.tell(Notice(NoticeTopic.STUCK, "said <!channel>", "gpu-1"))
         (body,) = until(lambda: heard, "it is told")
     assert (body["text"], body["message"]) == ("gpu-1: said &lt;!channel&gt;", "said <!channel>")
-    hook.tell(Notice(Topic.BRAKE, "Nobody listens."))
+    hook.tell(Notice(NoticeTopic.BRAKE, "Nobody listens."))
     until(lambda: hook.failures == 1, "it gives up")
 
 

@@ -10,6 +10,7 @@ from nodeward.protocol.health import Result, TaskStatus
 from nodeward.repair import Cap, Cost, Rules
 from nodeward.repair.flow import Cordon, Phase, Verb
 from nodeward.repair.flow.settings import parse_switches
+from nodeward.simulation.world import FixedCosts
 from tests.e2e.api import until
 from tests.live.world import GPUS, REBOOT, REPLACE, RESET, WHEN_IDLE, World
 
@@ -24,7 +25,7 @@ def world_with(need, work=None, nodes=1, faulty=1, **settings):
 
 
 def topics(world):
-    return [notice.topic.value for notice in world.notices if notice.for_people]
+    return [notice.topic.value for _, notice in world.notices if notice.for_people]
 
 
 def test_only_the_holder_goes_for_a_reset_and_the_rest_when_it_fails():
@@ -171,7 +172,7 @@ def test_an_agent_that_keeps_refusing_ends_with_a_person():
         if order := world[0].order:
             world[0].receipt = TaskStatus(order.id, Result.REFUSED, "not today")
         world.run_pass()
-        world.now += timedelta(seconds=6)
+        world.clock.time += timedelta(seconds=6)
     assert (world.state().phase, world.state().reason) == (
         "stuck",
         "The agent refused the reboot: not today.",
@@ -223,24 +224,25 @@ def test_a_place_stays_taken_when_the_answer_to_its_write_is_lost():
 
     world.save = lose_answer
     for node in world.nodes.values():
-        node.speak()
-    controller = Controller(world, world.settings)
+        node.publish()
+    controller = world.new_controller()
     controller.run_pass()
     controller.run_pass()
     assert (len(in_flight), world.state(1).phase) == (2, "waiting")
 
 
-def test_no_cordon_waits_for_a_slow_forecast():
+def test_no_cordon_waits_for_a_slow_prediction():
     world = world_with(REBOOT, {"job": (None, None)}, nodes=20)
 
-    def think_until_cordoned(under_way):
+    def think_until_cordoned():
         world[1].faults[FIRST] = RESET
-        world[1].speak()
+        world[1].publish()
         until(lambda: world[1].cordon is Cordon.OURS, "the second node is cordoned")
-        return world
+        return FixedCosts(world.nodes)
 
-    world.adviser = think_until_cordoned
-    world.run_pass()
+    world.predictor = think_until_cordoned
+    world[0].publish()
+    Controller(world, world.settings).run_pass()
     assert world[1].cordon is Cordon.OURS
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from nodeward.errors import InputError
 from nodeward.health import Action, Urgency
-from nodeward.repair.flow import Phase, Record, RepairState, Request, Verb
+from nodeward.repair.flow import OperatorRequest, Phase, Record, RepairState, Verb
 from nodeward.slurm.live.journal import Journal
 from tests.lines import START
 
@@ -40,7 +40,7 @@ def test_a_second_controller_is_refused_but_a_person_is_not(journal, path, nodew
 
 
 def test_a_request_stays_until_it_is_answered(journal):
-    journal.request("a", request := Request("r", "a-1", Verb.CANCEL))
+    journal.request("a", request := OperatorRequest("r", "a-1", Verb.CANCEL))
     journal.save("a", record())
     assert journal.requests() == {"a": request}
     journal.save("a", record(request="r"))

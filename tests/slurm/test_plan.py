@@ -122,26 +122,28 @@ def test_the_whole_job_counts_towards_the_cost_of_a_requeue(plan):
     )
 
 
-def test_urgent_repairs_go_first_and_of_those_the_first_to_be_empty(plan):
+def test_empty_nodes_go_first_and_then_the_first_to_be_empty(plan):
     cluster = [*map(node, "abcd"), job(1, {"a": [0]}, left=None), job(2, {"b": [0]}, left=9)]
     result = plan(cluster, {"a": NOW, "b": NOW, "c": IDLE, "d": NOW}, "--max-unavailable", "2")
-    assert waves(result) == {"d": 1, "b": 1, "a": 2, "c": 2}
+    assert waves(result) == {"d": 1, "c": 1, "b": 2, "a": 2}
+    assert list(waves(result)) == ["d", "c", "b", "a"]
 
 
 def test_two_repairs_of_a_wave_never_count_on_the_same_spare_node(plan):
-    cluster = [*map(node, "abc"), job(1, 2)]
-    assert waves(plan(cluster, {"a": IDLE, "b": IDLE}, *MANY)) == {"a": 1, "b": 2}
-    assert waves(plan(cluster, {"a": REPLACE, "b": IDLE}, *MANY)) == {"a": 1, "b": None}
+    def delayed(first, cap):
+        result = plan(
+            [*map(node, "abc"), job(1, 2)], {"a": first, "b": IDLE}, "--max-unavailable", cap
+        )
+        return [repair["node"] for repair in result["repairs"] if repair["impact"]["pending"]]
+
+    assert (delayed(IDLE, "2"), delayed(IDLE, "1"), delayed(REPLACE, "1")) == (["b"], [], ["b"])
 
 
-def test_a_waiting_job_holds_only_a_repair_that_can_wait(plan):
-    cluster = [*map(node, "ab"), job(1, 2)]
-    held = plan(cluster, {"a": IDLE})
-    assert (waves(held), held["releases"]) == ({"a": None}, [{"allow": ["pending"], "repairs": 1}])
-    assert "waiting job 1 needs 2 nodes with 8 GPUs" in held["repairs"][0]["reason"]
-    assert waves(plan(cluster, {"a": IDLE}, "--allow", "pending")) == {"a": 1}
-    (urgent,) = plan(cluster, {"a": NOW})["repairs"]
-    assert (urgent["wave"], urgent["impact"]["pending"][0]["pod"]) == (1, "1")
+@pytest.mark.parametrize("fault", [IDLE, NOW])
+def test_a_job_that_waits_for_the_node_is_shown_and_holds_no_repair(plan, fault):
+    (repair,) = plan([*map(node, "ab"), job(1, 2)], {"a": fault})["repairs"]
+    assert (repair["wave"], repair["impact"]["pending"][0]["pod"]) == (1, "1")
+    assert "waiting job 1 needs 2 nodes with 8 GPUs" in repair["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -153,9 +155,10 @@ def test_a_waiting_job_holds_only_a_repair_that_can_wait(plan):
         job(1, 2, gpus=8),
     ],
 )
-def test_a_job_that_does_not_depend_on_the_node_holds_nothing(plan, waiting):
+def test_a_job_that_does_not_depend_on_the_node_is_not_shown(plan, waiting):
     others = [node(name, partitions="other") for name in "cd"]
-    assert waves(plan([*map(node, "ab"), *others, waiting], {"a": IDLE})) == {"a": 1}
+    (repair,) = plan([*map(node, "ab"), *others, waiting], {"a": IDLE})["repairs"]
+    assert repair["impact"]["pending"] == []
 
 
 def test_a_log_may_use_the_nodes_host_name(plan):

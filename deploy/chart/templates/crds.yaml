@@ -166,6 +166,14 @@ spec:
                     type: array
                     items: {type: string}
                   bootId: {type: string}
+                  cause: {type: string}
+                  tasks:
+                    type: array
+                    items: {type: string}
+                  tasksDone: {type: integer}
+                  attempts:
+                    type: object
+                    additionalProperties: {type: integer}
                   resets: {type: integer}
                   reboots: {type: integer}
                   refusals: {type: integer}
@@ -218,6 +226,12 @@ spec:
                   dismissed:
                     type: array
                     items: {type: string}
+                  hit:
+                    type: object
+                    additionalProperties: {type: string}
+                  evicted:
+                    type: array
+                    items: {type: string}
                   faultAt: {type: string, nullable: true}
                   cordonedAt: {type: string, nullable: true}
                   startedAt: {type: string, nullable: true}
@@ -258,6 +272,14 @@ spec:
                       type: array
                       items: {type: string}
                     bootId: {type: string}
+                    cause: {type: string}
+                    tasks:
+                      type: array
+                      items: {type: string}
+                    tasksDone: {type: integer}
+                    attempts:
+                      type: object
+                      additionalProperties: {type: integer}
                     resets: {type: integer}
                     reboots: {type: integer}
                     refusals: {type: integer}
@@ -308,6 +330,12 @@ spec:
                     request: {type: string}
                     outcome: {type: string, nullable: true}
                     dismissed:
+                      type: array
+                      items: {type: string}
+                    hit:
+                      type: object
+                      additionalProperties: {type: string}
+                    evicted:
                       type: array
                       items: {type: string}
                     faultAt: {type: string, nullable: true}

@@ -147,7 +147,7 @@ def command(
         from nodeward.slurm.live.agent_backend import SlurmAgentBackend
 
         name = slurm_flags.node_name(client := Slurm.installed(), node)
-        backend = SlurmAgentBackend(client, name, lambda: monitor.gpus(), heartbeat, slurm.poll)  # noqa: PLW0108
+        backend = SlurmAgentBackend(client, name, lambda: monitor.gpus(), heartbeat, slurm.poll)
         # With neither ASAP nor nextstate, Slurm waits for the jobs and leaves the drain in place.
         commands = commands._replace(reboot=commands.reboot or ("scontrol", "reboot", name))
     elif node:

@@ -13,7 +13,7 @@ from nodeward.cli.flags import live_flags, slurm_flags
 from nodeward.cli.flags.live_flags import Kubeconfig
 from nodeward.cli.output import Command, Output
 from nodeward.live.controller.backend import RepairClient
-from nodeward.repair.flow import Request, Verb, listing
+from nodeward.repair.flow import OperatorRequest, Verb, listing
 from nodeward.repair.flow.listing import Told
 from nodeward.views import repairs as view
 from nodeward.words import some_of
@@ -101,7 +101,7 @@ def _request(client: RepairClient, nodes: tuple[str, ...], verb: Verb, output: O
     for state in states:
         listing.check_request(state, verb)
     for state in states:
-        client.request(state.node, Request(uuid.uuid4().hex[:12], state.id, verb, _user()))
+        client.request(state.node, OperatorRequest(uuid.uuid4().hex[:12], state.id, verb, _user()))
     message = f"The controller is asked to {verb} {some_of([state.node for state in states])}."
     output.emit(Told(message, [state.id for state in states]), view.show_told)
     return 0

@@ -3,16 +3,16 @@
 from datetime import datetime, tzinfo
 
 from nodeward.health import Scan
-from nodeward.repair import Plan, Rules, make_plan
+from nodeward.repair import Plan, Rules, kubernetes
 from nodeward.scheduler.state import State
+from nodeward.slurm import predictor as slurm
 from nodeward.slurm.model import SlurmCluster
-from nodeward.slurm.planning import make_slurm_plan
 
 
 def plan(scan: Scan, cluster: State | SlurmCluster, rules: Rules, zone: tzinfo | None) -> Plan:
     if isinstance(cluster, SlurmCluster):
-        return make_slurm_plan(scan, cluster, rules, zone)
-    return make_plan(scan, cluster, rules)
+        return slurm.make_plan(scan, cluster, rules, zone)
+    return kubernetes.make_plan(scan, cluster, rules)
 
 
 def page(result: Plan, scan: Scan, cluster: State | SlurmCluster, now: datetime) -> str:

@@ -10,7 +10,8 @@ from nodeward.health import Policy
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.logs import ReadOptions
 from nodeward.reliability.inputs import Settings
-from nodeward.repair import Cap, Rules, make_plan
+from nodeward.repair import Cap, Rules
+from nodeward.repair.kubernetes import make_plan
 from nodeward.views.fleet import plan_page
 from nodeward.views.report.page import as_html
 

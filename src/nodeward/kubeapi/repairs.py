@@ -11,14 +11,14 @@ from nodeward.kubeapi.client import ApiError, Client
 from nodeward.kubeapi.listing import list_at
 from nodeward.kubeapi.resources import Resource
 from nodeward.protocol.stored import Stored
-from nodeward.repair.flow import Record, Request
+from nodeward.repair.flow import OperatorRequest, Record
 from nodeward.repair.flow.fleet import FleetStatus, Overview
 
 FLEET = "fleet"
 
 
 class Requests(Stored, frozen=True):
-    request: Request | None = None
+    request: OperatorRequest | None = None
 
 
 class NodeRepair(Resource[Requests, Record]):
@@ -79,7 +79,7 @@ class KubernetesRepairClient:
                 ) from None
             raise
 
-    def request(self, node: str, request: Request) -> None:
+    def request(self, node: str, request: OperatorRequest) -> None:
         NodeRepair.put(self._client, node, "spec", Requests(request))
 
     def pause(self, paused: bool) -> None:

@@ -117,6 +117,10 @@ class NodeHealth(Stored, frozen=True):
             force_setattr(self, "unchecked", why)
 
     @property
+    def beyond_this_release(self) -> bool:
+        return not all(component.action.known for component in self.components)
+
+    @property
     def faulty(self) -> list[ComponentHealth]:
         return [component for component in self.components if component.action.needs_drain]
 

@@ -1,18 +1,20 @@
 """What is stored about a repair. It is stored before each action, so any controller can go on."""
 
 from datetime import datetime, timedelta
-from enum import StrEnum
 
-from msgspec.structs import replace
+from msgspec import Struct, field
+from msgspec.structs import astuple, force_setattr, replace
 
-from nodeward.health import Action, Urgency
-from nodeward.protocol.health import TaskRequest
-from nodeward.protocol.stored import Stored
-from nodeward.repair.holds import Hold
-from nodeward.scheduler.impact import Moved
+from nodeward.protocol.actions import Action, Urgency
+from nodeward.protocol.health import Task, TaskRequest
+from nodeward.protocol.stored import OpenEnum, Stored, StoredDraft
 
 
-class Phase(StrEnum):
+class CauseName(OpenEnum):
+    FAULT = "fault"
+
+
+class Phase(OpenEnum):
     NOTICED = "noticed"
     """The node is still in service, or out by someone else's cordon."""
     CORDONING = "cordoning"
@@ -29,14 +31,16 @@ class Phase(StrEnum):
 
     @property
     def under_repair(self) -> bool:
-        return self in (Phase.DRAINING, Phase.RESETTING, Phase.REBOOTING, Phase.VERIFYING)
+        """Whether it takes a place of --max-unavailable. A later release's phase may."""
+        busy = Phase.DRAINING, Phase.RESETTING, Phase.REBOOTING, Phase.VERIFYING
+        return self in busy or not self.known
 
     @property
     def waits(self) -> bool:
         return self in (Phase.CORDONING, Phase.WAITING, Phase.REPLACING, Phase.STUCK)
 
 
-class Outcome(StrEnum):
+class Outcome(OpenEnum):
     REPAIRED = "repaired"
     CLEARED = "cleared"
     """The fault went away before nodeward did anything about it."""
@@ -48,13 +52,47 @@ class Outcome(StrEnum):
     """Work arrived just before the cordon, and too many nodes wait already."""
 
 
-class Verb(StrEnum):
+class Verb(OpenEnum):
     APPROVE = "approve"
     CANCEL = "cancel"
     RELEASE = "release"
 
 
-class Request(Stored, frozen=True):
+class Cost(OpenEnum):
+    BUDGET = "budget"
+    PENDING = "pending"
+    PREEMPTION = "preemption"
+    LOSS = "loss"
+    GANG = "gang"
+    UNKNOWN = "unknown"
+
+
+class Hold(Struct, frozen=True):
+    """A cost of a drain. Unless it is accepted, the drain must wait."""
+
+    cost: Cost
+    subjects: list[str]
+    """The pods or gangs."""
+    reason: str
+    release: str
+    """What would end it."""
+
+
+class Move(Struct, frozen=True, gc=False):
+    pod: str
+    to: str
+    source: str = field(name="from")
+
+
+class Hit(OpenEnum):
+    """Whether a fault hit a job."""
+
+    CERTAIN = "certain"
+    POSSIBLE = "possible"
+    NO = "no"
+
+
+class OperatorRequest(Stored, frozen=True):
     """A person's word on one repair."""
 
     id: str
@@ -69,7 +107,9 @@ class Entry(Stored, frozen=True):
     reason: str
 
 
-class RepairState(Stored, frozen=True):
+class RepairDraft(StoredDraft):
+    """A repair's state, while the step function changes it."""
+
     id: str
     node: str
     phase: Phase
@@ -88,6 +128,12 @@ class RepairState(Stored, frozen=True):
     suspects: tuple[str, ...] = ()
     """The devices whose faults it is about."""
     boot_id: str = ""
+    cause: CauseName = CauseName.FAULT
+    tasks: tuple[Task, ...] = ()
+    """What the agent does once the node is drained, in order. Empty if a person does the work."""
+    tasks_done: int = 0
+    attempts: dict[str, int] = {}
+    """By task. `resets` and `reboots` repeat two of them, for the first release."""
     resets: int = 0
     reboots: int = 0
     refusals: int = 0
@@ -96,7 +142,7 @@ class RepairState(Stored, frozen=True):
     failure: str | None = None
     """Why the last attempt did not do."""
     holds: tuple[Hold, ...] = ()
-    moves: tuple[Moved, ...] = ()
+    moves: tuple[Move, ...] = ()
     """Where the scheduler had room when it was last asked."""
     leaving: tuple[str, ...] = ()
     """During a drain, the work that the scheduler was asked about. No other is evicted."""
@@ -113,6 +159,10 @@ class RepairState(Stored, frozen=True):
     """Set as soon as it is decided, which can be before an order has ended."""
     dismissed: tuple[str, ...] = ()
     """The verdicts that a person has overruled, in this repair or an earlier one."""
+    hit: dict[str, Hit] = {}
+    """The pods or jobs that its faults hit, or may have."""
+    evicted: tuple[str, ...] = ()
+    """Those that it evicted or requeued."""
     fault_at: datetime | None = None
     cordoned_at: datetime | None = None
     started_at: datetime | None = None
@@ -120,6 +170,39 @@ class RepairState(Stored, frozen=True):
     repaired_at: datetime | None = None
     finished_at: datetime | None = None
     timeline: tuple[Entry, ...] = ()
+
+    @property
+    def task(self) -> Task | None:
+        """The one that is under way, or comes next."""
+        return self.tasks[self.tasks_done] if self.tasks_done < len(self.tasks) else None
+
+    def set_attempts(self, attempts: dict[str, int]) -> None:
+        self.attempts = {str(task): count for task, count in attempts.items() if count}
+        self.resets = self.attempts.get(Task.RESET_GPU, 0)
+        self.reboots = self.attempts.get(Task.REBOOT_NODE, 0)
+
+    def freeze(self) -> "RepairState":
+        return RepairState(*astuple(self))
+
+
+class RepairState(RepairDraft, frozen=True):  # type: ignore[misc]
+    """A repair, as it is stored."""
+
+    def __post_init__(self) -> None:
+        """Fill in the tasks and attempts of a record that the first release wrote."""
+        if not self.tasks and self.action in (Action.RESET_GPU, Action.REBOOT_NODE):
+            force_setattr(self, "tasks", (Task(self.action.value),))
+        if not self.attempts and (self.resets or self.reboots):
+            counts = {Task.RESET_GPU.value: self.resets, Task.REBOOT_NODE.value: self.reboots}
+            force_setattr(self, "attempts", {task: n for task, n in counts.items() if n})
+
+    def draft(self) -> RepairDraft:
+        return RepairDraft(*astuple(self))
+
+    @property
+    def understood(self) -> bool:
+        """False for a later release's repair, which this one leaves as it is."""
+        return all(value.known for value in (self.phase, self.action, *self.tasks))
 
     @property
     def open(self) -> bool:
@@ -131,7 +214,8 @@ class RepairState(Stored, frozen=True):
 
     @property
     def needs_person(self) -> bool:
-        return self.open and (self.overdue or self.phase in (Phase.STUCK, Phase.REPLACING))
+        parked = self.phase in (Phase.STUCK, Phase.REPLACING)
+        return self.open and (self.overdue or parked or not (self.understood and self.cause.known))
 
 
 class Record(Stored, frozen=True):
@@ -150,7 +234,7 @@ class Record(Stored, frozen=True):
         return Record(state, self.earlier if state.id == self.repair.id else self.all)
 
     def pruned(self, most: int, age: timedelta, now: datetime) -> "Record | None":
-        """None if nothing is left. A dismissal lasts as long as its fault."""
+        """Return what is still to be kept, if anything. A dismissal lasts as long as its fault."""
         kept = [state for state in self.earlier if state.since > now - age]
         last = self.repair
         if not (kept or last.open or last.dismissed or last.since > now - age):

@@ -15,6 +15,10 @@ class Stored(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     """A record, or a part of one."""
 
 
+class StoredDraft(Struct, rename="camel", omit_defaults=True):
+    """A record that can be changed."""
+
+
 class OpenEnum(StrEnum):
     """A list of values that may grow. One that is not listed is kept, and is not `known`."""
 

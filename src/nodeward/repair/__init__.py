@@ -1,19 +1,11 @@
-"""The plan: which nodes get which repair, and in what order that is safe."""
+"""Which nodes get which repair, and in what order that is safe.
 
-import importlib
-from typing import TYPE_CHECKING
+`planner` chooses the drains that go together, for a saved plan (`planning`) and for live repairs
+(`flow`) alike. It asks the cluster manager's drain predictor: `kubernetes`, or `slurm.predictor`.
+"""
 
-__all__ = ["Cap", "Cost", "Hold", "Plan", "Release", "Repair", "Rules", "Status", "make_plan"]
+from nodeward.protocol.repairs import Cost, Hold
+from nodeward.repair.planning import Plan, Release, Repair, Status
+from nodeward.repair.rules import Cap, Rules
 
-if TYPE_CHECKING:
-    from nodeward.repair.holds import Cost, Hold
-    from nodeward.repair.planning import Plan, Release, Repair, Status, make_plan
-    from nodeward.repair.rules import Cap, Rules
-else:
-
-    def __getattr__(name: str) -> object:
-        """Lazily, as these bring in the scheduler, and an agent needs only `slurm_cluster`."""
-        if name not in __all__:
-            raise AttributeError(name)
-        homes = {"Cost": "holds", "Hold": "holds", "Cap": "rules", "Rules": "rules"}
-        return getattr(importlib.import_module(f"{__name__}.{homes.get(name, 'planning')}"), name)
+__all__ = ["Cap", "Cost", "Hold", "Plan", "Release", "Repair", "Rules", "Status"]

@@ -1,38 +1,15 @@
-"""The costs of a drain that hold a repair."""
+"""The costs of a drain on Kubernetes, in words."""
 
 from collections.abc import Iterator, Set
-from enum import StrEnum
 
-from msgspec import Struct
-
+from nodeward.protocol.repairs import Cost, Hold
 from nodeward.scheduler.cycle import brief
 from nodeward.scheduler.impact import Impact
 from nodeward.words import counted, some_of
 
 
-class Cost(StrEnum):
-    BUDGET = "budget"
-    PENDING = "pending"
-    PREEMPTION = "preemption"
-    LOSS = "loss"
-    GANG = "gang"
-    UNKNOWN = "unknown"
-
-
-ALLOWABLE = [cost for cost in Cost if cost is not Cost.BUDGET]
-
-
-class Hold(Struct, frozen=True):
-    cost: Cost
-    subjects: list[str]
-    """The pods or gangs."""
-    reason: str
-    release: str
-    """What would end it."""
-
-
 def holds_of(impact: Impact, killed: Set[str]) -> Iterator[Hold]:
-    """One for each kind of cost. `killed` are the pods that a fault has stopped already."""
+    """Yield one for each kind of cost. `killed` are the pods that a fault has stopped."""
     # No exception here: the Eviction API refuses whether or not the pod still does any work.
     if blocked := impact.blocked:
         first, pods = blocked[0], [entry.pod for entry in blocked]
@@ -55,10 +32,9 @@ def holds_of(impact: Impact, killed: Set[str]) -> Iterator[Hold]:
     if preempted := [entry for entry in impact.preempted if entry.pod not in killed]:
         pods, by = [entry.pod for entry in preempted], preempted[0].by
         gone = [entry.pod for entry in preempted if not entry.replaced]
-        reason = (
-            f"Draining would make {by} preempt {_name(pods)}."
-            + f" Nothing replaces {some_of(gone)}." * bool(gone)
-        )
+        reason = f"Draining would make {by} preempt {_name(pods)}."
+        if gone:
+            reason += f" Nothing replaces {some_of(gone)}."
         yield Hold(Cost.PREEMPTION, pods, reason, f"make room for {by}")
     if lost := [entry for entry in impact.lost if entry.pod not in killed]:
         pods = [entry.pod for entry in lost]
@@ -66,16 +42,10 @@ def holds_of(impact: Impact, killed: Set[str]) -> Iterator[Hold]:
         yield Hold(Cost.LOSS, pods, reason, f"let {some_of(pods)} finish, or move the work by hand")
     if stalled := [entry for entry in impact.stalled if not set(entry.pods) <= killed]:
         gangs, idle = [entry.gang for entry in stalled], sum(entry.idle_gpus for entry in stalled)
-        reason = (
-            f"Draining would stall {some_of(gangs)}"
-            + f", leaving {counted(idle, 'GPU')} idle" * bool(idle)
-        )
-        yield Hold(
-            Cost.GANG,
-            gangs,
-            f"{reason}.",
-            f"let {some_of(gangs)} finish, or checkpoint and stop it",
-        )
+        reason = f"Draining would stall {some_of(gangs)}"
+        reason += f", leaving {counted(idle, 'GPU')} idle." if idle else "."
+        release = f"let {some_of(gangs)} finish, or checkpoint and stop it"
+        yield Hold(Cost.GANG, gangs, reason, release)
     if unknown := [entry for entry in impact.unknown if entry.pod not in killed]:
         pods = [entry.pod for entry in unknown]
         reason = f"nodeward cannot tell where {_name(pods)} would go: {unknown[0].reason}."
@@ -83,4 +53,4 @@ def holds_of(impact: Impact, killed: Set[str]) -> Iterator[Hold]:
 
 
 def _name(pods: list[str]) -> str:
-    return pods[0] + f" (and {counted(len(pods) - 1, 'other pod')})" * (len(pods) > 1)
+    return f"{pods[0]} (and {counted(len(pods) - 1, 'other pod')})" if pods[1:] else pods[0]

@@ -1,13 +1,14 @@
-"""Matches the hosts of the logs to the nodes of the cluster."""
+"""Matches the hosts of the logs to the nodes of the cluster, and sorts verdicts by node."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
+from nodeward.health import Action, Scan, Verdict
 from nodeward.kube.meta import HOSTNAME
 from nodeward.kube.objects import Node
 from nodeward.logs import HostIndex
-from nodeward.words import some_of
+from nodeward.words import counted, some_of
 
 
 class Matches(NamedTuple):
@@ -24,7 +25,7 @@ def aliases_of(nodes: Iterable[Node]) -> dict[str, list[str]]:
 
 
 def match_hosts(hosts: Iterable[str], nodes: Mapping[str, Iterable[str]]) -> Matches:
-    """`nodes` gives the other names of each."""
+    """Find each host's node. `nodes` gives the other names of each."""
     aliases: dict[str, set[str]] = defaultdict(set)
     for name, others in nodes.items():
         for alias in filter(None, others):
@@ -55,3 +56,48 @@ def match_hosts(hosts: Iterable[str], nodes: Mapping[str, Iterable[str]]) -> Mat
                 others = some_of([rival for rival in rivals if rival != host])
                 matches.unmatched[host] = f"node {name} could as well be {others}"
     return matches
+
+
+class NodeVerdicts:
+    """The verdicts of each node. `aliases` has every node, with its other names."""
+
+    def __init__(
+        self, scan: Scan, aliases: Mapping[str, Iterable[str]], with_gpus: Set[str]
+    ) -> None:
+        self.scan = scan
+        hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.verdicts}
+        self._node_of, self._unmatched = match_hosts(hosts, aliases)
+        self.verdicts: dict[str, list[Verdict]] = defaultdict(list)
+        """Those that need a drain."""
+        for gpu in scan.verdicts:
+            if gpu.action.needs_drain and gpu.host in self._node_of:
+                self.verdicts[self._node_of[gpu.host]].append(gpu)
+        self.nodes = len(aliases)
+        self.gpu_nodes = {*with_gpus, *self.verdicts}
+        self.unmatched_hosts = sorted(self._unmatched)
+        self.unmatched_gpus = [
+            gpu
+            for gpu in scan.verdicts
+            if gpu.host in self._unmatched and gpu.action.needs_attention
+        ]
+
+    def notes(self) -> Iterator[str]:
+        inspect = {
+            gpu.host
+            for gpu in self.scan.verdicts
+            if gpu.action is Action.INSPECT and gpu.host in self._node_of
+        }
+        if inspect:
+            others = (v for v in self.scan.components if not v.device.is_accelerator)
+            what = "Devices" if any(v.action is Action.INSPECT for v in others) else "GPUs"
+            yield f"{what} of {some_of(sorted(inspect))} need a look, but no drain; `nodeward scan` shows them."
+        if unseen := sorted(self.gpu_nodes - set(self._node_of.values())):
+            yield f"No log was given for {counted(len(unseen), 'GPU node')}: {some_of(unseen)}."
+
+    def strays(self) -> Iterator[str]:
+        sick = (gpu.host for gpu in self.unmatched_gpus if gpu.action.needs_drain)
+        for host in dict.fromkeys(sick):
+            yield (
+                f"{host} needs a repair that this plan leaves out, because {self._unmatched[host]}; "
+                "if the log's lines name no host, --host does"
+            )

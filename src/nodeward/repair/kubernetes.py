@@ -1,72 +1,214 @@
-"""Asks the scheduler about a drain, as `plan` does."""
+"""What a drain does on Kubernetes, as kube-scheduler and the Eviction API would have it."""
 
 import contextlib
-from collections.abc import Iterable, Sequence, Set
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 
-from nodeward.live.controller.backend import Drain
-from nodeward.repair.flow import Forecast
+from nodeward.health import Action, Scan, Verdict
+from nodeward.health.attribution import Run, Strike, hit, hit_now
+from nodeward.kube.meta import timestamp
+from nodeward.kube.objects import Node
+from nodeward.kube.pods import Pod
+from nodeward.kube.requests import demand_of
+from nodeward.protocol.health import ComponentHealth, NodeHealth
+from nodeward.protocol.repairs import Hit
+from nodeward.repair import planning
 from nodeward.repair.holds import holds_of
-from nodeward.repair.killed import killed_pods, with_gangs
+from nodeward.repair.hosts import NodeVerdicts, aliases_of
+from nodeward.repair.planner import Drain, Prediction, Work
+from nodeward.repair.rules import Rules
+from nodeward.scheduler import gaps
+from nodeward.scheduler.budgets import Budget
+from nodeward.scheduler.gangs import Gangs, gang_of
+from nodeward.scheduler.impact import Impact
 from nodeward.scheduler.simulation import Disruption, Simulation
 from nodeward.scheduler.state import PodInfo, State, Trial
+from nodeward.words import counted
+
+_DYING = timedelta(minutes=5)
+"""After the end of its grace period, which is what a pod's deletionTimestamp gives."""
+_SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 
-class SchedulerAdviser:
-    """`doomed` are the nodes that wait for a repair, whose room must not be counted on."""
+def make_plan(scan: Scan, state: State, rules: Rules) -> planning.Plan:
+    found = NodeVerdicts(scan, aliases_of(state.nodes), {n.name for n in state.nodes if n.gpus})
+    plan = planning.make_plan(
+        found,
+        lambda node: work_of(info.pod for info in state.on(state.number[node])),
+        lambda: KubernetesPredictor(state, found.verdicts, killed_pods(state, found.verdicts)),
+        rules,
+    )
+    messages = (pending.message for repair in plan.repairs for pending in repair.impact.pending)
+    plan.warnings.extend([*state.cluster.warnings, *gaps.missing_objects(messages)])
+    if plan.repairs:
+        plan.notes.extend(gaps.missing_kinds(state.cluster))
+    return plan
 
-    def __init__(self, state: State, doomed: Iterable[str], under_way: Sequence[Drain]) -> None:
-        self._state, self._simulation = state, Simulation(state)
-        for name in doomed:
-            if name in state.number:
-                self._simulation.close(state.number[name])
+
+def work_of(pods: Iterable[Pod], now: datetime | None = None, *, ended: bool = False) -> list[Work]:
+    """List the pods that a drain must see gone, or else those that have ended.
+
+    Terminating pods have not: their processes may still hold a GPU.
+    """
+    long_ago = timestamp(now - _DYING) if now else ""
+    return [
+        Work(
+            pod.key,
+            (gpus := demand_of(pod).gpus) > 0 or bool(pod.spec.resource_claims),
+            batch=not pod.controller or pod.controller.kind not in _SERVICES,
+            gpus=gpus,
+            unkillable=(pod.metadata.deletion_timestamp or "~") < long_ago,
+            start=_epoch(pod.status.start_time),
+            end=_ended_at(pod) if ended else None,
+        )
+        for pod in sorted(pods, key=lambda pod: pod.key)
+        if pod.finished is ended and not pod.belongs_to_node
+    ]
+
+
+def _epoch(text: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(text or "").timestamp()
+    except ValueError:
+        return None
+
+
+def _ended_at(pod: Pod) -> float | None:
+    ends = (status.state.terminated for status in pod.status.container_statuses)
+    return _epoch(max((end.finished_at or "" for end in ends if end), default=None))
+
+
+class KubernetesPredictor:
+    """The drain predictor.
+
+    `doomed` are the nodes that wait for a repair, whose room must not be counted on. `killed` are
+    the pods that a fault has stopped already, which it costs nothing to evict.
+    """
+
+    def __init__(self, state: State, doomed: Iterable[str], killed: set[str]) -> None:
+        self._state, self._killed = state, killed
+        self._all_changes = contextlib.ExitStack()
+        self._all_changes.enter_context(state.trial())
+        self._last_changes = self._all_changes.enter_context(contextlib.ExitStack())
+        self._last: tuple[Drain, Trial, Disruption] | None = None
+        """The last prediction stays in the state until the next, in case it is reserved."""
+        self._borrowed: Counter[Budget] = Counter()
+        self._simulation = Simulation(state)
+        for name in state.number.keys() & doomed:
+            self._simulation.close(state.number[name])
         self._simulation.review_waiting()
-        self._undo = contextlib.ExitStack()
-        self._tried: tuple[Drain, Trial, Disruption] | None = None
-        """The last forecast stays in the state until the next, in case it is committed."""
-        for drain in under_way:
-            self.commit(drain)
 
-    def forecast(self, drain: Drain) -> Forecast:
-        self._undo.close()
-        self._tried = None
-        if drain.node not in self._state.number:
-            return Forecast()
-        killed, trial = self._killed(drain), self._undo.enter_context(self._state.trial())
-        impact = (disruption := self._disruption(drain)).finish()
-        self._tried = drain, trial, disruption
-        return Forecast(list(holds_of(impact, killed)), impact.moved)
+    def predict(self, drain: Drain) -> Prediction:
+        self._undo_last()
+        state = self._state
+        if (number := state.number.get(drain.node)) is None:
+            return Prediction(Impact())
+        trial, disruption = (
+            self._last_changes.enter_context(state.trial()),
+            Disruption(self._simulation),
+        )
+        names = {work.name for work in drain.work}
+        leaving = [info for info in state.on(number) if info.pod.key in names]
+        killed = [info.pod.key for info in state.on(number) if info.pod.key in self._killed]
+        # A StatefulSet replaces a pod only once it is gone, so its room is not yet asked for.
+        late = [info for info in leaving if info.pod.terminating and _is_stateful(info.pod)]
+        disruption.drain(number, [info for info in leaving if info not in late])
+        for info in late:
+            disruption.kill(info)
+        impact, self._last = disruption.finish(), (drain, trial, disruption)
+        costs, notes = holds_of(impact, self._killed), _notes(state.nodes[number], drain)
+        return Prediction(impact, list(costs), _summary(impact), killed, list(notes))
 
-    def commit(self, drain: Drain) -> None:
-        """Drains run side by side, so each keeps the room and the budget that it takes."""
-        if self._tried is None or self._tried[0] is not drain:
-            self.forecast(drain)
-        if self._tried:
-            _, trial, disruption = self._tried
+    def reserve(self, drain: Drain) -> None:
+        if self._last is None or self._last[0] is not drain:
+            self.predict(drain)
+        if self._last:
+            _, trial, disruption = self._last
             trial.keep()
+            self._undo_last()
+            self._borrowed += disruption.borrowed
             for budget, borrowed in disruption.borrowed.items():
                 self._simulation.budgets.adjust(budget, -borrowed)
 
-    def _residents(self, drain: Drain) -> list[PodInfo]:
-        names = {work.name for work in drain.work}
-        return [r for r in self._state.on(self._state.number[drain.node]) if r.pod.key in names]
+    def release(self, wave: Sequence[Drain]) -> None:
+        self._undo_last()
+        state = self._state
+        while self._borrowed:
+            self._simulation.budgets.adjust(*self._borrowed.popitem())
+        for drain in wave:
+            if drain.need.action is not Action.REPLACE_GPU:
+                number = state.number[drain.node]
+                state.set(state.closed, number, False)  # someone else's cordon stays
+                for resource, count in state.nodes[number].gpus.items():
+                    state.resize(number, resource, count)
+        self._simulation.review_waiting()
 
-    def _disruption(self, drain: Drain) -> Disruption:
-        disruption, residents = Disruption(self._simulation), self._residents(drain)
-        # A StatefulSet replaces a pod only once it is gone, so its room is not yet asked for.
-        late = [r for r in residents if r.pod.terminating and _owner(r) == "StatefulSet"]
-        disruption.drain(self._state.number[drain.node], [r for r in residents if r not in late])
-        for resident in late:
-            disruption.kill(resident)
-        return disruption
+    def close(self) -> None:
+        self._all_changes.close()
 
-    def _killed(self, drain: Drain) -> Set[str]:
-        broken = [gpu for gpu in (drain.health.components if drain.health else ()) if gpu.broken]
-        node = self._state.number[drain.node]
-        if any(gpu.holders is None for gpu in broken):
-            return killed_pods(self._state, {node: broken})
-        holders = {name for gpu in broken for name in gpu.holders or ()}
-        return with_gangs(self._state, [r for r in self._state.on(node) if r.pod.key in holders])
+    def _undo_last(self) -> None:
+        self._last_changes.close()
+        self._last = None
 
 
-def _owner(resident: PodInfo) -> str | None:
-    return resident.pod.controller.kind if resident.pod.controller else None
+def _is_stateful(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind == "StatefulSet"
+
+
+def _summary(impact: Impact) -> str:
+    moved, stay = len(impact.moved), len(impact.pending) + len(impact.lost) + len(impact.unknown)
+    if not moved + stay:
+        return "Draining moves no pod."
+    if stay:
+        evicted = counted(moved + stay, "pod")
+        return f"Draining evicts {evicted}; {moved or 'none'} of them would run elsewhere."
+    fit = "it fits" if moved == 1 else "all of them fit"
+    how = " by preempting" if impact.preempted else ""
+    return f"Draining moves {counted(moved, 'pod')}; {fit} elsewhere{how}."
+
+
+def _notes(node: Node, drain: Drain) -> Iterator[str]:
+    if node.spec.unschedulable and drain.need.action is not Action.REPLACE_GPU:
+        yield (
+            "It is cordoned already, so later waves do not count on its room; "
+            "uncordon it and plan again."
+        )
+    if not node.ready:
+        yield "The node is not ready."
+
+
+def killed_pods(state: State, faults: Mapping[str, Sequence[Verdict] | NodeHealth]) -> set[str]:
+    """Find the pods that a broken GPU has certainly stopped, with their gangs."""
+    killed = set()
+    for node in faults.keys() & state.number.keys():
+        for info in state.on(state.number[node]):
+            if _was_killed(info, faults[node], state):
+                gang = gang_of(info.pod, state.cluster)
+                members = state.index(Gangs).members[gang] if gang else ()
+                killed |= {member.pod.key for member in (info, *members)}
+    return killed
+
+
+def _was_killed(info: PodInfo, faults: Sequence[Verdict] | NodeHealth, state: State) -> bool:
+    """The API server does not know which pod has which GPU, so unless an agent says, count."""
+    broken: Sequence[Verdict | ComponentHealth]
+    if isinstance(faults, NodeHealth):
+        broken = live = [gpu for gpu in faults.components if gpu.broken]
+        if all(gpu.holders is not None for gpu in live):
+            return any(hit_now(info.pod.key, Run(), gpu, faults) is Hit.CERTAIN for gpu in live)
+    elif not (broken := [gpu for gpu in faults if gpu.broken]):
+        return False
+    if len(kinds := state.nodes[info.node].gpus) != 1:  # with MIG, it may be of another kind
+        return False
+    ((resource, capacity),) = kinds.items()
+    times = [gpu.last_fault for gpu in broken if gpu.last_fault]
+    last = max(times) if len(times) == len(broken) else None
+    # A device plugin that restarts forgets a GPU that is gone. The node then looks smaller than
+    # its like, and without a date the pod may have come later.
+    whole = capacity + len(broken)
+    if not last and capacity > 1 and any(node.gpus.get(resource) == whole for node in state.nodes):
+        return False
+    # Only a pod that started later and is ready shows that the verdict is stale.
+    run = Run(_epoch(info.pod.status.start_time) if info.pod.ready else None, gpus=info.demand.gpus)
+    return hit(run, Strike(last=last, sound_gpus=capacity - len(broken))) is Hit.CERTAIN

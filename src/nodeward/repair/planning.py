@@ -1,23 +1,19 @@
-"""From verdicts and a cluster to a plan."""
+"""The plan: every repair that a scan calls for, in waves."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import closing
 from enum import StrEnum
 
 from msgspec import Struct
 
-from nodeward.health import Action, Scan, Urgency, Verdict, strongest
+from nodeward.health import Action, Urgency, Verdict, strongest
 from nodeward.logs import Skipped
-from nodeward.repair import waves
-from nodeward.repair.findings import Findings
-from nodeward.repair.holds import ALLOWABLE, Cost, Hold
-from nodeward.repair.hosts import aliases_of
-from nodeward.repair.killed import killed_pods
-from nodeward.repair.rules import Rules
-from nodeward.repair.waves import Job, Slot
-from nodeward.scheduler import gaps
+from nodeward.protocol.repairs import Cost, Hold
+from nodeward.repair.hosts import NodeVerdicts
+from nodeward.repair.planner import Drain, DrainPredictor, Slot, Work, priority, schedule
+from nodeward.repair.rules import ALLOWABLE, Rules
 from nodeward.scheduler.impact import Impact
-from nodeward.scheduler.state import State
-from nodeward.words import counted, some_of
+from nodeward.words import some_of
 
 
 class Status(StrEnum):
@@ -40,6 +36,8 @@ class Repair(Struct, frozen=True):
     killed: list[str]
     """The node's pods that a fault has stopped already."""
     notes: list[str]
+    components: list[Verdict]
+    """All that need the repair, of which `gpus` has the GPUs and their switches."""
 
 
 class Release(Struct, frozen=True):
@@ -62,104 +60,77 @@ class Plan(Struct, frozen=True):
     warnings: list[str]
 
 
-def make_plan(scan: Scan, state: State, rules: Rules) -> Plan:
-    found = Findings(scan, aliases_of(state.nodes), {n.name for n in state.nodes if n.gpus})
-    verdicts = {state.number[node]: gpus for node, gpus in found.verdicts.items()}
-    jobs = [Job(node, strongest([gpu.need for gpu in gpus])) for node, gpus in verdicts.items()]
-    cap, killed = rules.max_unavailable.of(len(found.gpu_nodes)), killed_pods(state, verdicts)
+def make_plan(
+    found: NodeVerdicts,
+    work_on: Callable[[str], Sequence[Work]],
+    new_predictor: Callable[[], DrainPredictor],
+    rules: Rules,
+) -> Plan:
+    cap, drains = rules.max_unavailable.of(len(found.gpu_nodes)), []
+    for node, verdicts in found.verdicts.items():
+        need = strongest([verdict.need for verdict in verdicts])
+        drains.append(Drain(node, need, work_on(node), patient=need.urgency is not Urgency.NOW))
 
-    def count_ready(allow: Set[Cost]) -> int:
-        return sum(
-            bool(slot.wave) for slot in waves.schedule(state, jobs, cap, allow, killed).values()
-        )
+    def scheduled(allow: Set[Cost]) -> dict[str, Slot]:
+        with closing(new_predictor()) as predictor:
+            return schedule(drains, predictor, cap, allow)
 
-    slots = waves.schedule(state, jobs, cap, rules.allow, killed)
-    repairs = [
-        _repair(state, job, slots, verdicts[job.node], rules, killed)
-        for job in sorted(jobs, key=lambda job: (slots[job].wave or len(jobs) + 1, job.turn))
-    ]
-    ready = sum(repair.status is Status.READY for repair in repairs)
+    def ready(slots: Mapping[str, Slot]) -> int:
+        return sum(slot.wave is not None for slot in slots.values())
+
+    slots = scheduled(rules.allow)
+    drains.sort(key=lambda drain: (slots[drain.node].wave or len(slots) + 1, priority(drain)))
+    repairs = [_repair(drain, slots, found.verdicts[drain.node], rules) for drain in drains]
     releases = [
         Release(words, gain)
         for words in _worth_allowing(repairs)
-        if (gain := count_ready(rules.allow.union(words)) - ready) > 0
+        if (gain := ready(scheduled(rules.allow.union(words))) - ready(slots)) > 0
     ]
-    messages = (pending.message for repair in repairs for pending in repair.impact.pending)
     return Plan(
-        repairs,
-        found.unmatched_hosts,
-        found.unmatched_gpus,
-        releases,
-        len(state.nodes),
-        len(found.gpu_nodes),
-        cap,
-        [*found.notes(), *gaps.missing_kinds(state.cluster) * bool(repairs)],
-        scan.skipped,
-        [
-            *scan.warnings,
-            *state.cluster.warnings,
-            *gaps.missing_objects(messages),
-            *found.strays(),
-        ],
+        repairs=repairs,
+        unmatched_hosts=found.unmatched_hosts,
+        unmatched_gpus=found.unmatched_gpus,
+        releases=releases,
+        nodes=found.nodes,
+        gpu_nodes=len(found.gpu_nodes),
+        max_unavailable=cap,
+        notes=list(found.notes()),
+        skipped=found.scan.skipped,
+        warnings=[*found.scan.warnings, *found.strays()],
     )
 
 
 def _repair(
-    state: State,
-    job: Job,
-    slots: Mapping[Job, Slot],
-    gpus: list[Verdict],
-    rules: Rules,
-    killed: Set[str],
+    drain: Drain, slots: Mapping[str, Slot], verdicts: list[Verdict], rules: Rules
 ) -> Repair:
-    node, slot = state.nodes[job.node], slots[job]
-    holds = [hold for hold in slot.costs if hold.cost not in rules.allow]
-    reason = " ".join(hold.reason for hold in holds) or _outcome(slot.impact)
-    notes = []
-    earlier = {
-        state.nodes[j.node].name for j, s in slots.items() if s.wave and s.wave < (slot.wave or 0)
-    }
-    if hosts := sorted(earlier.intersection(move.to for move in slot.impact.moved)):
+    wave, prediction, waited_for = slots[drain.node]
+    holds, notes = prediction.holds(rules.allow), []
+    targets = {move.to for move in prediction.impact.moved} & slots.keys()
+    if hosts := sorted(node for node in targets if 0 < (slots[node].wave or 0) < (wave or 0)):
         notes.append(f"That is once {some_of(hosts)} {'is' if len(hosts) == 1 else 'are'} back.")
-    elif slot.wave and slot.waited_for:
-        notes.append(f"It cannot share an earlier wave. {slot.waited_for.reason}")
-    if job.need.action is Action.REPLACE_GPU:
+    elif wave and waited_for:
+        notes.append(f"It cannot share an earlier wave. {waited_for.reason}")
+    if drain.need.action is Action.REPLACE_GPU:
         notes.append("It stays out until the card is swapped; later waves do not wait for that.")
-    elif node.spec.unschedulable:
-        notes.append(
-            "It is cordoned already, so later waves do not count on its room; uncordon it and plan again."
-        )
-    if not node.ready:
-        notes.append("The node is not ready.")
-    for host in sorted({gpu.host for gpu in gpus} - {node.name}):
-        notes.append(f"Its logs call it {host}.")
+    other_names = sorted({verdict.host for verdict in verdicts} - {drain.node})
     return Repair(
-        node.name,
-        *job.need,
-        gpus=gpus,
+        drain.node,
+        *drain.need,
+        gpus=[verdict for verdict in verdicts if verdict.device.is_accelerator],
         status=Status.HELD if holds else Status.READY,
-        reason=reason,
-        wave=slot.wave,
-        impact=slot.impact,
+        reason=" ".join(hold.reason for hold in holds) or prediction.summary,
+        wave=wave,
+        impact=prediction.impact,
         holds=holds,
-        accepted=[hold for hold in slot.costs if hold.cost in rules.allow],
-        killed=[resident.pod.key for resident in state.on(job.node) if resident.pod.key in killed],
-        notes=notes,
+        accepted=[hold for hold in prediction.costs if hold.cost in rules.allow],
+        killed=list(prediction.killed),
+        notes=[*notes, *prediction.notes, *(f"Its logs call it {name}." for name in other_names)],
+        components=verdicts,
     )
 
 
-def _outcome(impact: Impact) -> str:
-    moved, stay = len(impact.moved), len(impact.pending) + len(impact.lost) + len(impact.unknown)
-    if not moved + stay:
-        return "Draining moves no pod."
-    if stay:
-        return f"Draining evicts {counted(moved + stay, 'pod')}; {moved or 'none'} of them would run elsewhere."
-    fit = "it fits" if moved == 1 else "all of them fit"
-    return f"Draining moves {counted(moved, 'pod')}; {fit} elsewhere{' by preempting' * bool(impact.preempted)}."
-
-
 def _worth_allowing(repairs: Sequence[Repair]) -> list[list[Cost]]:
-    """The sets of words that some held repair needs."""
+    """Return the sets of words that some held repair needs."""
     needs = {frozenset(hold.cost for hold in repair.holds) for repair in repairs}
     # A budget that waits for a Pending pod may open once another cost is accepted.
     lists = {tuple(cost for cost in ALLOWABLE if cost in costs) for costs in needs}

@@ -5,7 +5,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from nodeward.errors import did_you_mean
-from nodeward.repair.holds import ALLOWABLE, Cost
+from nodeward.protocol.repairs import Cost
+
+ALLOWABLE = [cost for cost in Cost if cost is not Cost.BUDGET]
 
 
 class Cap(NamedTuple):

@@ -67,6 +67,17 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     required_nodes: tuple[str, ...] = ()
     nodes: dict[str, tuple[int, ...] | None] = {}
     """Slurm's indices of its GPUs on each node, or None where they are not known."""
+    asks_for_gpus: bool = False
+    """Whether it has GPUs, shards or MPS, which `gpus` misses where they are not accounted for."""
+
+    @property
+    def ending(self) -> bool:
+        return self.state == "COMPLETING"
+
+    @property
+    def ends_by(self) -> int | None:
+        """The end of its time limit, which moves on for as long as it is suspended."""
+        return None if self.state == "SUSPENDED" else self.end
 
     @property
     def on_nodes(self) -> bool:

@@ -1,26 +1,44 @@
-"""What draining a Slurm node means for the jobs that run on it."""
+"""What a drain does on Slurm: it waits for the jobs, unless they may be requeued."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
-from typing import Protocol
+from enum import StrEnum
 
 from msgspec import Struct
 
-from nodeward.health import Device
-from nodeward.scheduler.impact import Impact
-from nodeward.slurm.model import Job, Node
-from nodeward.slurm.queue import Shortfall
+from nodeward.health import Action, Device, Scan, Urgency, Verdict
+from nodeward.health.attribution import Run, Strike, had_device, hit, hit_now
+from nodeward.protocol.health import NodeHealth
+from nodeward.protocol.repairs import Hit
+from nodeward.repair import planning
+from nodeward.repair.hosts import NodeVerdicts
+from nodeward.repair.planner import Drain, Eviction, Prediction, Work
+from nodeward.repair.rules import Rules
+from nodeward.scheduler.impact import Impact, Pending
+from nodeward.slurm.model import Job, Node, SlurmCluster
+from nodeward.slurm.queue import Queue, Shortfall
 from nodeward.words import counted, some_of
 
+_UNLISTED = Work("that squeue does not show", True, batch=True, eviction=Eviction.NEVER)
+_UNMAPPED = (
+    "Slurm names GPUs by index, and the logs by PCI address. To match them, run `nodeward agent`; "
+    "or give each node's `nvidia-smi -q` among the logs, and a gres.conf that has AutoDetect=nvml."
+)
 
-class Sick(Protocol):
-    """A GPU that needs a repair."""
 
-    @property
-    def pci(self) -> str | None: ...
+class Requeue(StrEnum):
+    """Which jobs a repair may requeue unasked. It never cancels one."""
 
-    @property
-    def device(self) -> Device: ...
+    NONE = "none"
+    HIT = "hit"
+    """The jobs that hold a broken GPU."""
+    ALL = "all"
+
+    def covers(self, job: Job, health: NodeHealth | None) -> bool:
+        if self is not Requeue.HIT or health is None:
+            return self is Requeue.ALL
+        broken = (gpu for gpu in health.components if gpu.broken)
+        return any(hit_now(job.id, Run(), gpu, health) is Hit.CERTAIN for gpu in broken)
 
 
 class JobOnNode(Struct, frozen=True):
@@ -58,47 +76,137 @@ def jobs_by_node(jobs: Sequence[Job]) -> Mapping[str, list[Job]]:
     return found
 
 
-def holds(job: Job, node: Node, gpu: Sick) -> bool | None:
-    indices = job.nodes[node.name]
-    if indices == ():
-        return False
-    if indices is None:
-        return None
-    if len(indices) == node.gpus:
-        return True
-    if gpu.device is not Device.GPU or gpu.pci not in node.cards:
-        return None
-    return node.cards.index(gpu.pci) in indices
+def make_plan(
+    scan: Scan, cluster: SlurmCluster, rules: Rules, zone: tzinfo | None
+) -> planning.Plan:
+    nodes, jobs = {node.name: node for node in cluster.nodes}, jobs_by_node(cluster.jobs or ())
+    aliases = {name: node.aliases for name, node in nodes.items()}
+    found = NodeVerdicts(scan, aliases, {name for name, node in nodes.items() if node.gpus})
+    plan = planning.make_plan(
+        found,
+        lambda name: work_on(nodes[name], jobs.get(name, ())),
+        lambda: SlurmPredictor(cluster, found.verdicts, zone),
+        rules,
+    )
+    plan.warnings.extend(cluster.warnings)
+    impacts = (repair.impact for repair in plan.repairs if not nodes[repair.node].cards)
+    unmapped = (job for impact in impacts if isinstance(impact, SlurmImpact) for job in impact.jobs)
+    if any(job.holds_sick_gpu is None for job in unmapped):
+        plan.notes.append(_UNMAPPED)
+    return plan
 
 
-def job_on(job: Job, node: Node, sick: Sequence[Sick], zone: tzinfo | None) -> JobOnNode:
-    answers = {holds(job, node, gpu) for gpu in sick}
-    # A suspended job's limit moves on for as long as it is suspended.
-    end = job.end if job.state != "SUSPENDED" else None
-    return JobOnNode(
+def work_of(job: Job, requeue: Requeue = Requeue.NONE, health: NodeHealth | None = None) -> Work:
+    eviction = Eviction.ON_APPROVAL if job.requeueable else Eviction.NEVER
+    if job.ending or (job.requeueable and requeue.covers(job, health)):
+        eviction = Eviction.ALLOWED
+    return Work(
         job.id,
-        job.name,
-        job.user,
-        len(job.nodes),
-        job.gpus,
-        job.nodes[node.name],
-        True in answers or (None if None in answers else False),
-        datetime.fromtimestamp(end, zone).astimezone(zone) if end else None,
-        job.requeueable,
-        round(job.gpus * job.ran / 3600, 3),
+        job.asks_for_gpus or job.gpus > 0,
+        batch=True,
+        gpus=job.gpus // max(1, len(job.nodes)),
+        eviction=eviction,
+        start=job.start,
+        end=job.ends_by,
     )
 
 
-def impact_of(jobs: Sequence[JobOnNode]) -> SlurmImpact:
-    ends = [job.ends_by for job in jobs if job.ends_by]
-    return SlurmImpact(
-        jobs=list(jobs),
-        empty_by=max(ends) if ends and len(ends) == len(jobs) else None,
-        requeue_gpu_hours=round(sum(job.requeue_gpu_hours for job in jobs), 3),
+def work_on(
+    node: Node,
+    jobs: Sequence[Job],
+    requeue: Requeue = Requeue.NONE,
+    health: NodeHealth | None = None,
+) -> list[Work]:
+    """List a node's jobs. One that is busy with none that can be seen is not taken for empty."""
+    return (
+        [_UNLISTED] if node.busy and not jobs else [work_of(job, requeue, health) for job in jobs]
     )
 
 
-def outlook(impact: SlurmImpact) -> str:
+class SlurmPredictor:
+    """The drain predictor. Nothing holds a drain: a requeued job needs no room, and no other stops.
+
+    The nodes whose repair is urgent are all drained first, and the others when their wave comes.
+    """
+
+    def __init__(
+        self, cluster: SlurmCluster, verdicts: Mapping[str, Sequence[Verdict]], zone: tzinfo | None
+    ) -> None:
+        self._verdicts, self._zone = verdicts, zone
+        self._nodes = {node.name: node for node in cluster.nodes}
+        self._jobs = jobs_by_node(cluster.jobs or ())
+        self._queue = Queue(cluster.nodes, cluster.jobs or ())
+        for name, own in verdicts.items():
+            if any(verdict.urgency is Urgency.NOW for verdict in own):
+                self._queue.put(self._nodes[name], in_service=False)
+
+    def predict(self, drain: Drain) -> Prediction:
+        node, sick = self._nodes[drain.node], self._verdicts.get(drain.node, ())
+        jobs = self._jobs.get(node.name, [])
+        shown = [self._job_on(job, node, sick) for job in jobs]
+        ends, shortfalls = [j.ends_by for j in shown if j.ends_by], self._queue.shortfalls(node)
+        impact = SlurmImpact(
+            pending=[Pending(s.job, s.message) for s in shortfalls if not s.already],
+            jobs=shown,
+            empty_by=max(ends) if ends and len(ends) == len(shown) else None,
+            requeue_gpu_hours=round(sum(job.requeue_gpu_hours for job in shown), 3),
+            shortfalls=shortfalls,
+        )
+        unseen = "Jobs run on it, and the input does not show them."
+        broken = [_strike(node, gpu) for gpu in sick if gpu.broken]
+        killed = [j.id for j in jobs if any(hit(_run(j, node), s) is Hit.CERTAIN for s in broken)]
+        notes = [*(shortfall.message for shortfall in shortfalls), *_notes(node)]
+        summary = unseen if node.busy and not jobs else _outlook(impact)
+        return Prediction(impact, (), summary, killed, notes)
+
+    def reserve(self, drain: Drain) -> None:
+        self._queue.put(self._nodes[drain.node], in_service=False)
+
+    def release(self, wave: Sequence[Drain]) -> None:
+        for drain in wave:
+            node, swap = self._nodes[drain.node], drain.need.action is Action.REPLACE_GPU
+            self._queue.put(node, in_service=node.in_service and not swap)
+
+    def close(self) -> None:
+        """Do nothing: the cluster was never changed."""
+
+    def _job_on(self, job: Job, node: Node, sick: Sequence[Verdict]) -> JobOnNode:
+        answers = {had_device(_run(job, node), _strike(node, gpu)) for gpu in sick}
+        end, zone = job.ends_by, self._zone
+        return JobOnNode(
+            job.id,
+            job.name,
+            job.user,
+            len(job.nodes),
+            job.gpus,
+            job.nodes[node.name],
+            Hit.CERTAIN in answers or (None if Hit.POSSIBLE in answers else False),
+            datetime.fromtimestamp(end, zone).astimezone(zone) if end else None,
+            job.requeueable,
+            round(job.gpus * job.ran / 3600, 3),
+        )
+
+
+def _run(job: Job, node: Node) -> Run:
+    if (indices := job.nodes[node.name]) is None:
+        return Run(job.start)
+    addresses = [card for index, card in enumerate(node.cards) if index in indices]
+    return Run(job.start, None, len(indices), addresses)
+
+
+def _strike(node: Node, gpu: Verdict) -> Strike:
+    """A job that started after the fault may have met a GPU that was reset meanwhile."""
+    address = gpu.pci if gpu.device is Device.GPU and gpu.pci in node.cards else None
+    return Strike(address, last=gpu.last_fault, sound_gpus=node.gpus - 1)
+
+
+def _notes(node: Node) -> Iterator[str]:
+    if not node.in_service:
+        why = f" ({node.reason})" if node.reason else ""
+        yield f"It is {'+'.join(node.state)} already{why}; later waves do not count on it."
+
+
+def _outlook(impact: SlurmImpact) -> str:
     if not impact.jobs:
         return "No job runs on it."
     endless = some_of([job.job for job in impact.jobs if not job.ends_by])

@@ -30,7 +30,7 @@ class Shortfall(Struct, frozen=True):
         needed = f"{counted(self.needs_nodes, 'node')} with {counted(self.needs_gpus, 'GPU')}"
         return (
             f"Without it, partition {self.partition} has {left}, and waiting job {self.job} needs "
-            f"{needed}{'; it is short of them already' * self.already}."
+            f"{needed}{'; it is short of them already' if self.already else ''}."
         )
 
 
@@ -61,7 +61,7 @@ class Queue:
                 self._sizes[partition][tuple(node.gres.items())] += 1 if in_service else -1
 
     def shortfalls(self, node: Node) -> list[Shortfall]:
-        """For each of its partitions, the largest job that could not run without it."""
+        """Find, in each of a node's partitions, the largest job that could not run without it."""
         present = node.name in self._present
         self.put(node, in_service=False)
         lacking = {p: [j for j in self._waiting[p] if not self._fits(j)] for p in node.partitions}

@@ -64,14 +64,16 @@ def _answer(plan: Plan) -> str:
 
 
 def _show_repair(page: Page, repair: Repair, now: datetime) -> None:
-    targets = [gpu.pci or gpu.uuid or "" for gpu in repair.gpus if gpu.action is repair.action]
+    targets = [
+        gpu.pci or gpu.uuid or "" for gpu in repair.components if gpu.action is repair.action
+    ]
     status = Span(f"wave {repair.wave}", Style.GOOD) if repair.wave else Span("held", Style.WAIT)
     page.heading(
         repair.node,
         faults.order(repair.action, repair.urgency, list(filter(None, targets))),
         status,
     )
-    for gpu in repair.gpus:
+    for gpu in repair.components:
         page.say(f"{faults.device_name(gpu)}: {faults.headline(gpu, now)}", indent=2)
     if isinstance(repair.impact, SlurmImpact):
         slurm_plan.show_jobs(page, repair.impact, repair.killed)

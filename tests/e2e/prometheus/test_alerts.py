@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from nodeward.live.controller.loop import Controller
 from nodeward.protocol.health import NodeHealth
 from nodeward.views import metrics
 from tests.live.world import GPUS, REPLACE, RESET, World
@@ -26,7 +25,7 @@ def served(trouble):
         trouble == "NodewardPaused",
     )
     world.run()
-    (controller := Controller(world, world.settings, clock=lambda: world.now)).run_pass()
+    (controller := world.new_controller()).run_pass()
     overview = None if trouble == "NodewardControllerDown" else controller.overview
     health = NodeHealth(
         "boot", unchecked="no driver" if trouble == "NodewardGpusUnchecked" else None

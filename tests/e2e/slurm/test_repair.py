@@ -116,11 +116,12 @@ def test_a_job_that_dies_at_once_still_learns_why(site):
 def test_a_job_is_requeued_only_on_a_persons_word(site):
     job = site.run_job(D, 4)
     site.machines[D].fault("hang")
-    assert f"requeues {job}" in reaches(site, D, Phase.WAITING, "Waiting for").holds[0].release
+    assert not reaches(site, D, Phase.WAITING, f"An approval requeues {job}").held
     time.sleep(1)
     assert job in site.busy(D)
     site.nodeward("repairs", "approve", D, "--journal", site.journal)
-    assert reaches(site, D, Phase.DONE).outcome is Outcome.REPAIRED
+    done = reaches(site, D, Phase.DONE)
+    assert (done.outcome, done.evicted, done.hit) == (Outcome.REPAIRED, (job,), {job: "certain"})
     assert "Restarts=1" in site.run("scontrol", "show", "job", job)
     site.run("scancel", job)
 

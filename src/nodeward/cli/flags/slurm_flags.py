@@ -42,7 +42,7 @@ class ForController(NamedTuple):
         from nodeward.slurm.client.control import Slurm
         from nodeward.slurm.live.cluster_backend import Options, SlurmBackend
         from nodeward.slurm.live.journal import Journal
-        from nodeward.slurm.live.requeueing import Requeue
+        from nodeward.slurm.predictor import Requeue
 
         options = Options(settings.enabled, Requeue(self.requeue), self.poll, agent_silence)
         return SlurmBackend(Slurm.installed(), Journal(self.journal, leading=True), options)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple, Protocol
 
 from nodeward.protocol.health import NodeHealth
-from nodeward.repair.flow import Forecast, NodeView, Record, RepairState, Request, Work
-from nodeward.repair.flow.dismissals import standing
+from nodeward.repair.flow import NodeView, OperatorRequest, Record, RepairState, Work
+from nodeward.repair.flow.causes.fault import standing
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
+from nodeward.repair.planner import DrainPredictor
 
 
 class FleetSnapshot(NamedTuple):
@@ -25,71 +26,71 @@ class FleetSnapshot(NamedTuple):
 
     @property
     def faulty(self) -> set[str]:
-        """Without those whose faults a person has dismissed."""
+        """The nodes that need a repair for a fault that nobody has dismissed."""
         sick = (node for node, health in self.healths.items() if health.action.needs_drain)
         marks = {n: r.repair.dismissed if (r := self.records.get(n)) else () for n in sick}
         return {n for n in marks if standing(self.healths[n], marks[n]).action.needs_drain}
 
 
-class Drain(NamedTuple):
-    node: str
-    work: Sequence[Work]
-    health: NodeHealth | None
+class Evictions:
+    """What a backend has evicted for each node's latest repair, for the step function to store."""
 
+    def __init__(self) -> None:
+        self._by_node: dict[str, tuple[str, list[str]]] = {}
 
-class Adviser(Protocol):
-    """Answers for the cluster as it is now."""
+    def of(self, state: RepairState | None) -> list[str]:
+        repair, names = self._by_node.get(state.node, ("", [])) if state else ("", [])
+        return names if state and repair == state.id else []
 
-    def forecast(self, drain: Drain) -> Forecast: ...
-
-    def commit(self, drain: Drain) -> None:
-        """Later forecasts leave room for this drain."""
+    def add(self, state: RepairState, name: str) -> None:
+        if name not in (names := self.of(state)):
+            self._by_node[state.node] = state.id, [*names, name]
 
 
 class ClusterBackend(Protocol):
-    """Any call may raise NodewardError, and is then tried again in a later pass."""
+    """The controller's hands. Any call may raise NodewardError, and is retried in a later pass."""
 
     def start(self, wake: Callable[[], None]) -> None:
-        """`wake` starts a pass at once, from any thread."""
+        """Begin to watch the cluster. `wake` starts a pass at once, from any thread."""
 
     def snapshot(self) -> FleetSnapshot | None:
-        """Begins a pass. None while another controller leads, or the cluster is not known."""
+        """Begin a pass, unless another controller leads, or the cluster is not known."""
 
     def view(self, node: str) -> NodeView:
-        """It shows this controller's own writes at once."""
+        """Show a node, with this controller's own writes."""
 
-    def adviser(self, under_way: Sequence[Drain]) -> Adviser | None:
-        """None if the answer would be unsound just now. It and each forecast run in another thread."""
+    def predictor(self) -> DrainPredictor | None:
+        """Model the cluster as it is, unless that would be unsound. This runs in the executor."""
 
     def save(self, node: str, record: Record | None) -> None:
-        """Durably, and only if nobody else has written it since the census. None deletes it."""
+        """Store a record durably, or delete it, unless another has written it since `snapshot`."""
 
     def fence(self) -> None:
-        """Raises unless this controller still leads. It precedes each write that a cap limits."""
+        """Raise unless this controller still leads. It precedes each write that a cap limits."""
 
     def cordon(self, state: RepairState) -> None: ...
 
     def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
-        """What refuses, if anything does. It is called in every pass until the work is gone."""
+        """Evict work, and say what refuses. This is called in every pass until it is gone."""
 
     def order(self, state: RepairState) -> None:
-        """Delivers `state.order`, after a fresh look shows the node cordoned and clear."""
+        """Deliver `state.order`, after a fresh look shows the node cordoned and clear."""
 
     def withdraw(self, node: str) -> None:
-        """Takes the node's order away, unless the agent has spoken since `view`."""
+        """Take the node's order away, unless the agent has spoken since `view`."""
 
     def uncordon(self, state: RepairState) -> None: ...
 
     def announce(self, notice: Notice) -> None:
-        """In the manager's own way, such as an event. It must not raise."""
+        """Tell people in the manager's own way, such as by an event. This must not raise."""
 
     def publish(self, status: FleetStatus) -> None: ...
 
     def detailed(self, overview: Overview) -> Overview:
-        """With its labels, work and cordons filled in. It is called from another thread."""
+        """Fill in an overview's labels, work and cordons. Any thread may call this."""
 
     def health_error(self) -> str | None:
-        """Why this controller is blind. It is called from another thread."""
+        """Say why this controller is blind. Any thread may call this."""
 
     def close(self) -> None: ...
 
@@ -99,6 +100,6 @@ class RepairClient(Protocol):
 
     def overview(self) -> Overview: ...
 
-    def request(self, node: str, request: Request) -> None: ...
+    def request(self, node: str, request: OperatorRequest) -> None: ...
 
     def pause(self, paused: bool) -> None: ...

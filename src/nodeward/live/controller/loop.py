@@ -1,27 +1,32 @@
-"""The controller's pass: step each node that needs it, then ask the scheduler what is left to ask."""
+"""The controller's pass: step each node that needs it, then plan the drains that could start."""
 
 import contextlib
 import logging
-import time
+import math
 from collections.abc import Callable
 from concurrent import futures
-from datetime import UTC, datetime
-from functools import partial
+from datetime import datetime, timedelta
+from functools import cache, partial
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from nodeward.health import Urgency
+from nodeward.clock import REAL_CLOCK, Clock
 from nodeward.live.controller.backend import ClusterBackend, FleetSnapshot
 from nodeward.live.controller.reconciler import NodeReconciler
+from nodeward.protocol.actions import NOTHING, Need
+from nodeward.repair import planner
 from nodeward.repair.flow import Effect, Phase, Settings, Switch
-from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview, Topic
+from nodeward.repair.flow.causes import CAUSES
+from nodeward.repair.flow.fleet import FleetStatus, Notice, NoticeTopic, Overview
+from nodeward.repair.planner import Drain, DrainPredictor, Prediction
+from nodeward.scheduler.impact import Impact
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_STEP_AT_LEAST, _LEAST_BETWEEN_ASKS, _HEARTBEAT, _SWEEP = 0.25, 2, 60, 3600
-_ASKING_SHARE = 0.1
-"""Of its time, how much the controller spends on asking again about held nodes."""
+_STEP_AT_LEAST, _LEAST_BETWEEN_PLANS, _HEARTBEAT, _SWEEP = 0.25, 2, 60, 3600
+_PLANNING_SHARE = 0.1
+"""Of its time, how much the controller spends on planning held nodes again."""
 
 
 class _DeposedError(Exception):
@@ -34,111 +39,154 @@ class Controller:
         backend: ClusterBackend,
         settings: Settings,
         tell: Callable[[Notice], None] = lambda notice: None,
-        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        clock: Clock = REAL_CLOCK,
+        executor: futures.Executor | None = None,
     ) -> None:
+        """`executor` runs the predictions, by default in a thread of their own."""
         self._backend, self._settings, self._tell, self._clock = backend, settings, tell, clock
-        self._stepper = NodeReconciler(backend, settings, self._announce, clock)
-        self._thinker = futures.ThreadPoolExecutor(1, "scheduler")
-        self._asked: dict[str, tuple[object, ...]] = {}
-        self._ask_at = self._ask_again_at = float("-inf")
-        self._stepped_at = self._swept_at = self._published_at = float("-inf")
+        self._reconciler = NodeReconciler(backend, settings, self._announce, clock)
+        self._executor = executor or futures.ThreadPoolExecutor(1, "predictor")
+        self._planned: dict[str, tuple[object, ...]] = {}
+        """What each node's last prediction was about."""
+        self._plan_at = self._plan_all_at = -math.inf
+        self._stepped_at = self._swept_at = self._published_at = -math.inf
         self._status: FleetStatus | None = None
         self.overview: Overview | None = None
         """As of the last pass. None while another controller leads."""
 
     @property
     def errors(self) -> int:
-        return self._stepper.errors
+        return self._reconciler.errors
 
-    def run_pass(self) -> None:
+    def run_pass(self) -> datetime | None:
+        """Run one pass, and say when the next is due if nothing changes in the cluster."""
+        reconciler, clock = self._reconciler, self._clock
         with contextlib.suppress(_DeposedError):
-            self._ask(self._step_all())
+            replan_at = self._plan(self._step_all())
             if self.overview:
-                self.overview = replace(self.overview, records=dict(self._stepper.records))
-            if time.monotonic() - self._swept_at > _SWEEP:
-                self._swept_at = time.monotonic()
-                self._stepper.sweep()
+                self.overview = replace(self.overview, records=dict(reconciler.records))
+            if clock.monotonic() - self._swept_at > _SWEEP:
+                self._swept_at = clock.monotonic()
+                reconciler.sweep()
+            due = [*reconciler.requeue_at.values(), reconciler.budget.rate_eases_at]
+            if replan_at is not None:
+                due.append(clock.now() + timedelta(seconds=replan_at - clock.monotonic()))
+            return min(filter(None, due), default=None)
+        return None
 
     def _step_all(self) -> list[str]:
-        """It gives the nodes that wait for a forecast."""
+        """Step every node that needs it, and return those that wait for the planner."""
         if (snapshot := self._backend.snapshot()) is None:
             self.overview = None
             raise _DeposedError
-        stepper, nodes, faulty = self._stepper, snapshot.nodes, snapshot.faulty
-        stepper.begin(snapshot, nodes, len(faulty))
-        watched = {n for n, r in snapshot.records.items() if r.repair.open or r.repair.dismissed}
-        turns = sorted(faulty | watched | snapshot.unsettled, key=partial(_turn, snapshot))
-        asking = [node for node in turns if stepper.advance(node) is Effect.ASK]
-        status, silent = self._report(snapshot, nodes, len(faulty)), frozenset(snapshot.silent)
-        self.overview = Overview(status, dict(stepper.records), snapshot.healths, silent)
-        self._stepped_at = time.monotonic()
-        return asking
+        reconciler, nodes, faulty = self._reconciler, snapshot.nodes, len(snapshot.faulty)
+        reconciler.begin(snapshot, nodes, faulty)
+        due = {n for n, r in snapshot.records.items() if r.repair.open or r.repair.dismissed}
+        due = due.union(
+            snapshot.unsettled, *(c.candidates(snapshot.healths) for c in CAUSES.values())
+        )
+        ordered = sorted(due, key=partial(_priority, snapshot))
+        ready = [node for node in ordered if reconciler.reconcile(node) is Effect.PLAN]
+        status, silent = self._report(snapshot, nodes, faulty), frozenset(snapshot.silent)
+        self.overview = Overview(status, dict(reconciler.records), snapshot.healths, silent)
+        self._stepped_at = self._clock.monotonic()
+        return ready
 
     def _meanwhile(self, work: Callable[[], T]) -> T:
-        """Does slow work in another thread and goes on stepping, so that no cordon waits for it."""
-        future = self._thinker.submit(work)
+        """Do slow work in the executor and go on stepping, so that no cordon waits for it."""
+        future = self._executor.submit(work)
         while True:
-            patience = self._stepped_at + _STEP_AT_LEAST - time.monotonic()
+            patience = self._stepped_at + _STEP_AT_LEAST - self._clock.monotonic()
             if patience > 0 and futures.wait([future], patience).done:
                 return future.result()
             self._step_all()
 
-    def _ask(self, nodes: list[str]) -> None:
-        """At once about what is new, and now and then about the rest."""
-        stepper, began = self._stepper, time.monotonic()
-        questions, again = {n: self._question(n) for n in nodes}, began >= self._ask_again_at
-        due = [node for node in nodes if again or self._asked.get(node) != questions[node]]
-        if not due or began < self._ask_at:
-            return
-        draining = [n for n, r in stepper.records.items() if r.repair.phase is Phase.DRAINING]
-        adviser = self._meanwhile(
-            partial(self._backend.adviser, [*map(stepper.drain_of, draining)])
-        )
-        if adviser is None:
-            return
-        for node in due:
-            if stepper.advance(node) is not Effect.ASK:  # the last place may have gone meanwhile
-                continue
-            drain = stepper.drain_of(node)
-            forecast = self._meanwhile(partial(adviser.forecast, drain))
-            if {*stepper.drain_of(node).work} <= {*drain.work}:
-                stepper.advance(node, forecast)
-            if stepper.records[node].repair.phase.under_repair:
-                adviser.commit(drain)
-        self._asked, ended = questions, time.monotonic()
-        self._ask_at = ended + (ended - began)
-        if again:
-            self._ask_again_at = ended + max((ended - began) / _ASKING_SHARE, _LEAST_BETWEEN_ASKS)
+    def _plan(self, nodes: list[str]) -> float | None:
+        """Fill a wave: at once from the nodes with news, and now and then from all.
 
-    def _question(self, node: str) -> tuple[object, ...]:
-        state = self._stepper.records[node].repair
-        work = () if state.phase is Phase.NOTICED else self._stepper.drain_of(node).work
+        Return when to plan again, if any node was left out.
+        """
+        began, drains = self._clock.monotonic(), list(map(self._reconciler.drain_of, nodes))
+        everyone = began >= self._plan_all_at
+        self._planned = {node: self._planned[node] for node in nodes if node in self._planned}
+        due = [d for d in drains if everyone or self._planned.get(d.node) != self._question(d)]
+        if due and began < self._plan_at:
+            return self._plan_at
+        if due:
+            predictor = cache(self._predictor)  # an empty node needs none
+            wave = planner.fill_wave(due, math.inf, partial(self._start, predictor))
+            took = (ended := self._clock.monotonic()) - began
+            self._plan_at = ended + took
+            if everyone:
+                self._plan_all_at = ended + max(took / _PLANNING_SHARE, _LEAST_BETWEEN_PLANS)
+            if everyone and all(d.node in self._planned or not d.work for d in due) and not wave:
+                return None
+        return self._plan_all_at if nodes else None
+
+    def _predictor(self) -> DrainPredictor | None:
+        """Model the cluster, with the room that the drains under way will take."""
+        records = self._reconciler.records.items()
+        draining = [node for node, record in records if record.repair.phase is Phase.DRAINING]
+        under_way = list(map(self._reconciler.drain_of, draining))
+
+        def build() -> DrainPredictor | None:
+            if (predictor := self._backend.predictor()) is not None:
+                for drain in under_way:
+                    predictor.reserve(drain)
+            return predictor
+
+        return self._meanwhile(build)
+
+    def _start(self, predictor_of: Callable[[], DrainPredictor | None], offer: Drain) -> bool:
+        """Step a node with the prediction of its drain, and say whether the drain has begun."""
+        reconciler, node = self._reconciler, offer.node
+        if reconciler.reconcile(node) is not Effect.PLAN:  # the last place may have gone meanwhile
+            return False
+        drain, prediction = reconciler.drain_of(node), Prediction(Impact())
+        if predictor := predictor_of() if drain.work else None:
+            prediction = self._meanwhile(partial(predictor.predict, drain))
+        elif drain.work:
+            return False
+        errors = reconciler.errors
+        reconciler.reconcile(node, drain, prediction)
+        if reconciler.errors == errors:
+            self._planned[node] = self._question(drain)
+        begun = reconciler.records[node].repair.phase.under_repair
+        if begun and predictor:
+            predictor.reserve(drain)
+        return begun
+
+    def _question(self, drain: Drain) -> tuple[object, ...]:
+        state = self._reconciler.records[drain.node].repair
+        work = () if state.phase is Phase.NOTICED else drain.work
         return state.id, state.since, state.request, *work
 
     def _report(self, snapshot: FleetSnapshot, nodes: int, faulty: int) -> FleetStatus:
-        brakes, last = self._stepper.brakes, self._status
+        budget, last = self._reconciler.budget, self._status
         status = FleetStatus(
             tuple(switch for switch in Switch if switch in self._settings.enabled),
             snapshot.paused,
-            brakes.tripped,
+            budget.tripped,
             nodes,
             faulty,
             len(snapshot.silent),
             tuple(sorted(snapshot.silent)[:100]),
-            brakes.max_unavailable,
-            brakes.max_waiting,
-            brakes.max_per_hour,
+            budget.max_unavailable,
+            budget.max_waiting,
+            budget.max_per_hour,
         )
         if status.brake and not (last and last.brake):
             counts = f"{status.faulty:,} of {status.nodes:,} need repair."
-            self._announce(Notice(Topic.BRAKE, f"{status.brake} {counts}"))
+            self._announce(Notice(NoticeTopic.BRAKE, f"{status.brake} {counts}"))
         elif last and last.brake and not status.brake:
-            self._announce(Notice(Topic.BRAKE_RELEASED, "The brake is off, and repairs go on."))
-        self._status, dated = status, replace(status, heard_at=self._clock())
-        if status != last or time.monotonic() - self._published_at > _HEARTBEAT:
-            self._published_at = float("-inf")  # until it has worked
+            self._announce(
+                Notice(NoticeTopic.BRAKE_RELEASED, "The brake is off, and repairs go on.")
+            )
+        self._status, dated = status, replace(status, heard_at=self._clock.now())
+        if status != last or self._clock.monotonic() - self._published_at > _HEARTBEAT:
+            self._published_at = -math.inf  # until it has worked
             self._backend.publish(dated)
-            self._published_at = time.monotonic()
+            self._published_at = self._clock.monotonic()
         return dated
 
     def _announce(self, notice: Notice) -> None:
@@ -149,10 +197,11 @@ class Controller:
         self._tell(notice)
 
 
-def _turn(snapshot: FleetSnapshot, node: str) -> tuple[bool, bool, float, str]:
-    """Repairs that have begun, then the urgent ones, and of those alike the oldest."""
+def _priority(snapshot: FleetSnapshot, node: str) -> tuple[object, ...]:
+    """Rank a node as the planner does, as far as that can be done without its work."""
     if (record := snapshot.records.get(node)) and (state := record.repair).open:
-        patient = state.urgency is not Urgency.NOW
-        return state.started_at is None, patient, state.noticed_at.timestamp(), node
+        need, noticed = Need(state.action, state.urgency), state.noticed_at.timestamp()
+        return planner.priority(Drain(node, need, begun=bool(state.started_at), noticed=noticed))
     health = snapshot.healths.get(node)
-    return True, not health or health.urgency is not Urgency.NOW, float("inf"), node
+    need = Need(health.action, health.urgency) if health else NOTHING
+    return planner.priority(Drain(node, need, noticed=math.inf))

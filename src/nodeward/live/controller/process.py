@@ -28,9 +28,8 @@ def run_controller(
     slurm: bool,
 ) -> int:
     log_as_json()
-    sys.setswitchinterval(
-        0.001
-    )  # a cordon is several requests, and each may wait for a forecast's turn
+    # A cordon is several requests, and each may wait for a prediction's turn.
+    sys.setswitchinterval(0.001)
     hook, service, seconds = Webhook(webhook) if webhook else None, Service(), 0.0
     controller = Controller(backend, settings, hook.tell if hook else lambda notice: None)
 
@@ -70,7 +69,7 @@ def run_controller(
 
 
 class _FleetPage:
-    """However many watch it, drawing it takes at most a tenth of the controller's time."""
+    """Draws the fleet page. However many watch it, that takes at most a tenth of the time."""
 
     def __init__(self, controller: Controller, backend: ClusterBackend, *, slurm: bool) -> None:
         self._controller, self._backend, self._slurm = controller, backend, slurm

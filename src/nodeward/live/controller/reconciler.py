@@ -1,16 +1,15 @@
 """Steps one node at a time: decide, store, and only then act."""
 
 import logging
-import time
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from nodeward.clock import Clock
 from nodeward.errors import NodewardError
-from nodeward.live.controller.backend import ClusterBackend, Drain, FleetSnapshot
+from nodeward.live.controller.backend import ClusterBackend, FleetSnapshot
 from nodeward.repair.flow import (
     Blockers,
     Effect,
-    Forecast,
     NodeView,
     Observation,
     Phase,
@@ -21,75 +20,85 @@ from nodeward.repair.flow import (
     in_the_way,
     step,
 )
+from nodeward.repair.flow.context import drain_of
 from nodeward.repair.flow.fleet import Notice, notice_of
+from nodeward.repair.planner import Drain, Prediction
 
 log = logging.getLogger(__name__)
-_MOST_STEPS = 20
+_MOST_STEPS, _RETRY_AFTER = 20, timedelta(seconds=1)
 _IN_DOUBT = 90
 """Seconds for which a write that has failed may still take effect."""
 
 
 class NodeReconciler:
-    brakes: RepairBudget
+    budget: RepairBudget
 
     def __init__(
         self,
         backend: ClusterBackend,
         settings: Settings,
         announce: Callable[[Notice], None],
-        clock: Callable[[], datetime],
+        clock: Clock,
     ) -> None:
         self._backend, self._settings, self._announce = backend, settings, announce
         self._clock = clock
-        self._obstacles: dict[str, tuple[Phase, str]] = {}
+        self._last_errors: dict[str, tuple[Phase, str]] = {}
         self._doubtful: dict[str, tuple[float, RepairState]] = {}
         self.records: dict[str, Record] = {}
+        self.requeue_at: dict[str, datetime | None] = {}
+        """When each node that this pass has stepped next needs a step."""
         self.errors = 0
 
     def begin(self, snapshot: FleetSnapshot, nodes: int, faulty: int) -> None:
-        self.records = dict(snapshot.records)
-        self.brakes = RepairBudget(
+        self.records, self.requeue_at = dict(snapshot.records), {}
+        self.budget = RepairBudget(
             self._settings,
             self.records.values(),
             nodes=nodes,
             faulty=faulty,
             paused=snapshot.paused,
-            now=self._clock(),
+            now=self._clock.now(),
         )
         for node, (until, state) in list(self._doubtful.items()):
-            if time.monotonic() < until:
-                self.brakes.count(state)
+            if self._clock.monotonic() < until:
+                self.budget.count(state)
             else:
                 del self._doubtful[node]
 
-    def advance(self, node: str, forecast: Forecast | None = None) -> Effect:
-        """As far as it goes. One node's trouble holds no other up."""
-        do, done = Effect.NOTHING, set[Effect]()
+    def reconcile(
+        self, node: str, predicted: Drain | None = None, prediction: Prediction | None = None
+    ) -> Effect:
+        """Step a node as far as it goes. One node's trouble holds no other up."""
+        effect, done = Effect.NOTHING, set[Effect]()
         try:
             for _ in range(_MOST_STEPS):
                 old = record.repair if (record := self.records.get(node)) else None
                 view = self._backend.view(node)
-                blockers = self.brakes.blockers(old) if old else Blockers()
-                seen = Observation(view, blockers, forecast, self._obstacle(old))
-                new, do = step(node, old, seen, self._clock(), self._settings)
+                if old and predicted and not {*in_the_way(old, view)} <= {*predicted.work}:
+                    prediction = None  # more work is in the way than it was about
+                blockers = self.budget.blockers(old) if old else Blockers()
+                seen = Observation(view, blockers, prediction, self._last_error(old))
+                now = self._clock.now()
+                new, effect, self.requeue_at[node] = step(node, old, seen, now, self._settings)
                 if new and new != old:
                     self._store(old, new)
                     if old and old.phase.under_repair and not new.phase.under_repair:
-                        forecast = None  # it was about the work as it stood before
-                if do not in (Effect.NOTHING, Effect.ASK, *done):
-                    done.add(do)
-                    self._act(do, node, new, view)
+                        prediction = None  # it was about the work as it stood before
+                if effect not in (Effect.NOTHING, Effect.PLAN, *done):
+                    done.add(effect)
+                    self._act(effect, node, new, view)
                 elif new == old:
                     break
         except NodewardError as error:
             self.errors += 1
+            self.requeue_at[node] = self._clock.now() + _RETRY_AFTER
             log.warning("a step failed: %s", error, extra={"node": node})
             return Effect.NOTHING
-        return do
+        return effect
 
     def drain_of(self, node: str) -> Drain:
-        view = self._backend.view(node)
-        return Drain(node, in_the_way(self.records[node].repair, view), view.health)
+        state, view = self.records[node].repair, self._backend.view(node)
+        return drain_of(state, view, self._settings, self._clock.now())
 
     def sweep(self) -> None:
         for node, record in self.records.items():
@@ -97,46 +106,48 @@ class NodeReconciler:
                 self._backend.save(node, kept)
 
     def _pruned(self, record: Record) -> Record | None:
-        return record.pruned(self._settings.keep_repairs, self._settings.keep_for, self._clock())
+        return record.pruned(
+            self._settings.keep_repairs, self._settings.keep_for, self._clock.now()
+        )
 
-    def _obstacle(self, state: RepairState | None) -> str | None:
-        phase, text = self._obstacles.get(state.node, (None, "")) if state else (None, "")
+    def _last_error(self, state: RepairState | None) -> str | None:
+        phase, text = self._last_errors.get(state.node, (None, "")) if state else (None, "")
         return text if state and phase is state.phase else None
 
     def _store(self, old: RepairState | None, new: RepairState) -> None:
         entered = old and old.phase is not new.phase and not old.phase.under_repair
         if entered and (new.phase is Phase.CORDONING or new.phase.under_repair):
             self._backend.fence()
-            self.brakes.count(new)  # its place is taken even if the answer to the write is lost
-            self._doubtful[new.node] = time.monotonic() + _IN_DOUBT, new
+            self.budget.count(new)  # its place is taken even if the answer to the write is lost
+            self._doubtful[new.node] = self._clock.monotonic() + _IN_DOUBT, new
         known = self.records.get(new.node)
         record = known.with_repair(new) if known else Record(new)
         record = self._pruned(record) or record
         self._backend.save(new.node, record)
         self._doubtful.pop(new.node, None)
         self.records[new.node] = record
-        self.brakes.count(new)
+        self.budget.count(new)
         if notice := notice_of(old, new):
             self._announce(notice)
 
-    def _act(self, do: Effect, node: str, state: RepairState | None, view: NodeView) -> None:
-        backend, obstacle = self._backend, None
-        if do is Effect.WITHDRAW or state is None:
+    def _act(self, effect: Effect, node: str, state: RepairState | None, view: NodeView) -> None:
+        backend, refusal = self._backend, None
+        if effect is Effect.WITHDRAW or state is None:
             backend.withdraw(node)
             return
         try:
-            if do is Effect.EVICT:
-                obstacle = backend.evict(state, in_the_way(state, view))
+            if effect is Effect.EVICT:
+                refusal = backend.evict(state, in_the_way(state, view))
             else:
                 calls = {
                     Effect.CORDON: backend.cordon,
                     Effect.ORDER: backend.order,
                     Effect.UNCORDON: backend.uncordon,
                 }
-                calls[do](state)
+                calls[effect](state)
         except NodewardError as error:
-            self._obstacles[node] = state.phase, f"It cannot {do} yet: {error}."
+            self._last_errors[node] = state.phase, f"It cannot {effect} yet: {error}."
             raise
-        self._obstacles.pop(node, None)
-        if obstacle:
-            self._obstacles[node] = state.phase, obstacle
+        self._last_errors.pop(node, None)
+        if refusal:
+            self._last_errors[node] = state.phase, refusal

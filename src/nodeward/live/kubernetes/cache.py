@@ -1,14 +1,13 @@
 """The controller's copy of the cluster."""
 
 import functools
-import time
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
 
+from nodeward.clock import Clock
 from nodeward.kube.cluster import KINDS, Cluster
 from nodeward.kube.decoding import decode_items
 from nodeward.kube.meta import Object
@@ -38,10 +37,10 @@ def _decode_node(data: bytes) -> KnownNode:
 
 
 class ClusterCache:
-    """`wake` is called for the changes that a repair may be waiting for."""
+    """Watches every kind, and calls `wake` for the changes that a repair may be waiting for."""
 
-    def __init__(self, client: Client, wake: Callable[[], None]) -> None:
-        self._wake = wake
+    def __init__(self, client: Client, wake: Callable[[], None], clock: Clock) -> None:
+        self._wake, self.clock = wake, clock
         self._pods_on: dict[str, dict[str, Pod]] = defaultdict(dict)
         self._demands: dict[int, Demand] = {}
         """By the identity of each pod that is held."""
@@ -75,12 +74,12 @@ class ClusterCache:
 
     @property
     def can_step(self) -> bool:
-        """Pods may lag, as each order follows a fresh list of its node's. A forecast needs all."""
+        """Whether all is current but the pods, which are listed afresh before each order."""
         vital: list[Watch[Any]] = [self.nodes, self.healths, self.repairs, self.fleets]
         return self.pods.listed and not any(watch.health_error() for watch in vital)
 
     @property
-    def can_forecast(self) -> bool:
+    def can_predict(self) -> bool:
         return all(watch.current for watch in self.watches)
 
     def pods_on(self, node: str) -> list[Pod]:
@@ -119,10 +118,10 @@ class ClusterCache:
             return
         name = new.metadata.name
         if not before:  # only here is the agent's own clock believed
-            age = (datetime.now(UTC) - health.heard_at).total_seconds() if health.heard_at else 0
-            self.heard[name] = time.monotonic() - (max(age, 0) if old is None else 0)
+            age = (self.clock.now() - health.heard_at).total_seconds() if health.heard_at else 0
+            self.heard[name] = self.clock.monotonic() - (max(age, 0) if old is None else 0)
         elif before.heard_at != health.heard_at:
-            self.heard[name] = time.monotonic()
+            self.heard[name] = self.clock.monotonic()
         if health.action.needs_drain or self._under_repair(name):
             self._wake()
 

@@ -7,6 +7,9 @@ from http import HTTPStatus
 from itertools import islice
 from socket import gethostname
 
+from msgspec.structs import replace
+
+from nodeward.clock import REAL_CLOCK, Clock
 from nodeward.errors import NodewardError
 from nodeward.kubeapi.client import ApiError, Client
 from nodeward.kubeapi.events import Events
@@ -14,29 +17,35 @@ from nodeward.kubeapi.lease import Lease
 from nodeward.kubeapi.node_health import NodeHealth, Orders
 from nodeward.kubeapi.repairs import FLEET, NodeRepair, put_fleet
 from nodeward.kubeapi.resources import CORDON, FIELD_MANAGER, GROUP, MERGE_PATCH, node_path
-from nodeward.live.controller.backend import Adviser, Drain, FleetSnapshot
+from nodeward.live.controller.backend import FleetSnapshot
 from nodeward.live.kubernetes import views
 from nodeward.live.kubernetes.cache import ClusterCache, KnownNode
 from nodeward.live.kubernetes.drains import Drains
 from nodeward.repair.flow import NodeView, Phase, Record, RepairState, Work
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
-from nodeward.repair.kubernetes import SchedulerAdviser
+from nodeward.repair.kubernetes import KubernetesPredictor, killed_pods
 from nodeward.scheduler.profile import Profiles
 from nodeward.scheduler.state import State
 
-_TURN = 50
+_BATCH_SIZE = 50
 """How many conditions are put right at once. The rest wait for the next heartbeat."""
 
 
 class KubernetesBackend:
     def __init__(
-        self, client: Client, profiles: Profiles, namespace: str, lease: int, silence: float
+        self,
+        client: Client,
+        profiles: Profiles,
+        namespace: str,
+        lease: int,
+        silence: float,
+        clock: Clock = REAL_CLOCK,
     ) -> None:
         self._client, self._profiles, self._silence = client, profiles, silence
         self._name = f"{gethostname()}_{uuid.uuid4().hex[:8]}"
         self._lease = Lease(client, namespace, self._name, lease)
         self._wake: Callable[[], None] = lambda: None
-        self.cache = ClusterCache(client, lambda: self._wake())
+        self.cache = ClusterCache(client, lambda: self._wake(), clock)
         self._drains = Drains(client, self.cache)
         self._events = Events(client, "nodeward-controller")
         self._term: int | None = None
@@ -62,7 +71,7 @@ class KubernetesBackend:
         return views.snapshot_of(self.cache, self._repairs, self._silence, paused)
 
     def _take_over(self, term: int) -> None:
-        """Touching each open repair fails any write that the last leader still has in flight."""
+        """Touch each open repair, to fail any write that the last leader still has in flight."""
         cache = self.cache
         cache.repairs.catch_up()
         for name, found in cache.repairs.copy().items():
@@ -78,16 +87,21 @@ class KubernetesBackend:
     def view(self, node: str) -> NodeView:
         self._viewed = self.cache.nodes.items.get(node), self.cache.healths.items.get(node)
         silent = views.is_silent(self.cache, node, self._silence)
-        pods = self.cache.pods_on(node)
-        return views.view_of(*self._viewed, self._repairs.get(node), pods, silent=silent)
+        pods, repair = self.cache.pods_on(node), self._repairs.get(node)
+        view = views.view_of(*self._viewed, repair, pods, self.cache.clock.now(), silent=silent)
+        state = repair.status.repair if repair and repair.status else None
+        return replace(view, evicted=self._drains.evicted.of(state))
 
-    def adviser(self, under_way: Sequence[Drain]) -> Adviser | None:
-        if self._drains.unsettled or not self.cache.can_forecast:
+    def predictor(self) -> KubernetesPredictor | None:
+        cache = self.cache
+        if self._drains.unsettled or not cache.can_predict:
             return None
-        repairs = ((name, found.status) for name, found in self.cache.repairs.copy().items())
+        repairs = ((name, found.status) for name, found in cache.repairs.copy().items())
         doomed = [name for name, record in repairs if record and views.is_doomed(record.repair)]
-        state = State(self.cache.cluster(), self._profiles, self.cache.demand_of)
-        return SchedulerAdviser(state, doomed, under_way)
+        healths = ((name, found.status) for name, found in cache.healths.copy().items())
+        faulty = {name: health for name, health in healths if health and health.action.needs_drain}
+        state = State(cache.cluster(), self._profiles, cache.demand_of)
+        return KubernetesPredictor(state, doomed, killed_pods(state, faulty))
 
     def save(self, node: str, record: Record | None) -> None:
         client, accept = self._client, self.cache.repairs.accept
@@ -109,7 +123,7 @@ class KubernetesBackend:
         self._patch_node(state.node, None, {"unschedulable": None} if ours else {})
 
     def _patch_node(self, node: str, mark: str | None, spec: Mapping[str, object]) -> None:
-        """The cordon and its mark change together."""
+        """Change the cordon and its mark together."""
         if (known := self._viewed[0]) is None:
             return
         metadata = {"resourceVersion": known.marks.version, "annotations": {CORDON: mark}}
@@ -123,7 +137,7 @@ class KubernetesBackend:
     def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
         if self._lease.term != self._term:
             raise NodewardError("this controller no longer leads")
-        return self._drains.evict(state.node, work)
+        return self._drains.evict(state, work)
 
     def order(self, state: RepairState) -> None:
         if state.phase is not Phase.VERIFYING:
@@ -141,7 +155,7 @@ class KubernetesBackend:
 
     @contextlib.contextmanager
     def _unless_overtaken(self) -> Iterator[None]:
-        """The write that came first will start another pass."""
+        """Ignore a conflict: the write that came first will start another pass."""
         try:
             yield
         except ApiError as error:
@@ -158,7 +172,9 @@ class KubernetesBackend:
 
     def publish(self, status: FleetStatus) -> None:
         self.cache.fleets.accept(put_fleet(self._client, "status", status))
-        for node, condition in islice(views.stale_conditions(self.cache, self._silence), _TURN):
+        for node, condition in islice(
+            views.stale_conditions(self.cache, self._silence), _BATCH_SIZE
+        ):
             condition.show(self._client, node)
 
     def detailed(self, overview: Overview) -> Overview:

@@ -1,6 +1,5 @@
 """Evicts pods, and makes sure that they have gone."""
 
-import time
 from collections.abc import Sequence
 
 from nodeward.errors import NodewardError
@@ -9,47 +8,59 @@ from nodeward.kubeapi import evictions
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.listing import list_at, path_of
 from nodeward.kubeapi.node_health import NodeHealth
+from nodeward.live.controller.backend import Evictions
 from nodeward.live.kubernetes.cache import ClusterCache, decode_as
-from nodeward.live.kubernetes.views import work_of
 from nodeward.repair.flow import NodeView, RepairState, Work, in_the_way
+from nodeward.repair.kubernetes import work_of
 from nodeward.words import some_of
 
-_RETRY, _SETTLE, _TURN = 5, 0.5, 0.25
+_RETRY, _SETTLE, _TIME_SLICE = 5, 0.5, 0.25
 
 
 class Drains:
     def __init__(self, client: Client, cache: ClusterCache) -> None:
-        self._client, self._cache = client, cache
+        self._client, self._cache, self._clock = client, cache, cache.clock
+        self.evicted = Evictions()
         self._tried: dict[str, tuple[float, str | None]] = {}
         """By pod UID: when, and why it was refused."""
         self._evicted_at = float("-inf")
 
     @property
     def unsettled(self) -> bool:
-        """For a moment after an eviction, its replacement may not exist, and its room look free."""
-        return time.monotonic() - self._evicted_at < _SETTLE
+        """Whether an eviction is so recent that the room for its replacement may look free."""
+        return self._clock.monotonic() - self._evicted_at < _SETTLE
 
-    def evict(self, node: str, work: Sequence[Work]) -> str | None:
-        """It takes a short turn, so that a full node keeps no other from its cordon."""
-        names, began = {item.name for item in work}, time.monotonic()
+    def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
+        """Evict for a short while, so that a full node keeps no other from its cordon."""
+        names, began = {item.name for item in work}, self._clock.monotonic()
         self._tried = {uid: last for uid, last in self._tried.items() if began - last[0] < _RETRY}
-        pods = [p for p in self._cache.pods_on(node) if p.key in names and not p.terminating]
+        pods = [p for p in self._cache.pods_on(state.node) if p.key in names and not p.terminating]
         for pod in pods:
-            if pod.metadata.uid not in self._tried and time.monotonic() - began < _TURN:
+            if (
+                pod.metadata.uid not in self._tried
+                and self._clock.monotonic() - began < _TIME_SLICE
+            ):
                 refusal = evictions.evict(self._client, pod)
-                self._tried[pod.metadata.uid] = time.monotonic(), refusal
-                self._evicted_at = self._evicted_at if refusal else time.monotonic()
+                self._tried[pod.metadata.uid] = self._clock.monotonic(), refusal
+                if not refusal:
+                    self._evicted_at = self._clock.monotonic()
+                    self.evicted.add(state, pod.key)
         refusals = (self._tried.get(pod.metadata.uid, (0, None))[1] for pod in pods)
         return next(filter(None, refusals), None)
 
     def confirm_clear(self, state: RepairState, resource: NodeHealth | None) -> None:
-        """By a list of its own: the copy may not yet show a pod that was bound just before the cordon."""
+        """Raise if pods remain.
+
+        It lists from the API server, because the cache can miss a pod bound just before the cordon.
+        """
         pods, _ = list_at(
             self._client,
             path_of(Pod),
             lambda page: [decode_as(Pod, bytes(raw)) for raw in page],
             f"spec.nodeName={state.node}",
         )
-        view = NodeView(resource.status if resource else None, work=work_of(pods))
+        view = NodeView(
+            resource.status if resource else None, work=work_of(pods, self._clock.now())
+        )
         if work := in_the_way(state, view):
             raise NodewardError(f"{some_of([item.name for item in work])} is still on the node")

@@ -1,16 +1,13 @@
 """Kubernetes objects in the step function's terms."""
 
-import time
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 
 from msgspec.structs import replace
 
 from nodeward.health import Urgency
-from nodeward.kube.meta import timestamp
 from nodeward.kube.pods import Pod
 from nodeward.kube.quantity import is_gpu
-from nodeward.kube.requests import demand_of
 from nodeward.kubeapi import condition
 from nodeward.kubeapi.condition import Condition
 from nodeward.kubeapi.node_health import NodeHealth
@@ -18,22 +15,19 @@ from nodeward.kubeapi.repairs import NodeRepair
 from nodeward.kubeapi.resources import OPT_OUT
 from nodeward.live.controller.backend import FleetSnapshot
 from nodeward.live.kubernetes.cache import ClusterCache, KnownNode
-from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState, Work
+from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState
 from nodeward.repair.flow.fleet import Overview
-
-_DYING = timedelta(minutes=5)
-"""After the end of its grace period, which is what a pod's deletionTimestamp gives."""
-_SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
+from nodeward.repair.kubernetes import work_of
 
 
 def is_silent(cache: ClusterCache, node: str, silence: float) -> bool:
-    return time.monotonic() - cache.heard.get(node, float("-inf")) > silence
+    return cache.clock.monotonic() - cache.heard.get(node, float("-inf")) > silence
 
 
 def snapshot_of(
     cache: ClusterCache, repairs: Mapping[str, NodeRepair], silence: float, paused: bool
 ) -> FleetSnapshot:
-    """A node is managed if it has an agent, or has GPUs and should have one."""
+    """Collect the managed nodes: those with an agent, or with GPUs, which should have one."""
     resources, healths, silent = cache.healths.copy(), {}, set()
     for name, (node, marks) in cache.nodes.copy().items():
         health = found.status if (found := resources.get(name)) else None
@@ -49,7 +43,7 @@ def snapshot_of(
 
 
 def stale_conditions(cache: ClusterCache, silence: float) -> Iterator[tuple[str, Condition]]:
-    """A silent agent cannot take back its own word that the node is healthy."""
+    """Yield the conditions to correct. A silent agent cannot take back its own all-clear."""
     for name, (node, marks) in cache.nodes.copy().items():
         shown = next((c for c in node.status.conditions if c.type == condition.TYPE), None)
         if shown is None or marks.opted_out:
@@ -75,31 +69,16 @@ def detailed(overview: Overview, cache: ClusterCache) -> Overview:
 
 
 def is_doomed(state: RepairState) -> bool:
-    """Whether its room is about to go, though it may not be cordoned yet."""
+    """Say whether a node's room is about to go, though it may not be cordoned yet."""
     return state.open and (state.phase is not Phase.NOTICED or state.urgency is Urgency.NOW)
-
-
-def work_of(pods: Iterable[Pod]) -> list[Work]:
-    """Terminating pods count: their processes may still hold a GPU."""
-    long_ago = timestamp(datetime.now(UTC) - _DYING)
-    return [
-        Work(
-            pod.key,
-            (gpus := demand_of(pod).gpus) > 0 or bool(pod.spec.resource_claims),
-            batch=not pod.controller or pod.controller.kind not in _SERVICES,
-            gpus=gpus,
-            unkillable=(pod.metadata.deletion_timestamp or "~") < long_ago,
-        )
-        for pod in sorted(pods, key=lambda pod: pod.key)
-        if not pod.finished and not pod.belongs_to_node
-    ]
 
 
 def view_of(
     known: KnownNode | None,
     resource: NodeHealth | None,
     repair: NodeRepair | None,
-    pods: Iterable[Pod],
+    pods: Sequence[Pod],
+    now: datetime,
     *,
     silent: bool,
 ) -> NodeView:
@@ -116,7 +95,8 @@ def view_of(
         marked=marks.mark is not None,
         unmanaged=f"The node has the label {OPT_OUT}=false." if marks.opted_out else None,
         unready=_why_unready(known, health.boot_id if health else ""),
-        work=work_of(pods),
+        work=work_of(pods, now),
+        ended=work_of(pods, ended=True),
         order=order,
         request=request,
     )

@@ -1,36 +1,44 @@
-"""A live repair, from a verdict back into service, on any cluster manager.
+"""A live repair, from its cause back into service, on any cluster manager.
 
-    noticed ─► cordoning ─► waiting ─► draining ─┬► resetting ─┬► verifying ─► returning ─► done
-                               ▲                 ├► rebooting ─┤     │
-                               │                 └► replacing ─┘     │
-                               └───────── a reset failed ────────────┴─ a reboot failed ─► stuck
+    noticed ─► cordoning ─► waiting ─► draining ─┬► each task ─► verifying ─► returning ─► done
+                               ▲                 └► replacing ───┘    │
+                               └──── the cause has more to try ───────┴─ it has not ─► stuck
 
-`step` decides for one node from its present state alone, and `RepairBudget` for the fleet.
+`step` decides for one node from its present state alone. The phases are in `drain` and `remediate`,
+what differs between causes is in `causes`, and the limits of the fleet are in `budget`.
 """
 
-from nodeward.protocol.repairs import Entry, Outcome, Phase, Record, RepairState, Request, Verb
-from nodeward.repair.budget import RepairBudget
-from nodeward.repair.flow.observation import Blockers, Cordon, Forecast, NodeView, Observation, Work
+from nodeward.protocol.repairs import (
+    Entry,
+    OperatorRequest,
+    Outcome,
+    Phase,
+    Record,
+    RepairState,
+    Verb,
+)
+from nodeward.repair.flow.budget import RepairBudget
+from nodeward.repair.flow.context import Decision, Effect
+from nodeward.repair.flow.observation import Blockers, Cordon, NodeView, Observation, in_the_way
 from nodeward.repair.flow.settings import Deadlines, Settings, Switch
 from nodeward.repair.flow.step import step
-from nodeward.repair.flow.targets import in_the_way
-from nodeward.repair.flow.turn import Effect
+from nodeward.repair.planner import Work
 
 __all__ = [
     "Blockers",
     "Cordon",
     "Deadlines",
+    "Decision",
     "Effect",
     "Entry",
-    "Forecast",
     "NodeView",
     "Observation",
+    "OperatorRequest",
     "Outcome",
     "Phase",
     "Record",
     "RepairBudget",
     "RepairState",
-    "Request",
     "Settings",
     "Switch",
     "Verb",

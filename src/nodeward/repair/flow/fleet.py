@@ -9,8 +9,8 @@ from msgspec import Struct
 from nodeward.protocol.health import NodeHealth
 from nodeward.protocol.repairs import Phase, Record, RepairState
 from nodeward.protocol.stored import Stored
-from nodeward.repair.flow.observation import Work
 from nodeward.repair.flow.settings import Switch
+from nodeward.repair.planner import Work
 
 
 class FleetStatus(Stored, frozen=True):
@@ -40,7 +40,7 @@ class Overview(Struct, frozen=True):
     cordoned: frozenset[str] = frozenset()
 
 
-class Topic(StrEnum):
+class NoticeTopic(StrEnum):
     PROGRESS = "progress"
     HELD = "held"
     OVERDUE = "overdue"
@@ -51,7 +51,7 @@ class Topic(StrEnum):
 
 
 class Notice(Struct, frozen=True):
-    topic: Topic
+    topic: NoticeTopic
     text: str
     node: str | None = None
     repair: str | None = None
@@ -59,20 +59,22 @@ class Notice(Struct, frozen=True):
 
     @property
     def for_people(self) -> bool:
-        return self.topic is not Topic.PROGRESS
+        return self.topic is not NoticeTopic.PROGRESS
 
 
 def notice_of(old: RepairState | None, new: RepairState) -> Notice | None:
-    """What is news about a change."""
+    """Say what is news about a change, if anything is."""
     entered = old is None or (old.id, old.phase) != (new.id, new.phase)
     if new.held and not (old and old.held):
-        topic = Topic.HELD
+        topic = NoticeTopic.HELD
     elif entered:
-        topics = {Phase.REPLACING: Topic.REPLACE, Phase.STUCK: Topic.STUCK}
-        topic = topics.get(new.phase, Topic.PROGRESS)
+        topics = {Phase.REPLACING: NoticeTopic.REPLACE, Phase.STUCK: NoticeTopic.STUCK}
+        topic = topics.get(new.phase, NoticeTopic.PROGRESS)
     elif new.overdue and not (old and old.overdue):
-        topic = Topic.OVERDUE
+        topic = NoticeTopic.OVERDUE
     else:
         return None
-    text = new.reason if topic is Topic.PROGRESS and new.reason else f"{new.fault}. {new.reason}"
+    text = (
+        new.reason if topic is NoticeTopic.PROGRESS and new.reason else f"{new.fault}. {new.reason}"
+    )
     return Notice(topic, text.rstrip(), new.node, new.id, new.phase)

@@ -8,10 +8,20 @@ from msgspec import Struct
 
 from nodeward.errors import NodewardError, did_you_mean
 from nodeward.health import Action, Urgency
-from nodeward.protocol.repairs import Entry, Outcome, Phase, Record, RepairState, Verb
+from nodeward.protocol.health import Task
+from nodeward.protocol.repairs import (
+    CauseName,
+    Entry,
+    Hit,
+    Hold,
+    Move,
+    Outcome,
+    Phase,
+    Record,
+    RepairState,
+    Verb,
+)
 from nodeward.repair.flow.fleet import Overview
-from nodeward.repair.holds import Hold
-from nodeward.scheduler.impact import Moved
 
 T = TypeVar("T", bound=Struct)
 _STALE = timedelta(minutes=3)
@@ -31,7 +41,7 @@ class Listed(Struct, frozen=True):
     reason: str
     gpus: tuple[str, ...]
     holds: tuple[Hold, ...]
-    moves: tuple[Moved, ...]
+    moves: tuple[Move, ...]
     resets: int
     reboots: int
     approved_by: str | None
@@ -44,6 +54,11 @@ class Listed(Struct, frozen=True):
     repaired_at: datetime | None
     finished_at: datetime | None
     timeline: tuple[Entry, ...]
+    cause: CauseName
+    tasks: tuple[Task, ...]
+    attempts: dict[str, int]
+    hit: dict[str, Hit]
+    evicted: tuple[str, ...]
 
 
 class Fleet(Struct, frozen=True):
@@ -66,7 +81,7 @@ class Listing(Struct, frozen=True):
     fleet: Fleet | None
 
     def silence(self, now: datetime) -> timedelta | None:
-        """For how long the controller has not been heard, if that is too long."""
+        """Say for how long the controller has not been heard, if that is too long."""
         heard_at = self.fleet.heard_at if self.fleet else None
         return now - heard_at if heard_at and now - heard_at > _STALE else None
 
@@ -104,7 +119,7 @@ def listing_of(overview: Overview, states: Iterable[RepairState]) -> Listing:
 
 
 def outages_of(overview: Overview) -> Outages:
-    """The time for which nodeward kept each node out."""
+    """List the times for which nodeward kept each node out."""
     outages = [
         Outage(s.node, s.cordoned_at, s.finished_at, s.fault, s.fault_at, s.drained_at)
         for record in overview.records.values()
@@ -121,7 +136,7 @@ def record_of(overview: Overview, node: str) -> Record:
 
 
 def check_request(state: RepairState, verb: Verb) -> None:
-    """Refuses a word that would do nothing, or not what a person would expect."""
+    """Refuse a word that would do nothing, or not what a person would expect."""
     if not state.open and not (verb is Verb.APPROVE and state.dismissed):
         raise NodewardError(f"{state.node} has no open repair; the last one was {state.outcome}")
     if verb is Verb.RELEASE and state.phase not in (Phase.REPLACING, Phase.STUCK):

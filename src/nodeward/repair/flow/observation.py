@@ -5,31 +5,18 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from nodeward.protocol.actions import Device
 from nodeward.protocol.health import NodeHealth
-from nodeward.protocol.repairs import Request
-from nodeward.repair.holds import Hold
-from nodeward.scheduler.impact import Moved
+from nodeward.protocol.repairs import OperatorRequest, RepairDraft
+from nodeward.repair.planner import Prediction, Work
 
 
 class Cordon(StrEnum):
-    """On Slurm, a drain."""
+    """Who has taken the node out of service. On Slurm, that is a drain."""
 
     NONE = "none"
     OURS = "ours"
     THEIRS = "theirs"
-
-
-class Work(Struct, frozen=True, gc=False):
-    """A pod or job that a drain must see gone, even if it is leaving already."""
-
-    name: str
-    uses_gpus: bool
-    batch: bool = False
-    """Whether it will end by itself."""
-    gpus: int = 0
-    """How many it has on this node, where that is known."""
-    unkillable: bool = False
-    """Whether it is still there well after it was killed, as when it sleeps in the driver."""
 
 
 class NodeView(Struct, frozen=True):
@@ -47,11 +34,15 @@ class NodeView(Struct, frozen=True):
     work: Sequence[Work] = ()
     order: str | None = None
     """The id of the order that its agent can see."""
-    request: Request | None = None
+    request: OperatorRequest | None = None
+    ended: Sequence[Work] = ()
+    """The work that the cluster manager still remembers."""
+    evicted: Sequence[str] = ()
+    """The work that this controller has evicted for the open repair."""
 
 
 class Blockers(Struct, frozen=True):
-    """For each, why not, or None if it may."""
+    """Why each action is blocked. None means it is allowed."""
 
     cordon: str | None = None
     wait: str | None = None
@@ -63,18 +54,24 @@ class Blockers(Struct, frozen=True):
     repair: str | None = None
 
 
-class Forecast(Struct, frozen=True):
-    """The scheduler's answer to whether the work that is in the way can go."""
-
-    holds: Sequence[Hold] = ()
-    """Every cost, allowed or not."""
-    moves: Sequence[Moved] = ()
-
-
 class Observation(Struct, frozen=True):
     node: NodeView
     blockers: Blockers = Blockers()
-    forecast: Forecast | None = None
-    """Given only in answer to `Effect.ASK`."""
-    obstacle: str | None = None
+    prediction: Prediction | None = None
+    """Given only in answer to `Effect.PLAN`, when the planner offers the node a place."""
+    last_error: str | None = None
     """Why the last action did not work."""
+
+
+def in_the_way(repair: RepairDraft, node: NodeView) -> list[Work]:
+    """Return the work that must go: all, unless GPUs are reset alone and their holders are known.
+
+    GPU work that the agent has not placed yet may hold one of them.
+    """
+    components = node.health.components if node.health else ()
+    gpus = [gpu for gpu in components if gpu.device is Device.GPU]
+    if not repair.gpus or not gpus or any(gpu.holders is None for gpu in gpus):
+        return [work for work in node.work if not (repair.abandons and work.unkillable)]
+    holding = {name for gpu in gpus if gpu.pci in repair.gpus for name in gpu.holders or ()}
+    elsewhere = {name for gpu in gpus for name in gpu.holders or ()} - holding
+    return [w for w in node.work if w.name in holding or (w.uses_gpus and w.name not in elsewhere)]

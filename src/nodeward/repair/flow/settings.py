@@ -1,16 +1,16 @@
 """What a site lets the controller do."""
 
 from datetime import timedelta
-from enum import StrEnum
 from typing import NamedTuple
 
 from nodeward.errors import did_you_mean
 from nodeward.protocol.repairs import Phase
+from nodeward.protocol.stored import OpenEnum
 from nodeward.repair.rules import Cap, Rules
 
 
-class Switch(StrEnum):
-    """Each needs the one before."""
+class Switch(OpenEnum):
+    """A step that --enable switches on. Each needs the one before."""
 
     CORDON = "cordon"
     DRAIN = "drain"

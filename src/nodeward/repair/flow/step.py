@@ -1,4 +1,4 @@
-"""The step function: `(state, observation, now) -> (state, next action)`.
+"""The step function: `(state, observation, now) -> (state, effect, when to run again)`.
 
 The caller stores the new state before it acts, and steps again until nothing changes.
 """
@@ -8,113 +8,131 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from nodeward.protocol.repairs import Outcome, Phase, RepairState, Request, Verb
-from nodeward.repair.flow import after, before, dismissals, orders, targets
-from nodeward.repair.flow.observation import Cordon, Observation
+from nodeward.protocol.repairs import OperatorRequest, Outcome, Phase, RepairState, Verb
+from nodeward.repair.flow import drain, remediate
+from nodeward.repair.flow.causes import CAUSES, fault
+from nodeward.repair.flow.context import Decision, Effect, StepContext
+from nodeward.repair.flow.observation import Cordon, NodeView, Observation
 from nodeward.repair.flow.settings import Settings
-from nodeward.repair.flow.turn import Effect, Next, Turn
 
-_PHASES: dict[Phase, Callable[[Turn], Next]] = {
-    Phase.NOTICED: before.noticed,
-    Phase.CORDONING: before.cordoning,
-    Phase.WAITING: before.waiting,
-    Phase.DRAINING: before.draining,
-    Phase.RESETTING: orders.acting,
-    Phase.REBOOTING: orders.acting,
-    Phase.VERIFYING: orders.verifying,
-    Phase.REPLACING: after.replacing,
-    Phase.STUCK: after.stuck,
-    Phase.RETURNING: after.returning,
+_PHASES: dict[Phase, Callable[[StepContext], Effect]] = {
+    Phase.NOTICED: drain.noticed,
+    Phase.CORDONING: drain.cordoning,
+    Phase.WAITING: drain.waiting,
+    Phase.DRAINING: drain.draining,
+    **{kind.phase: remediate.executing for kind in remediate.TASKS.values()},
+    Phase.VERIFYING: remediate.verifying,
+    Phase.REPLACING: remediate.replacing,
+    Phase.STUCK: remediate.stuck,
+    Phase.RETURNING: remediate.returning,
 }
 _UNDECIDED = (Phase.NOTICED, Phase.CORDONING, Phase.WAITING, Phase.DRAINING)
+_MOST_EVICTED = 200
 
 
 def step(
     node: str, state: RepairState | None, seen: Observation, now: datetime, settings: Settings
-) -> tuple[RepairState | None, Effect]:
-    """`state` is the node's latest repair, if it ever had one."""
+) -> Decision:
+    """Decide what follows for a node. `state` is its latest repair, if it ever had one."""
+    if state and state.open and not (state.understood and state.cause in CAUSES):
+        return Decision(state)
     wanted = state.order.id if state and state.order else None
     if seen.node.order not in (None, wanted):
-        return state, Effect.WITHDRAW
+        return Decision(state, Effect.WITHDRAW)
+    view = seen.node
+    if state and state.dismissed and view.health:
+        view = replace(view, health=fault.standing(view.health, state.dismissed))
     if state is None or not state.open:
-        return _at_rest(node, state, seen, now, settings)
-    if state.dismissed and seen.node.health:
-        health = dismissals.standing(seen.node.health, state.dismissed)
-        seen = replace(seen, node=replace(seen.node, health=health))
-    turn = Turn(state, seen, now, settings)
-    if (request := _unanswered(state, seen)) is not None:
-        return _answer(turn, request)
-    if state.phase is not Phase.RETURNING and (ending := _ending(turn)):
-        return _break_off(turn, *ending)
-    if state.phase in _UNDECIDED and seen.node.health:
-        turn.state = targets.updated(state, seen.node.health)
-    return _PHASES[state.phase](turn)
+        return Decision(_at_rest(node, state, seen.node, view, now, settings))
+    context = StepContext(state.draft(), replace(seen, node=view), now, settings)
+    effect = _advance(context, _unanswered(state, view))
+    return Decision(context.repair.freeze(), effect, context.requeue_at)
+
+
+def _advance(step: StepContext, request: OperatorRequest | None) -> Effect:
+    repair = step.repair
+    repair.evicted = tuple(dict.fromkeys([*repair.evicted, *step.node.evicted]))[:_MOST_EVICTED]
+    if request is not None:
+        return _answer(step, request)
+    if repair.phase is not Phase.RETURNING and (ending := _early_ending(step)):
+        return _break_off(step, *ending)
+    if repair.phase in _UNDECIDED:
+        step.cause.update(repair, step.node)
+    return _PHASES[repair.phase](step)
 
 
 def _at_rest(
-    node: str, last: RepairState | None, seen: Observation, now: datetime, settings: Settings
-) -> tuple[RepairState | None, Effect]:
-    view, health = seen.node, seen.node.health
-    if last and (request := _unanswered(last, seen)):
+    node: str,
+    last: RepairState | None,
+    view: NodeView,
+    undismissed: NodeView,
+    now: datetime,
+    settings: Settings,
+) -> RepairState | None:
+    if last and (request := _unanswered(last, view)):
         dismissed = () if request.verb is Verb.APPROVE else last.dismissed
-        return replace(last, request=request.id, dismissed=dismissed), Effect.NOTHING
-    if health is None or view.unmanaged:
-        return last, Effect.NOTHING
-    standing = dismissals.standing(health, last.dismissed if last else ())
-    if standing.action.needs_drain:
-        return targets.opened(node, last, standing, settings.relapse, now), Effect.NOTHING
-    if last and not (view.silent or health.unchecked):  # a dismissal ends with its fault
-        marks = dismissals.marks_of(health)
-        last = replace(last, dismissed=tuple(mark for mark in last.dismissed if mark in marks))
-    return last, Effect.NOTHING
+        return replace(last, request=request.id, dismissed=dismissed)
+    if view.health is None or view.unmanaged:
+        return last
+    for cause in CAUSES.values():
+        if repair := cause.open(node, last, undismissed, settings, now):
+            return repair.freeze()
+    if last and not (view.silent or view.health.unchecked):  # a dismissal ends with its fault
+        marks = fault.marks_of(view.health)
+        return replace(last, dismissed=tuple(mark for mark in last.dismissed if mark in marks))
+    return last
 
 
-def _unanswered(state: RepairState, seen: Observation) -> Request | None:
-    request = seen.node.request
-    return (
-        request if request and request.repair == state.id and request.id != state.request else None
-    )
+def _unanswered(state: RepairState, view: NodeView) -> OperatorRequest | None:
+    request = view.request
+    if (
+        request
+        and request.verb.known
+        and request.repair == state.id
+        and request.id != state.request
+    ):
+        return request
+    return None
 
 
-def _answer(turn: Turn, request: Request) -> Next:
-    state, by = turn.change(request=request.id).state, request.by or "a person"
+def _answer(step: StepContext, request: OperatorRequest) -> Effect:
+    repair, by = step.repair, request.by or "a person"
+    repair.request = request.id
     if request.verb is not Verb.APPROVE:
         outcome = Outcome.CANCELLED if request.verb is Verb.CANCEL else Outcome.RELEASED
-        return _break_off(turn, outcome, f"{outcome.capitalize()} by {by}.")
-    if state.phase is Phase.RETURNING:
-        return state, Effect.NOTHING
-    if state.phase is Phase.STUCK:
-        return turn.go(
-            Phase.WAITING, f"Another try was approved by {by}.", reboots=0, approved_by=by
-        )
-    return turn.change(approved_by=by, retry_at=None).note(
-        f"Approved by {by}."
-    ).state, Effect.NOTHING
+        return _break_off(step, outcome, f"{outcome.capitalize()} by {by}.")
+    if repair.phase is Phase.STUCK:
+        repair.set_attempts({t: n for t, n in repair.attempts.items() if t not in repair.tasks})
+        repair.approved_by, repair.tasks_done = by, 0
+        return step.go(Phase.WAITING, f"Another try was approved by {by}.")
+    if repair.phase is not Phase.RETURNING:
+        repair.approved_by, repair.retry_at = by, None
+        step.note(f"Approved by {by}.")
+    return Effect.NOTHING
 
 
-def _ending(turn: Turn) -> tuple[Outcome, str] | None:
-    """Why the repair must end early."""
-    state, node = turn.state, turn.node
-    if state.outcome:
-        return state.outcome, state.reason
+def _early_ending(step: StepContext) -> tuple[Outcome, str] | None:
+    repair, node = step.repair, step.node
+    if repair.outcome:
+        return repair.outcome, repair.reason
     if node.unmanaged:
         return Outcome.HANDED_OVER, node.unmanaged
-    if state.cordoned_at is None and not (state.phase is Phase.CORDONING and node.marked):
+    if repair.cordoned_at is None and not (repair.phase is Phase.CORDONING and node.marked):
         return None
     if node.cordon is Cordon.NONE:
-        if state.borrowed_cordon:  # lifting their own cordon is no word on our repair
+        if repair.borrowed_cordon:  # lifting their own cordon is no word on our repair
             return Outcome.HANDED_OVER, "The cordon that the repair relied on was lifted."
         return Outcome.CANCELLED, "Someone uncordoned the node."
-    if node.cordon is Cordon.THEIRS and not state.borrowed_cordon:
+    if node.cordon is Cordon.THEIRS and not repair.borrowed_cordon:
         return Outcome.HANDED_OVER, "Someone else has taken the cordon over."
     return None
 
 
-def _break_off(turn: Turn, outcome: Outcome, reason: str) -> Next:
-    """The node is not returned while its agent could still reset or reboot it."""
-    turn.change(outcome=outcome)
-    if orders.is_running(turn) and not turn.late:
-        return turn.stay(reason)
-    if turn.node.order is not None:
-        return turn.stay(reason, Effect.WITHDRAW)
-    return turn.end(outcome, reason)
+def _break_off(step: StepContext, outcome: Outcome, reason: str) -> Effect:
+    """End a repair early, but return no node while its agent could still reset or reboot it."""
+    step.repair.outcome = outcome
+    if remediate.is_running(step) and not step.late:
+        return step.stay(reason)
+    if step.node.order is not None:
+        return step.stay(reason, Effect.WITHDRAW)
+    return step.end(outcome, reason)

@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from datetime import UTC
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from nodeward import files
 from nodeward.errors import InputError
@@ -24,35 +24,15 @@ _JOB_FIELDS = (
 )
 
 
-class Allocation(NamedTuple):
-    """A job, as squeue shows it."""
-
-    number: int
-    id: str
-    state: str
-    nodes: list[str]
-    start: int | None
-    end: int | None
-    ran: int
-    requeueable: bool
-    gpus: int
-    """0 where the site does not account for them."""
-    uses_gpus: bool
-
-    @property
-    def ending(self) -> bool:
-        return self.state == "COMPLETING"
-
-
 class Slurm:
-    """Each method runs one command, and may raise SlurmError."""
+    """Slurm's client commands. Each method runs one, and may raise SlurmError."""
 
     def __init__(self, run: commands.Run = commands.run) -> None:
         self._run = run
 
     @classmethod
     def installed(cls) -> "Slurm":
-        """A service waits for a Slurm that is down, but not for one that is missing."""
+        """Refuse if a command is missing. A service waits only for a Slurm that is down."""
         for command in ("scontrol", "sinfo", "squeue"):
             if not shutil.which(command):
                 raise SlurmError(f"{command} is not installed here, or is not on PATH")
@@ -64,7 +44,7 @@ class Slurm:
         return nodes
 
     def node(self, name: str) -> Node:
-        """By sinfo, which fetches the one node where scontrol would fetch them all."""
+        """Read a node by sinfo, which fetches that one where scontrol would fetch them all."""
         rows = self._table(["sinfo", "-N", "-n", name], _NODE_FIELDS)
         if not rows:
             raise SlurmError(f"no partition has a node {name}")
@@ -81,18 +61,18 @@ class Slurm:
         )
 
     def name_of(self, host: str) -> str:
-        """slurm.conf can call a node something other than its host name."""
+        """Find a host's node, which slurm.conf can call something else."""
         names = files.as_text(self._run(["scontrol", "show", "aliases", host])).split()
         return names[0] if len(names) == 1 else host
 
-    def allocations(self, nodes: Iterable[str], *, ended_too: bool = False) -> list[Allocation]:
-        """Slurm remembers a job that has ended for MinJobAge, by default five minutes."""
+    def allocations(self, nodes: Iterable[str], *, ended_too: bool = False) -> list[Job]:
+        """List the jobs on nodes. One that has ended is kept for MinJobAge, by default 5 min."""
         command = ["squeue", "-t", "all", "-w", hostlist.compress(nodes)]
         rows = self._table(command, _JOB_FIELDS)
         return [_allocation(*row) for row in rows if ended_too or row[2] in ON_NODES]
 
     def job(self, number: int) -> Job | None:
-        """None if its name or comment makes the record unreadable."""
+        """Read a job with its GPUs, unless its name or comment makes the record unreadable."""
         try:
             jobs = parse_jobs("scontrol", self._run([*command_lines.SHOW_JOBS, str(number)]), UTC)
         except InputError:
@@ -103,28 +83,28 @@ class Slurm:
         self._update(f"NodeName={node}", "State=DRAIN", f"Reason={reason}")
 
     def resume(self, node: str) -> None:
-        """Unlike UNDRAIN, it also revives a node that a slow reboot has left DOWN."""
+        """Resume a node. Unlike UNDRAIN, this revives one that a slow reboot has left DOWN."""
         self._update(f"NodeName={node}", "State=RESUME")
 
     def set_field(self, node: str, field: Literal["Comment", "Extra"], text: str) -> None:
         self._update(f"NodeName={node}", f"{field}={text}")
 
-    def requeue(self, job: Allocation) -> None:
+    def requeue(self, job: Job) -> None:
         self._run(["scontrol", "requeue", _exact(job)])
 
-    def admin_comment(self, job: Allocation) -> str:
+    def admin_comment(self, job: Job) -> str:
         rows = self._table(["squeue", "-t", "all", "-j", _exact(job)], "admin_comment")
         return rows[0][0] if rows else ""
 
-    def set_admin_comment(self, job: Allocation, text: str) -> None:
+    def set_admin_comment(self, job: Job, text: str) -> None:
         self._update(f"JobId={_exact(job)}", f"AdminComment={text}")
 
-    def accounted_comment(self, job: Allocation) -> str:
+    def accounted_comment(self, job: Job) -> str:
         said = self._run(["sacct", "-n", "-X", "-P", "-j", _exact(job), "-o", "AdminComment"])
         return files.as_text(said).removesuffix("\n")
 
-    def set_accounted_comment(self, job: Allocation, text: str) -> None:
-        """For a job that has ended. sacctmgr changes the letter case and the quotes of the text."""
+    def set_accounted_comment(self, job: Job, text: str) -> None:
+        """Comment on a job that has ended. sacctmgr changes the text's case and quotes."""
         where = ["where", f"jobid={job.number}"]
         self._run(["sacctmgr", "-i", "modify", "job", *where, "set", f"AdminComment={text}"])
 
@@ -140,25 +120,25 @@ class Slurm:
         return [["" if cell == "(null)" else cell for cell in row] for row in rows]
 
 
-def _exact(job: Allocation) -> str:
-    """The number of an array's last task also means the whole array."""
+def _exact(job: Job) -> str:
+    """Name one job. The number of an array's last task also means the whole array."""
     return job.id if "_" in job.id else str(job.number)
 
 
-def _allocation(number: str, name: str, state: str, nodes: str, *rest: str) -> Allocation:
+def _allocation(number: str, name: str, state: str, nodes: str, *rest: str) -> Job:
     start, end, used, requeue, batch, tres, *asked = rest
     try:
-        return Allocation(
-            int(number),
+        return Job(
             name,
+            int(number),
             state,
-            hostlist.expand(nodes),
-            values.epoch(start, UTC),
-            values.epoch(end, UTC) if end.isdecimal() else None,
-            values.seconds(used) or 0,
-            requeue != "0" and batch != "0",
-            values.gpus_in_tres(tres).get("", 0),
-            bool(re.search(r"\b(?:gpu|shard|mps)\b", " ".join([tres, *asked]))),
+            start=values.epoch(start, UTC),
+            end=values.epoch(end, UTC) if end.isdecimal() else None,
+            ran=values.seconds(used) or 0,
+            requeueable=requeue != "0" and batch != "0",
+            gpus=values.gpus_in_tres(tres).get("", 0),
+            nodes=dict.fromkeys(hostlist.expand(nodes)),
+            asks_for_gpus=bool(re.search(r"\b(?:gpu|shard|mps)\b", " ".join([tres, *asked]))),
         )
     except ValueError as error:
         raise SlurmError(f"squeue printed what nodeward cannot read: {error}") from None

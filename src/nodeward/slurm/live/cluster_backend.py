@@ -1,20 +1,22 @@
 """The controller's side: a cordon is a drain, and an eviction is a wait or a requeue."""
 
 import contextlib
-import time
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from nodeward.clock import REAL_CLOCK, Clock
 from nodeward.errors import NodewardError
-from nodeward.live.controller.backend import Adviser, Drain, FleetSnapshot
+from nodeward.live.controller.backend import FleetSnapshot
 from nodeward.protocol.health import Task
 from nodeward.repair.flow import (
     Cordon,
     NodeView,
+    OperatorRequest,
     Record,
     RepairState,
-    Request,
     Switch,
     Work,
     in_the_way,
@@ -22,15 +24,15 @@ from nodeward.repair.flow import (
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
 from nodeward.slurm.client import reasons
 from nodeward.slurm.client.commands import SlurmError
-from nodeward.slurm.client.control import Allocation, Slurm
-from nodeward.slurm.live import reports, requeueing
-from nodeward.slurm.live.cache import NodeCache
+from nodeward.slurm.client.control import Slurm
+from nodeward.slurm.live import reports
+from nodeward.slurm.live.cache import JobCache, NodeCache
 from nodeward.slurm.live.housekeeping import Housekeeping
 from nodeward.slurm.live.journal import Journal
 from nodeward.slurm.live.lease import Leader, RivalError
 from nodeward.slurm.live.node_view import cordon_of, detailed, require_drain, view_of
-from nodeward.slurm.live.occupancy import Occupancy
-from nodeward.slurm.live.requeueing import JobAdviser, Requeue
+from nodeward.slurm.model import SlurmCluster
+from nodeward.slurm.predictor import Requeue, SlurmPredictor, work_of
 
 _BLIND_AFTER, _JOBS_KEPT = 120, 20
 
@@ -44,30 +46,33 @@ class Options(NamedTuple):
 
 
 class SlurmBackend:
-    def __init__(self, slurm: Slurm, journal: Journal, options: Options) -> None:
+    def __init__(
+        self, slurm: Slurm, journal: Journal, options: Options, clock: Clock = REAL_CLOCK
+    ) -> None:
+        self._clock = clock
         self._slurm, self._journal, self._requeue = slurm, journal, options.requeue
         self._frees_hit_jobs = Switch.DRAIN in options.enabled and self._requeue is not Requeue.NONE
         self._silence = timedelta(seconds=options.agent_silence)
-        self._cache, self._records = NodeCache(slurm, options.poll), journal.records()
+        self._cache, self._records = NodeCache(slurm, options.poll, clock), journal.records()
         self._leader = Leader(self._cache, journal.identity()) if options.enabled else None
         self._housekeeping = Housekeeping(slurm, self._cache)
-        self._pages_jobs = Occupancy(slurm)
-        self._requests: dict[str, Request] = {}
-        self._seen_at = time.monotonic()
+        self._pages_jobs = JobCache(slurm, clock)
+        self._requests: dict[str, OperatorRequest] = {}
+        self._seen_at = self._clock.monotonic()
 
     def start(self, wake: Callable[[], None]) -> None:
-        """Refuses if another controller is at work. A Slurm that is down is waited for."""
+        """Refuse if another controller is at work. A Slurm that is down is waited for."""
         with contextlib.suppress(SlurmError):
-            self._cache.take()
+            self._cache.poll()
             if self._leader:
-                self._leader.leads(datetime.now(UTC))
+                self._leader.leads(self._clock.now())
 
     def snapshot(self) -> FleetSnapshot | None:
-        cache, now = self._cache, datetime.now(UTC)
-        cache.take()
+        cache, now = self._cache, self._clock.now()
+        cache.poll()
         if self._leader and not self._leader.leads(now):
             return None
-        self._seen_at, self._requests = time.monotonic(), self._journal.requests()
+        self._seen_at, self._requests = self._clock.monotonic(), self._journal.requests()
         healths, silent = reports.collect_health(list(cache.nodes.values()), now - self._silence)
         faulty = {name for name, health in healths.items() if health.action.needs_drain}
         watched = {n for n, r in self._records.items() if r.repair.open or r.repair.dismissed}
@@ -92,14 +97,16 @@ class SlurmBackend:
         state = record.repair if (record := self._records.get(node)) else None
         order = self._cache.dispatch(node).order if self._leader else None
         jobs = self._cache.jobs([node])[node]
-        return view_of(known, jobs, state, order, request, datetime.now(UTC), self._silence)
+        view = view_of(
+            known, jobs, state, order, request, self._clock.now(), self._silence, self._requeue
+        )
+        ended = [work_of(job) for job in self._cache.job_cache.last_on(node) if not job.on_nodes]
+        return replace(view, ended=ended, evicted=self._housekeeping.requeued.of(state))
 
-    def adviser(self, under_way: Sequence[Drain]) -> Adviser:
-        return JobAdviser(lambda drain: self._jobs(drain.node, drain.work), self._requeue)
-
-    def _jobs(self, node: str, work: Sequence[Work]) -> list[Allocation]:
-        names = {each.name for each in work}
-        return [job for job in self._cache.occupancy.last_on(node) if job.id in names]
+    def predictor(self) -> SlurmPredictor:
+        nodes = list(self._cache.nodes.values())
+        jobs = {job.number: job for n in nodes for job in self._cache.job_cache.last_on(n.name)}
+        return SlurmPredictor(SlurmCluster(nodes, list(jobs.values())), {}, UTC)
 
     def save(self, node: str, record: Record | None) -> None:
         self._journal.save(node, record)
@@ -109,8 +116,8 @@ class SlurmBackend:
             self._records.pop(node, None)
 
     def fence(self) -> None:
-        """The journal's lock lasts as long as the process, but the lease does not."""
-        if time.monotonic() - self._seen_at > _BLIND_AFTER:
+        """Raise if the lease may have lapsed. The journal's lock lasts as long as the process."""
+        if self._clock.monotonic() - self._seen_at > _BLIND_AFTER:
             raise RivalError("this pass has taken so long that another controller may lead")
 
     def cordon(self, state: RepairState) -> None:
@@ -119,10 +126,8 @@ class SlurmBackend:
             self._cache.refresh(state.node)
 
     def evict(self, state: RepairState, work: Sequence[Work]) -> str | None:
-        requeue = Requeue.ALL if state.approved_by else self._requeue
-        self._housekeeping.requeue(state, requeue, {each.name for each in work})
-        staying = requeue.spared(self._jobs(state.node, work), self.view(state.node).health)
-        return requeueing.waiting_for(staying) if staying else None
+        self._housekeeping.requeue(state, Requeue.ALL, {each.name for each in work})
+        return None
 
     def order(self, state: RepairState) -> None:
         require_drain(self._cache.refresh(state.node), state)
@@ -130,11 +135,11 @@ class SlurmBackend:
             self._cache.jobs([state.node], max_age=0)
             if in_the_way(state, self.view(state.node)):
                 raise NodewardError("a job is on the node")
-        self._cache.amend(state.node, order=state.order)
+        self._cache.put_order(state.node, state.order)
 
     def withdraw(self, node: str) -> None:
-        """The agent leaves its receipt and then looks for the order, so one sees the other."""
-        self._cache.amend(node, order=None)
+        """Remove the order. The agent leaves its receipt before it looks, so one sees the other."""
+        self._cache.put_order(node, None)
 
     def uncordon(self, state: RepairState) -> None:
         before = self.view(state.node).health
@@ -147,7 +152,7 @@ class SlurmBackend:
             self._cache.refresh(state.node)
 
     def announce(self, notice: Notice) -> None:
-        """Slurm has no events. A new reason for each phase could overwrite an administrator's."""
+        """Do nothing. Slurm has no events, and a new reason could overwrite an administrator's."""
 
     def publish(self, status: FleetStatus) -> None:
         self._journal.publish(status)
@@ -159,7 +164,7 @@ class SlurmBackend:
         return detailed(overview, nodes, jobs)
 
     def health_error(self) -> str | None:
-        waited = time.monotonic() - self._seen_at
+        waited = self._clock.monotonic() - self._seen_at
         return f"the nodes have not been read for {waited:.0f} s" if waited > _BLIND_AFTER else None
 
     def close(self) -> None:

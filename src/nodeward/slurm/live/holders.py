@@ -3,21 +3,21 @@
 from collections.abc import Mapping, Sequence
 
 from nodeward.slurm.client.control import Slurm
-from nodeward.slurm.live.occupancy import Occupancy
+from nodeward.slurm.live.cache import JobCache
 from nodeward.slurm.model import Node
 
 
 class Holders:
     def __init__(self, slurm: Slurm) -> None:
-        self._slurm, self._occupancy = slurm, Occupancy(slurm)
+        self._slurm, self._jobs = slurm, JobCache(slurm)
         self._indices: dict[tuple[int, int | None], tuple[int, ...] | None] = {}
         """By run. Slurm forgets them as soon as a job begins to end."""
 
     def of(
         self, node: Node, uuids: Sequence[str | None], max_age: float
     ) -> Mapping[str, Sequence[str]] | None:
-        """By UUID, given that of each of Slurm's indices. None if some job's GPUs are not known."""
-        jobs = {(j.number, j.start): j for j in self._occupancy.of([node], max_age)[node.name]}
+        """List the jobs by GPU, given the UUID of each index, unless some job's are not known."""
+        jobs = {(j.number, j.start): j for j in self._jobs.of([node], max_age)[node.name]}
         for run in jobs.keys() - self._indices.keys():
             detail = self._slurm.job(jobs[run].number)
             self._indices[run] = detail.nodes.get(node.name) if detail else None

@@ -1,22 +1,22 @@
 """What the controller does on Slurm besides the steps of a repair."""
 
 import logging
-import time
 from collections import deque
 from collections.abc import Iterable, Set
 from datetime import datetime
 from typing import NamedTuple
 
 from nodeward.errors import NodewardError
+from nodeward.live.controller.backend import Evictions
 from nodeward.repair.flow import Cordon, Phase, RepairState
 from nodeward.slurm.client.commands import SlurmError
-from nodeward.slurm.client.control import Allocation, Slurm
+from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.client.messages import Report
 from nodeward.slurm.live import job_notes, reports
 from nodeward.slurm.live.cache import NodeCache
 from nodeward.slurm.live.node_view import cordon_of, require_drain
-from nodeward.slurm.live.requeueing import Requeue
-from nodeward.slurm.model import Node
+from nodeward.slurm.model import Job, Node
+from nodeward.slurm.predictor import Requeue
 
 log = logging.getLogger(__name__)
 _MOST_NOTED_A_PASS, _MOST_TRIES = 3, 5
@@ -25,7 +25,7 @@ _MOST_NOTED_A_PASS, _MOST_TRIES = 3, 5
 class _Fault(NamedTuple):
     node: Node
     report: Report
-    seen: float
+    seen: datetime
     tries: int = 0
 
 
@@ -34,9 +34,10 @@ class Housekeeping:
         self._slurm, self._cache = slurm, cache
         self._known: set[tuple[str, datetime | None]] = set()
         self._unnoted: deque[_Fault] = deque()
+        self.requeued = Evictions()
 
     def reconcile(self, repairs: Iterable[RepairState], *, frees_hit_jobs: bool) -> None:
-        """One node's trouble holds no other up."""
+        """Look after each open repair. One node's trouble holds no other up."""
         for state in (state for state in repairs if state.node in self._cache.nodes):
             try:
                 self._keep_drained(state)
@@ -49,11 +50,11 @@ class Housekeeping:
     def requeue(self, state: RepairState, which: Requeue, among: Set[str] | None = None) -> None:
         cache, name = self._cache, state.node
 
-        def due() -> list[Allocation]:
+        def due() -> list[Job]:
             jobs, report = cache.jobs([name])[name], reports.reported(cache.nodes[name].extra)
-            spared = which.spared(jobs, report.health if report else None)
+            health = report.health if report else None
             chosen = (job for job in jobs if among is None or job.id in among)
-            return [job for job in chosen if not job.ending and job not in spared]
+            return [j for j in chosen if j.requeueable and not j.ending and which.covers(j, health)]
 
         if due():
             require_drain(cache.refresh(name), state)
@@ -61,6 +62,7 @@ class Housekeeping:
             for job in due():
                 log.info("requeueing job %s", job.id, extra={"node": name})
                 self._slurm.requeue(job)
+                self.requeued.add(state, job.id)
             cache.refresh(name)
             cache.jobs([name], max_age=0)
 
@@ -74,10 +76,10 @@ class Housekeeping:
                 faults = {(name, gpu.first_fault) for gpu in report.health.faulty}
                 self._known |= faults
                 if faults - known:
-                    self._unnoted.append(_Fault(node, report, time.time()))
+                    self._unnoted.append(_Fault(node, report, self._cache.clock.now()))
 
     def _keep_drained(self, state: RepairState) -> None:
-        """Slurm 22.05 drops the drain when a reboot times out, and may then revive the node itself."""
+        """Renew a drain. Slurm 22.05 drops it when a reboot times out, and may revive the node."""
         if "DRAIN" in (node := self._cache.nodes[state.node]).state:
             return
         if cordon_of(node, state) is Cordon.OURS:

@@ -3,64 +3,61 @@
 import random
 import time
 from collections.abc import Sequence
-from datetime import UTC
+from datetime import UTC, datetime
 
 from nodeward.health import Device
+from nodeward.health.attribution import Run, Strike, hit
 from nodeward.protocol.health import ComponentHealth
+from nodeward.protocol.repairs import Hit
 from nodeward.slurm.client import reasons
 from nodeward.slurm.client.commands import SlurmError
-from nodeward.slurm.client.control import Allocation, Slurm
+from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.client.messages import Report
-from nodeward.slurm.model import ON_NODES, Node
+from nodeward.slurm.model import Job, Node
 from nodeward.slurm.parse import admin_comment
 
-_SLACK = 2
-"""Seconds. Slurm's times are whole ones, by another machine's clock."""
 _MOST_NODES, _MOST_TRIES = 16, 4
 
 
-def note_fault(slurm: Slurm, node: Node, report: Report, seen: float) -> None:
-    """On the jobs that had, or may have had, a faulty GPU. The node took jobs until `seen`."""
+def note_fault(slurm: Slurm, node: Node, report: Report, seen: datetime) -> None:
+    """Tell the jobs that a fault hit, or may have. The node took jobs until `seen`."""
+    faults = [(gpu, _strike(gpu, seen)) for gpu in report.health.faulty if gpu.last_fault]
     for job in slurm.allocations([node.name], ended_too=True):
-        met = [gpu for gpu in report.health.faulty if _ran_then(job, gpu, seen)]
-        cards = _cards(slurm, job, node, report) if met else ()
-        sure = [gpu for gpu in met if cards is not None and gpu.pci in cards]
-        unsure = [gpu for gpu in met if cards is None or (cards and gpu.device is not Device.GPU)]
-        for gpu in (sure or unsure)[:1]:
-            when = (
-                f"{gpu.first_fault.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-                if gpu.first_fault
-                else ""
-            )
+        run = Run(job.start, None if job.on_nodes else job.end or 0)
+        if not job.start or all(hit(run, strike) is Hit.NO for _, strike in faults):
+            continue  # which saves asking for its GPUs
+        if (cards := _cards(slurm, job, node, report)) is not None:
+            run = run._replace(gpus=len(cards), addresses=cards)
+        met = {hit(run, strike): gpu for gpu, strike in reversed(faults)}
+        if (gpu := met.get(Hit.CERTAIN) or met.get(Hit.POSSIBLE)) and gpu.first_fault:
+            when = f"{gpu.first_fault.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
             opening = f"{reasons.PREFIX}hardware fault on {node.name} at {when}"
-            had = "had that GPU" if sure else "may have had that GPU"
+            had = "had that GPU" if Hit.CERTAIN in met else "may have had that GPU"
             _add(slurm, job, f"{opening}. {reasons.plain(gpu.story)}. This job {had}.", opening)
 
 
-def _ran_then(job: Allocation, gpu: ComponentHealth, seen: float) -> bool:
-    if not (gpu.first_fault and gpu.last_fault and job.start):
-        return False
-    lasted = job.state in ON_NODES or gpu.first_fault.timestamp() <= (job.end or 0) + _SLACK
-    return lasted and job.start <= (seen if gpu.broken else gpu.last_fault.timestamp())
+def _strike(gpu: ComponentHealth, seen: datetime) -> Strike:
+    address = gpu.pci if gpu.device is Device.GPU else None
+    return Strike(address, gpu.first_fault, seen if gpu.broken else gpu.last_fault)
 
 
-def _cards(slurm: Slurm, job: Allocation, node: Node, report: Report) -> Sequence[str] | None:
-    """The job's GPUs on this node, if they can be told."""
+def _cards(slurm: Slurm, job: Job, node: Node, report: Report) -> Sequence[str] | None:
+    """Return the job's GPUs on this node, if they can be told."""
     everything = [*report.cards, *(gpu.pci for gpu in report.health.components if gpu.pci)]
     if job.gpus == node.gpus * len(job.nodes) > 0:
         return everything
     detail = slurm.job(job.number)
     indices = detail.nodes.get(node.name) if detail else None
     if indices == () or (indices and len(indices) == node.gpus):
-        return everything * bool(indices)
+        return everything if indices else []
     if indices and report.indexed and max(indices) < len(report.cards):
         return [report.cards[index] for index in indices]
     return admin_comment.recorded(slurm.admin_comment(job)).get(node.name)
 
 
-def _add(slurm: Slurm, job: Allocation, text: str, opening: str) -> None:
-    """Once, and after whatever the site has there."""
-    if job.state in ON_NODES:
+def _add(slurm: Slurm, job: Job, text: str, opening: str) -> None:
+    """Add a note, once, after whatever the site has there."""
+    if job.on_nodes:
         try:
             if opening not in (comment := slurm.admin_comment(job)):
                 slurm.set_admin_comment(job, f"{comment} {text}".strip())
@@ -75,7 +72,7 @@ def _add(slurm: Slurm, job: Allocation, text: str, opening: str) -> None:
 
 
 def record_cards(slurm: Slurm, node: str, number: int, cards: Sequence[str]) -> None:
-    """The prologs of a job's nodes run at once, so each writes until it finds its remark there."""
+    """Note a job's GPUs. The prologs of its nodes run at once, so each writes until it is there."""
     job = next((job for job in slurm.allocations([node]) if job.number == number), None)
     if job is None or len(job.nodes) > _MOST_NODES:
         return

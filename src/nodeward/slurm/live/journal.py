@@ -13,7 +13,7 @@ import msgspec
 
 from nodeward import files
 from nodeward.errors import InputError
-from nodeward.repair.flow import Record, Request
+from nodeward.repair.flow import OperatorRequest, Record
 from nodeward.repair.flow.fleet import FleetStatus
 
 FORMAT_VERSION = 1
@@ -66,8 +66,8 @@ class Journal:
     def records(self) -> dict[str, Record]:
         return self._all("records", Record)
 
-    def requests(self) -> dict[str, Request]:
-        return self._all("requests", Request)
+    def requests(self) -> dict[str, OperatorRequest]:
+        return self._all("requests", OperatorRequest)
 
     def paused(self) -> bool:
         return self._all("fleet", bool, "paused").get("paused", False)
@@ -79,12 +79,12 @@ class Journal:
         """A request that the record has answered, or outlived, goes with the same write."""
         with self._transaction():
             self._put("records", node, record)
-            if request := self._all("requests", Request, node).get(node):
+            if request := self._all("requests", OperatorRequest, node).get(node):
                 state = record and record.repair
                 if not state or state.id != request.repair or state.request == request.id:
                     self._put("requests", node, None)
 
-    def request(self, node: str, request: Request) -> None:
+    def request(self, node: str, request: OperatorRequest) -> None:
         with self._transaction():
             self._put("requests", node, request)
 

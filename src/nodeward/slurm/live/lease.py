@@ -32,13 +32,13 @@ class Leader:
         nodes = self._cache.nodes.values()
         home = min(leases) if leases else min(nodes, key=lambda n: (not n.partitions, n.name)).name
         if home not in live or now - live[home].renewed > _RENEW_AFTER:
-            self._cache.amend(home, lease=Lease(self._identity, this_host(), now))
+            self._cache.put_lease(home, Lease(self._identity, this_host(), now))
         return home in live
 
     def resign(self) -> None:
         for name, lease in self._leases().items():
             if lease.journal == self._identity:
-                self._cache.amend(name, lease=None)
+                self._cache.put_lease(name, None)
 
     def _leases(self) -> dict[str, Lease]:
         cache = self._cache

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from nodeward.errors import NodewardError
 from nodeward.protocol.health import TaskRequest
-from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState, Request, Work
+from nodeward.repair.flow import Cordon, NodeView, OperatorRequest, Phase, RepairState
 from nodeward.repair.flow.fleet import Overview
 from nodeward.slurm.client import reasons
-from nodeward.slurm.client.control import Allocation
 from nodeward.slurm.client.messages import Report
 from nodeward.slurm.live import reports
-from nodeward.slurm.model import Node
+from nodeward.slurm.model import Job, Node
+from nodeward.slurm.predictor import Requeue, work_of, work_on
 
 _TIME_TO_NAME = timedelta(seconds=45)
 _UNREADY = {
@@ -25,7 +25,7 @@ _UNREADY = {
 
 
 def cordon_of(node: Node, state: RepairState | None) -> Cordon:
-    """A drain is ours if its reason names the repair that the journal has open."""
+    """Say whose the drain is: ours if its reason names the repair that the journal has open."""
     if state and state.open and reasons.repair_of(node) == state.id:
         return Cordon.OURS
     return Cordon.THEIRS if reasons.is_spoken_for(node) else Cordon.NONE
@@ -36,23 +36,18 @@ def require_drain(node: Node, state: RepairState) -> None:
         raise NodewardError("somebody has changed the node's drain")
 
 
-def _work(job: Allocation) -> Work:
-    return Work(job.id, job.uses_gpus, batch=True, gpus=job.gpus // max(1, len(job.nodes)))
-
-
 def view_of(
     node: Node,
-    jobs: Sequence[Allocation],
+    jobs: Sequence[Job],
     state: RepairState | None,
     order: TaskRequest | None,
-    request: Request | None,
+    request: OperatorRequest | None,
     now: datetime,
     silence: timedelta,
+    requeue: Requeue,
 ) -> NodeView:
     report, cordon = reports.reported(node.extra), cordon_of(node, state)
-    work = list(map(_work, jobs))
-    if node.busy and not work:
-        work.append(Work("a job that squeue does not show", uses_gpus=True, batch=True))
+    work = work_on(node, jobs, requeue, report.health if report else None)
     return NodeView(
         health=report.health if report else None,
         silent=reports.is_silent(report, now - silence)
@@ -68,7 +63,7 @@ def view_of(
 
 
 def _owes_holders(report: Report | None, state: RepairState | None, now: datetime) -> bool:
-    """An agent names them once it sees the drain. Until then every job would seem to be in the way."""
+    """Say whether the agent has yet to name the holders. Until then, all jobs seem in the way."""
     if not (report and report.indexed and state and state.gpus and state.cordoned_at):
         return False
     unnamed = all(gpu.holders is None for gpu in report.health.components)
@@ -76,12 +71,12 @@ def _owes_holders(report: Report | None, state: RepairState | None, now: datetim
 
 
 def detailed(
-    overview: Overview, nodes: Sequence[Node], jobs: Mapping[str, Sequence[Allocation]]
+    overview: Overview, nodes: Sequence[Node], jobs: Mapping[str, Sequence[Job]]
 ) -> Overview:
     return replace(
         overview,
         labels={node.name: _labels(node) for node in nodes},
-        work={name: list(map(_work, running)) for name, running in jobs.items()},
+        work={name: list(map(work_of, running)) for name, running in jobs.items()},
         cordoned=frozenset(node.name for node in nodes if not node.in_service),
     )
 

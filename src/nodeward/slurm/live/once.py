@@ -6,15 +6,18 @@ import random
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import starmap
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from nodeward.health import Policy
 from nodeward.live.agent.monitor import Monitor, MonitorOptions
+from nodeward.protocol.actions import Need
 from nodeward.protocol.health import NodeHealth
-from nodeward.repair.budget import is_outbreak
-from nodeward.repair.flow.dismissals import marks_of
+from nodeward.repair.flow.budget import is_outbreak
+from nodeward.repair.flow.causes.fault import marks_of
+from nodeward.repair.planner import Drain, fill_wave
 from nodeward.repair.rules import Cap
 from nodeward.slurm.client import commands, reasons
 from nodeward.slurm.client.control import Slurm
@@ -39,7 +42,7 @@ class Hook(NamedTuple):
 
 
 def hurried() -> Slurm:
-    """Its calls end in time, however many there are."""
+    """Make a client whose calls end in time, however many there are."""
     deadline = time.monotonic() + _ALL_SECONDS
 
     def run(command: Sequence[str]) -> bytes:
@@ -51,7 +54,7 @@ def hurried() -> Slurm:
 
 
 def check_once(slurm: Slurm, name: str, options: MonitorOptions, policy: Policy, hook: Hook) -> str:
-    """Says what it found and did."""
+    """Check the node, and say what was found and done."""
     if not (node := slurm.node(name)).gpus:
         return f"Slurm knows no GPU on {name}."
     report = reports.reported(node.extra)
@@ -87,25 +90,25 @@ def _act(slurm: Slurm, name: str, report: Report, hook: Hook) -> str:
     if reasons.repair_of(node) == _NO_REPAIR:
         reports.publish(slurm, node, replace(report, answered=faults))
         return "It is drained."
-    if objection := _objection(node, report, hook) or _claim(slurm, name, report, hook.cap):
+    if reason := _refusal_reason(node, report, hook) or _claim(slurm, name, report, hook.cap):
         reports.publish(slurm, slurm.node(name), report)
-        return f"It was not drained: {objection}."
+        return f"It was not drained: {reason}."
     if reasons.is_spoken_for(node := slurm.node(name)):
         reports.publish(slurm, node, report)
         return "Somebody else has just drained it."
     slurm.drain(name, reasons.reason_for(health.summary, _NO_REPAIR))
     reports.publish(slurm, node, replace(report, answered=faults))
-    job_notes.note_fault(slurm, node, report, time.time())
+    job_notes.note_fault(slurm, node, report, datetime.now(UTC))
     return "It is drained now."
 
 
 def _faults(health: NodeHealth) -> tuple[str, ...]:
-    """They change with each new error, so one that comes after a resume drains the node again."""
+    """Name the faults, differently after each new error, so that one after a resume counts."""
     latest = max((gpu.last_fault for gpu in health.faulty if gpu.last_fault), default=None)
     return (*sorted(marks_of(health)), f"{latest.timestamp():.0f}" if latest else "")
 
 
-def _objection(node: Node, report: Report, hook: Hook) -> str | None:
+def _refusal_reason(node: Node, report: Report, hook: Hook) -> str | None:
     if not hook.drains:
         return "that takes --enable cordon"
     if reports.IGNORE in node.features:
@@ -116,7 +119,7 @@ def _objection(node: Node, report: Report, hook: Hook) -> str | None:
 
 
 def _claim(slurm: Slurm, name: str, report: Report, cap: Cap) -> str | None:
-    """Why it gets no place. Health checks run on all nodes at once, so claims count as drains."""
+    """Claim a place, or say why there is none. All nodes check at once, so claims count."""
     for _ in range(_MOST_TRIES):
         reports.publish(slurm, slurm.node(name), replace(report, claim=(now := datetime.now(UTC))))
         nodes = [n for n in slurm.nodes() if n.gpus and reports.IGNORE not in n.features]
@@ -129,13 +132,19 @@ def _claim(slurm: Slurm, name: str, report: Report, cap: Cap) -> str | None:
             return None
         if len(drained) >= most:
             break
-        reports.publish(slurm, slurm.node(name), report)
-        time.sleep(random.uniform(0, 2))
+        # Of too many claims, those stand that the planner would put first.
+        needs = {n: Need(told[n].health.action, told[n].health.urgency) for n in rivals - drained}
+        needs[name] = Need(report.health.action, report.health.urgency)
+        wave = fill_wave(starmap(Drain, needs.items()), most - len(drained), lambda drain: True)
+        if all(drain.node != name for drain in wave):
+            reports.publish(slurm, slurm.node(name), report)
+            time.sleep(1)
+        time.sleep(random.uniform(0.5, 1))
     return f"--max-unavailable allows {counted(most, 'node')}"
 
 
 def _record_gpus(slurm: Slurm, node: Node, report: Report) -> None:
-    """A job that has all of a node's GPUs needs no record."""
+    """In a prolog, note which GPUs the job has, unless it has all of the node's."""
     job, given = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURM_JOB_GPUS", "")
     indices = [int(index) for index in given.split(",") if index.isdecimal()]
     starts = os.environ.get("SLURM_SCRIPT_CONTEXT") == "prolog_slurmd" and job.isdecimal()

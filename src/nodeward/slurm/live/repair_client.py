@@ -2,7 +2,7 @@
 
 import contextlib
 
-from nodeward.repair.flow import Request
+from nodeward.repair.flow import OperatorRequest
 from nodeward.repair.flow.fleet import Overview
 from nodeward.slurm.live.journal import Journal
 
@@ -17,7 +17,7 @@ class SlurmRepairClient:
             silent = frozenset(status.silent_nodes if status else ())
             return Overview(status, journal.records(), silent=silent)
 
-    def request(self, node: str, request: Request) -> None:
+    def request(self, node: str, request: OperatorRequest) -> None:
         with contextlib.closing(Journal(self._path)) as journal:
             journal.request(node, request)
 

@@ -78,7 +78,7 @@ class NvidiaGrammar(Grammar):
     kinds = tuple(Kind)
     needles = (b"NVRM", b"SXid")
     prefixes = ("NVRM: ",)
-    echoes = {Kind.OFF_BUS: (Kind.XID, OFF_THE_BUS)}  # noqa: RUF012
+    echoes = {Kind.OFF_BUS: (Kind.XID, OFF_THE_BUS)}
     numbered = NumberedLines("Xid", b"NVRM: Xid (", DETAILED_XIDS, detail_of, is_cut_at_code)
 
     def parse(self, message: str, notes: Notes) -> Subject | None:

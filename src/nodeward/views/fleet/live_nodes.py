@@ -88,9 +88,9 @@ def _releases(state: RepairState) -> Iterator[str]:
 
 
 def _gpu(gpu: ComponentHealth) -> Gpu:
-    kind = {Device.GPU: "GPU", Device.NVSWITCH: "NVSwitch"}.get(gpu.device)
+    kind = gpu.kind or gpu.device
     return Gpu(
-        f"{kind} {gpu.pci or gpu.uuid}" if kind else "an unnamed GPU",
+        "an unnamed GPU" if kind is Device.NODE else kind.at(gpu.pci or gpu.uuid),
         phrases.order(gpu.need),
         [gpu.reason] * bool(gpu.reason),
         ", ".join(filter(None, [gpu.uuid, gpu.model])),

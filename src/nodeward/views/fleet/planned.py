@@ -33,10 +33,10 @@ def fleet_of(
     plan: Plan, scan: Scan, machines: Sequence[Machine], now: datetime, start: str
 ) -> Fleet:
     """`start` says how to begin, and leads up to the nodes of the first wave."""
-    hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.gpus}
+    hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.verdicts}
     node_of = match_hosts(hosts, {machine.name: machine.aliases for machine in machines}).node_of
     logs = {node: _Log([], []) for node in node_of.values()}
-    for gpu in scan.gpus:
+    for gpu in scan.verdicts:
         if gpu.host in node_of:
             logs[node_of[gpu.host]].verdicts.append(gpu)
     for incident in scan.incidents:

@@ -22,14 +22,14 @@ def fault(verdict: Verdict, now: datetime) -> str:
 
 
 def repair(planned: repairing.Repair, now: datetime) -> Repair:
-    targets = [gpu.pci for gpu in planned.gpus if gpu.action is planned.action and gpu.pci]
+    targets = [gpu.pci for gpu in planned.components if gpu.action is planned.action and gpu.pci]
     why = [hold.reason for hold in planned.holds] or [planned.reason]
     why += [f"The fault has already stopped {some_of(planned.killed)}."] * bool(planned.killed)
     why += [f"Allowed: {hold.reason}" for hold in planned.accepted]
     why += filter(None, [*planned.notes, impact.lost_data(planned.impact)])
     return Repair(
         phrases.order(Need(planned.action, planned.urgency), targets),
-        [fault(gpu, now) for gpu in planned.gpus],
+        [fault(gpu, now) for gpu in planned.components],
         why,
         " ".join(
             phrases.sentence(

@@ -1,13 +1,16 @@
 """The limits that hold for the whole fleet. They are worked out from present state alone."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 
 from nodeward.protocol.repairs import Record, RepairState
+from nodeward.repair.flow.causes import CAUSES
 from nodeward.repair.flow.observation import Blockers
 from nodeward.repair.flow.settings import Settings, Switch
 from nodeward.words import counted
 
+_HOUR = timedelta(hours=1)
 _FEW_NODES, _MANY_SHARE = 3, 0.2
 _LEAST_PER_HOUR = 3
 """A share of a small fleet would leave a second fault waiting for an hour."""
@@ -18,7 +21,7 @@ def is_outbreak(faulty: int, nodes: int) -> bool:
 
 
 class RepairBudget:
-    """`nodes` counts the managed ones, and `faulty` those of them that need a repair."""
+    """Says what each repair may do. `nodes` counts the managed ones, `faulty` the sick."""
 
     def __init__(
         self,
@@ -30,33 +33,44 @@ class RepairBudget:
         paused: bool,
         now: datetime,
     ) -> None:
-        self._settings, self._paused = settings, paused
+        self._settings, self._paused, self._nodes = settings, paused, nodes
         self.max_unavailable = settings.rules.max_unavailable.of(nodes)
         self.max_waiting = settings.max_waiting.of(nodes)
         rate = settings.max_per_hour
-        self.max_per_hour = max(rate.of(nodes), _LEAST_PER_HOUR * rate.is_share)
+        self.max_per_hour = max(rate.of(nodes), _LEAST_PER_HOUR if rate.is_share else 0)
         self.tripped: str | None = None
         if is_outbreak(faulty, nodes):
             self.tripped = (
                 "The brake is on: more than 20% of the nodes are faulty, "
                 "which points to a common cause."
             )
-        self._hour_ago = now - timedelta(hours=1)
+        self._hour_ago = now - _HOUR
         self._under_repair: set[str] = set()
+        self._by_cause: dict[str, set[str]] = defaultdict(set)
         self._waiting: set[str] = set()
-        self._started: set[str] = set()
+        self._started: dict[str, datetime] = {}
         for record in records:
-            for state in record.all:
+            for state in reversed(record.all):
+                if not state.open and state.since <= self._hour_ago:
+                    break
                 self.count(state)
 
     def count(self, state: RepairState) -> None:
-        """Call it with each state that is stored."""
+        """Take in a state that has been stored."""
         for members, belongs in [
             (self._under_repair, state.phase.under_repair),
+            (self._by_cause[state.cause], state.phase.under_repair),
             (self._waiting, state.phase.waits),
-            (self._started, state.started_at is not None and state.started_at > self._hour_ago),
         ]:
             (members.add if belongs else members.discard)(state.id)
+        if state.started_at and state.started_at > self._hour_ago:
+            self._started[state.id] = state.started_at
+
+    @property
+    def rate_eases_at(self) -> datetime | None:
+        """When the hourly limit lets another repair begin, if it lets none now."""
+        full = len(self._started) >= self.max_per_hour
+        return min(self._started.values()) + _HOUR if full else None
 
     def blockers(self, state: RepairState) -> Blockers:
         paused = "Repairs are paused." if self._paused else None
@@ -65,6 +79,9 @@ class RepairBudget:
         brake = self.tripped if fresh and not state.approved_by else None
         rate = self._full(self._started, self.max_per_hour, state, "--max-per-hour")
         place = self._full(self._under_repair, self.max_unavailable, state, "--max-unavailable")
+        if not place and (cause := CAUSES.get(state.cause)) and cause.budget:
+            own, name = self._by_cause[state.cause], f"the budget for {state.cause}"
+            place = self._full(own, cause.budget.of(self._nodes), state, name)
         return Blockers(
             cordon=self._off(Switch.CORDON) or paused or brake,
             wait=self._full(self._waiting, self.max_waiting, state, "--max-waiting"),
@@ -82,7 +99,7 @@ class RepairBudget:
         return f"It would go on, but --enable does not list {switch}."
 
     @staticmethod
-    def _full(members: set[str], cap: int, state: RepairState, flag: str) -> str | None:
+    def _full(members: Collection[str], cap: int, state: RepairState, flag: str) -> str | None:
         if len(members) - (state.id in members) < cap:
             return None
         return f"It waits its turn: {flag} allows {counted(cap, 'node')}."

@@ -1,0 +1,120 @@
+"""One step's inputs and result, and the moves that every phase can make."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from nodeward.protocol.actions import Need, Urgency
+from nodeward.protocol.health import NodeHealth
+from nodeward.protocol.repairs import Entry, Outcome, Phase, RepairDraft, RepairState
+from nodeward.repair.flow.causes import CAUSES, fault
+from nodeward.repair.flow.observation import NodeView, Observation, in_the_way
+from nodeward.repair.flow.settings import Settings
+from nodeward.repair.planner import Drain
+
+_MOST_ENTRIES = 30
+SILENT = "The node's agent is silent, so its state is unknown."
+
+
+class Effect(StrEnum):
+    """What the controller does after a step. Each can be repeated without harm."""
+
+    NOTHING = "nothing"
+    CORDON = "cordon"
+    PLAN = "plan"
+    """Offer the node to the planner, and step again with its prediction."""
+    EVICT = "evict"
+    ORDER = "order"
+    WITHDRAW = "withdraw"
+    UNCORDON = "uncordon"
+    """Lift the cordon if it is ours, and remove our mark."""
+
+
+class Decision(NamedTuple):
+    state: RepairState | None
+    effect: Effect = Effect.NOTHING
+    requeue_at: datetime | None = None
+    """When to step again, even if nothing has changed."""
+
+
+def drain_of(repair: RepairDraft, node: NodeView, settings: Settings, now: datetime) -> Drain:
+    """Describe a repair's drain to the planner."""
+    approved = bool(repair.approved_by)
+    can_wait = repair.urgency is not Urgency.NOW and not approved
+    return Drain(
+        repair.node,
+        Need(repair.action, repair.urgency),
+        in_the_way(repair, node),
+        patient=can_wait and now < repair.noticed_at + settings.deadlines.idle,
+        approved=approved,
+        begun=repair.started_at is not None,
+        noticed=repair.noticed_at.timestamp(),
+    )
+
+
+class StepContext:
+    """A phase changes `repair`, and returns what `stay`, `go` or `end` gives."""
+
+    def __init__(
+        self, repair: RepairDraft, seen: Observation, now: datetime, settings: Settings
+    ) -> None:
+        self.repair, self.seen, self.now, self.settings = repair, seen, now, settings
+        self.node, self.blockers, self.cause = seen.node, seen.blockers, CAUSES[repair.cause]
+        self.requeue_at: datetime | None = None
+
+    @property
+    def health(self) -> NodeHealth | None:
+        """The node's health, if it is current: a silent agent's last word proves nothing."""
+        return None if self.node.silent else self.node.health
+
+    def is_past(self, moment: datetime) -> bool:
+        """Say whether a deadline has fallen. If not, the step runs again when it does."""
+        if self.now < moment:
+            self.requeue_at = min(moment, self.requeue_at or moment)
+        return self.now >= moment
+
+    @property
+    def late(self) -> bool:
+        return self.is_past(self.repair.since + self.settings.deadlines.of(self.repair.phase))
+
+    def drain(self) -> Drain:
+        drain = drain_of(self.repair, self.node, self.settings, self.now)
+        if drain.patient:
+            self.is_past(self.repair.noticed_at + self.settings.deadlines.idle)
+        return drain
+
+    def stay(
+        self, reason: str, effect: Effect = Effect.NOTHING, *, overdue: bool | None = None
+    ) -> Effect:
+        self.repair.reason = reason
+        self.repair.overdue = self.late if overdue is None else overdue
+        return effect
+
+    def go(self, phase: Phase, reason: str) -> Effect:
+        """Enter a phase. It has no effect yet, as the new phase must be stored first."""
+        repair = self.repair
+        repair.phase, repair.since, repair.reason = phase, self.now, reason
+        repair.overdue, repair.order, repair.leaving = False, None, ()
+        self.note(reason)
+        return Effect.NOTHING
+
+    def note(self, text: str) -> None:
+        timeline = (*self.repair.timeline, Entry(self.now, self.repair.phase, text))
+        if len(timeline) > _MOST_ENTRIES:
+            timeline = (timeline[0], *timeline[2:])
+        self.repair.timeline = timeline
+
+    def end(self, outcome: Outcome, reason: str) -> Effect:
+        if self.node.health and outcome in (Outcome.CANCELLED, Outcome.RELEASED):
+            marks = fault.marks_of(self.node.health).union(self.repair.dismissed)
+            self.repair.dismissed = tuple(sorted(marks))
+        self.repair.outcome, self.repair.holds = outcome, ()
+        return self.go(Phase.RETURNING, reason)
+
+    def unready_reason(self) -> str | None:
+        """Say why the node cannot be called fit for work, apart from a fault."""
+        if (health := self.health) is None:
+            return SILENT
+        if reason := health.unchecked or self.node.unready:
+            return f"{reason.rstrip('.')}."
+        return None

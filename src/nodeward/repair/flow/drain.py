@@ -1,0 +1,195 @@
+"""The phases that empty a node: noticed, cordoning, waiting and draining."""
+
+from collections.abc import Sequence, Set
+from datetime import UTC, datetime
+
+from nodeward.protocol.actions import Urgency
+from nodeward.protocol.repairs import Cost, Hold, Move, Outcome, Phase
+from nodeward.repair.flow import remediate
+from nodeward.repair.flow.causes.base import require_reboot
+from nodeward.repair.flow.context import SILENT, Effect, StepContext
+from nodeward.repair.flow.observation import Cordon
+from nodeward.repair.planner import Eviction, Work
+from nodeward.repair.rules import ALLOWABLE
+from nodeward.words import some_of
+
+_MOST_LISTED = 50
+
+
+def noticed(step: StepContext) -> Effect:
+    repair, blockers, drain = step.repair, step.blockers, step.drain()
+    if _has_cleared(step):
+        return step.end(Outcome.CLEARED, step.cause.cleared)
+    if step.node.cordon is Cordon.THEIRS and not repair.approved_by:
+        return step.stay("Someone else has cordoned the node; it is theirs until they lift that.")
+    if blockers.cordon:
+        # What a drain would do is what a site that only observes wants to see.
+        _note_prediction(step)
+        return step.stay(blockers.cordon, _plan_if(step, drain.work))
+    if repair.urgency is Urgency.WHEN_IDLE and blockers.wait:
+        # It may leave service only if its drain can start at once.
+        if may_start := not (_blocked_by(step) or drain.awaited):
+            _note_prediction(step)
+        if not (may_start and step.seen.prediction and not repair.holds):
+            reason = f"{blockers.wait} It stays in service meanwhile."
+            return step.stay(reason, _plan_if(step, may_start), overdue=_is_overdue(step))
+    return step.go(Phase.CORDONING, "Taking the node out of service.")
+
+
+def cordoning(step: StepContext) -> Effect:
+    repair, borrowed = step.repair, step.node.cordon is Cordon.THEIRS
+    if borrowed and not repair.approved_by:
+        return step.end(Outcome.HANDED_OVER, "Someone else cordoned the node first.")
+    if step.node.cordon is Cordon.NONE:
+        if step.blockers.cordon:
+            return step.go(Phase.NOTICED, step.blockers.cordon)
+        return step.stay(step.seen.last_error or repair.reason, Effect.CORDON)
+    repair.cordoned_at, repair.borrowed_cordon = step.now, borrowed
+    if step.blockers.wait and (drain := step.drain()).patient and drain.awaited:
+        return step.end(Outcome.POSTPONED, f"{step.blockers.wait} Work has arrived meanwhile.")
+    return step.go(Phase.WAITING, "The node is cordoned.")
+
+
+def waiting(step: StepContext) -> Effect:
+    repair, drain = step.repair, step.drain()
+    if _has_cleared(step) or (repair.failure and not repair.cards and remediate.seems_mended(step)):
+        return _return_unrepaired(step)
+    if repair.task and repair.attempts.get(repair.task):
+        after = remediate.TASKS[repair.task].noun
+        return step.go(Phase.STUCK, f"The node needs a repair again, so soon after a {after}.")
+    if awaited := drain.awaited:
+        repair.holds = ()
+        if drain.patient:
+            names = some_of([work.name for work in awaited])
+            return step.stay(f"It lets {names} finish first.", overdue=False)
+        return step.stay(_waiting_for(awaited), overdue=_is_overdue(step))
+    timed_out = bool(repair.holds)  # else it follows an order that was not carried out
+    if repair.retry_at and not step.is_past(repair.retry_at) and (drain.work or not timed_out):
+        return step.stay(repair.reason, overdue=timed_out)
+    _note_prediction(step)
+    if reason := _blocked_by(step):
+        # Thousands of nodes may wait on a cap. Predict a drain only when eviction is off, to
+        # show what would happen.
+        effect = _plan_if(step, drain.work and step.blockers.evict)
+        return step.stay(reason, effect, overdue=_is_overdue(step))
+    if step.seen.prediction is None:
+        return step.stay(repair.reason, Effect.PLAN, overdue=_is_overdue(step))
+    if repair.holds:
+        return step.stay(" ".join(hold.reason for hold in repair.holds), overdue=_is_overdue(step))
+    names = some_of([work.name for work in drain.work]) if drain.work else ""
+    effect = step.go(Phase.DRAINING, f"Moving {names}." if names else "No work is in the way.")
+    repair.started_at, repair.retry_at = repair.started_at or step.now, None
+    repair.leaving = tuple(work.name for work in drain.work)
+    return effect
+
+
+def draining(step: StepContext) -> Effect:
+    repair, drain = step.repair, step.drain()
+    if _has_cleared(step):
+        return step.go(Phase.WAITING, step.cause.cleared)
+    if reason := _blocked_by(step):
+        return step.go(Phase.WAITING, reason)
+    if awaited := drain._replace(patient=False).awaited:
+        return step.go(Phase.WAITING, _waiting_for(awaited))
+    if drain.work:
+        return _evict(step, drain.work)
+    repair.drained_at = repair.drained_at or step.now
+    if repair.task is None:
+        return step.go(Phase.REPLACING, f"Swap {some_of(repair.cards)}, or release the node.")
+    return remediate.begin(step, repair.task)
+
+
+def _return_unrepaired(step: StepContext) -> Effect:
+    """Return a node whose need has gone by itself. The site's check needs the GPUs to itself."""
+    if reason := step.unready_reason():
+        return step.stay(reason)
+    if not step.repair.failure and any(work.uses_gpus for work in step.node.work):
+        return step.end(Outcome.CLEARED, step.cause.cleared)
+    if step.blockers.place:
+        return step.stay(step.blockers.place)
+    step.repair.holds = ()
+    return remediate.verify(step)
+
+
+def _evict(step: StepContext, work: Sequence[Work]) -> Effect:
+    repair, names = step.repair, [item.name for item in work]
+    if not {*names} <= {*repair.leaving}:
+        return step.go(Phase.WAITING, "More work is in the way than the scheduler was asked about.")
+    unkillable = all(item.unkillable for item in work)
+    if unkillable and Cost.UNKNOWN in _accepted(step):
+        require_reboot(repair)
+        repair.abandons = True
+        return step.go(Phase.WAITING, f"Only a reboot will end {some_of(names)}.")
+    why = step.seen.last_error or f"Waiting for {some_of(names)} to leave."
+    if not step.late:
+        return step.stay(why, Effect.EVICT)
+    # It gives up its place, so that it holds no other node up.
+    reason, release = f"The drain did not end in time. {why}", f"see why {some_of(names)} cannot go"
+    if unkillable:
+        release += ", which an approval ends with a reboot"
+    repair.holds = (Hold(Cost.UNKNOWN, names[:_MOST_LISTED], reason, release),)
+    repair.retry_at = step.now + step.settings.deadlines.drain
+    return step.go(Phase.WAITING, reason)
+
+
+def _waiting_for(jobs: Sequence[Work]) -> str:
+    text = f"Waiting for {'jobs' if jobs[1:] else 'job'} {some_of([job.name for job in jobs])}"
+    if all(job.end for job in jobs):
+        end = datetime.fromtimestamp(max(job.end or 0 for job in jobs), UTC)
+        text += f", until {end:%Y-%m-%d %H:%M} UTC at the latest."
+    else:
+        text += ", with no end in sight."
+    if all(job.eviction is Eviction.ON_APPROVAL for job in jobs):
+        text += f" An approval requeues {some_of([job.name for job in jobs])}."
+    return text
+
+
+def _plan_if(step: StepContext, wanted: object) -> Effect:
+    return Effect.PLAN if wanted and step.seen.prediction is None else Effect.NOTHING
+
+
+def _accepted(step: StepContext) -> Set[Cost]:
+    return set(ALLOWABLE) if step.repair.approved_by else step.settings.rules.allow
+
+
+def _has_cleared(step: StepContext) -> bool:
+    return step.health is not None and not step.cause.is_needed(step.repair, step.health)
+
+
+def _is_overdue(step: StepContext) -> bool:
+    """The time for which work may finish first does not count as a hold."""
+    repair, deadlines = step.repair, step.settings.deadlines
+    if repair.urgency is Urgency.WHEN_IDLE and not repair.holds:
+        return step.is_past(repair.noticed_at + deadlines.idle + deadlines.hold) and step.late
+    return step.late
+
+
+def _blocked_by(step: StepContext) -> str | None:
+    """Say what keeps a drain from starting or going on, whatever it would cost."""
+    blockers, needs_agent = step.blockers, bool(step.repair.tasks)
+    switched_off = blockers.evict if step.drain().work else blockers.repair if needs_agent else None
+    silent = SILENT if step.health is None and needs_agent else None
+    return (
+        switched_off or silent or (None if step.repair.phase is Phase.DRAINING else blockers.start)
+    )
+
+
+def _note_prediction(step: StepContext) -> None:
+    """Store the costs that nobody has accepted, and where the work would go."""
+    repair, prediction = step.repair, step.seen.prediction
+    if not step.drain().work:
+        repair.holds = ()
+    elif prediction is not None:
+        holds = tuple(
+            Hold(hold.cost, hold.subjects[:_MOST_LISTED], hold.reason, hold.release)
+            for hold in prediction.holds(_accepted(step))
+        )
+        moves = tuple(Move(m.pod, m.to, m.source) for m in prediction.impact.moved[:_MOST_LISTED])
+        # On a busy cluster the words and places differ every time, which is no reason for a write.
+        starts = not holds and not _blocked_by(step) and repair.phase is Phase.WAITING
+        if starts or _gist(holds, moves) != _gist(repair.holds, repair.moves):
+            repair.holds, repair.moves = holds, moves
+
+
+def _gist(holds: Sequence[Hold], moves: Sequence[Move]) -> object:
+    return [(hold.cost, hold.subjects) for hold in holds], [move.pod for move in moves]

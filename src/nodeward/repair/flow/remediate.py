@@ -1,0 +1,209 @@
+"""The phases of an empty node: the agent's tasks, a person's work, the checks and the way back."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from nodeward.protocol.actions import Action
+from nodeward.protocol.health import Result, Task, TaskRequest, TaskStatus
+from nodeward.protocol.repairs import Outcome, Phase
+from nodeward.repair.flow.causes.base import set_action
+from nodeward.repair.flow.context import Effect, StepContext
+from nodeward.repair.flow.observation import Cordon
+
+_MOST_REFUSALS, _BREATHER = 3, timedelta(seconds=5)
+
+
+class TaskKind(NamedTuple):
+    noun: str
+    phase: Phase
+    """In which it runs, and whose deadline it has."""
+    announcement: str
+    needs_boot: bool = False
+    """Whether only a new boot proves that it has worked."""
+
+
+TASKS = {
+    Task.RESET_GPU: TaskKind("reset", Phase.RESETTING, "Resetting {gpus}."),
+    Task.REBOOT_NODE: TaskKind("reboot", Phase.REBOOTING, "Rebooting.", needs_boot=True),
+}
+
+
+def begin(step: StepContext, task: Task) -> Effect:
+    """Count an attempt at a task, and make its order."""
+    kind, gpus = TASKS[task], ", ".join(step.repair.gpus) or "all GPUs"
+    effect = step.go(kind.phase, kind.announcement.format(gpus=gpus))
+    _count_attempt(step, task, 1)
+    _order(step, task)
+    return effect
+
+
+def _count_attempt(step: StepContext, task: Task, change: int) -> None:
+    attempts = step.repair.attempts
+    step.repair.set_attempts({**attempts, task: attempts.get(task, 0) + change})
+
+
+def _order(step: StepContext, task: Task) -> None:
+    repair = step.repair
+    repair.orders += 1
+    repair.boot_id = step.node.health.boot_id if step.node.health else repair.boot_id
+    # With the time, as an agent can remember a receipt for longer than a record is kept.
+    name = f"{repair.id}.{repair.orders}.{int(step.now.timestamp())}"
+    repair.order = TaskRequest(
+        name, repair.id, task, repair.boot_id, repair.gpus, repair.borrowed_cordon
+    )
+
+
+def _receipt(step: StepContext) -> TaskStatus | None:
+    order, health = step.repair.order, step.node.health
+    receipt = health.receipt if health else None
+    return receipt if order and receipt and receipt.order == order.id else None
+
+
+def _rebooted(step: StepContext) -> bool:
+    return step.node.health is not None and step.node.health.boot_id != step.repair.boot_id
+
+
+def is_running(step: StepContext) -> bool:
+    receipt = _receipt(step)
+    return receipt is not None and not receipt.ended and not _rebooted(step)
+
+
+def executing(step: StepContext) -> Effect:
+    """Follow the agent's work on a task."""
+    repair, receipt = step.repair, _receipt(step)
+    task = repair.order.task if repair.order else repair.tasks[0]
+    kind, (result, detail) = (
+        TASKS[task],
+        (receipt.result, receipt.detail) if receipt else (None, ""),
+    )
+    # Any boot does what a reset would.
+    if _rebooted(step) or (result is Result.SUCCEEDED and not kind.needs_boot):
+        repair.repaired_at = step.now
+        if repair.tasks_done + 1 == len(repair.tasks):
+            return verify(step)
+        repair.tasks_done, repair.refusals = repair.tasks_done + 1, 0
+        return step.go(Phase.DRAINING, f"The {kind.noun} is done.")
+    if result is Result.FAILED:
+        return fail(step, f"The {kind.noun} failed: {detail}.")
+    if result is Result.REFUSED:
+        return _not_tried(step, task, f"The agent refused the {kind.noun}: {detail}.")
+    if receipt is None:
+        return _untaken(step, task)
+    if step.late:
+        return fail(step, f"The {kind.noun} did not end in time.")
+    return step.stay(repair.reason)
+
+
+def _untaken(step: StepContext, task: Task) -> Effect:
+    """Deliver an order. Until the agent takes it, all that made it safe must go on holding."""
+    repair = step.repair
+    delivered = repair.order is not None and step.node.order == repair.order.id
+    busy = "Work has arrived on the node." if step.drain().work else None
+    if not (step.late or busy or step.blockers.repair):
+        effect = Effect.NOTHING if delivered else Effect.ORDER
+        return step.stay(step.seen.last_error or repair.reason, effect)
+    if delivered:
+        return step.stay(repair.reason, Effect.WITHDRAW, overdue=False)
+    if step.blockers.repair:
+        _count_attempt(step, task, -1)
+        return step.go(Phase.WAITING, step.blockers.repair)
+    late = f"The agent did not take the order for a {TASKS[task].noun} in time."
+    return _not_tried(step, task, busy or late)
+
+
+def _not_tried(step: StepContext, task: Task, reason: str) -> Effect:
+    repair = step.repair
+    repair.refusals += 1
+    if repair.refusals >= _MOST_REFUSALS:
+        return fail(step, reason)
+    repair.retry_at = step.now + _BREATHER
+    _count_attempt(step, task, -1)
+    return step.go(Phase.WAITING, reason)
+
+
+def fail(step: StepContext, reason: str) -> Effect:
+    """Go on to what the cause tries next, or else to a person."""
+    repair = step.repair
+    repair.failure, repair.refusals, repair.outcome = reason, 0, None
+    if step.node.health:
+        repair.boot_id = step.node.health.boot_id
+        step.cause.update(repair, step.node)
+    return step.go(Phase.WAITING if step.cause.escalate(repair) else Phase.STUCK, reason)
+
+
+def seems_mended(step: StepContext) -> bool:
+    """Say whether a node has booted sound since a failure. It is checked once for each boot."""
+    return step.health is not None and _rebooted(step) and not step.health.action.needs_drain
+
+
+def replacing(step: StepContext) -> Effect:
+    repair, health = step.repair, step.health
+    # A card that is gone from its slot stays listed until another takes its place.
+    names = {component.name for component in health.components} if health else set()
+    if (
+        health
+        and not health.unchecked
+        and names.isdisjoint(repair.cards)
+        and not step.blockers.place
+    ):
+        # The swap took a boot, so a fault that stands after it goes to a person.
+        set_action(repair, Action.REBOOT_NODE)
+        repair.set_attempts({Task.REBOOT_NODE: 1})
+        repair.cards, repair.failure, repair.repaired_at = (), None, step.now
+        return verify(step)
+    return step.stay(repair.reason)
+
+
+def stuck(step: StepContext) -> Effect:
+    if seems_mended(step) and not step.blockers.place:
+        step.repair.repaired_at = step.now
+        return verify(step)
+    return step.stay(step.repair.reason)
+
+
+def verify(step: StepContext) -> Effect:
+    step.repair.refusals = 0
+    return step.go(Phase.VERIFYING, "Checking the node.")
+
+
+def _verification_failure(step: StepContext) -> str | None:
+    health = step.node.health
+    return step.cause.verification_failure(step.repair, health) if health else None
+
+
+def verifying(step: StepContext) -> Effect:
+    repair, receipt = step.repair, _receipt(step)
+    if failure := _verification_failure(step):
+        return fail(step, failure)
+    if receipt and receipt.result in (Result.FAILED, Result.REFUSED):
+        return fail(step, f"The site's check failed: {receipt.detail}.")
+    unready = step.unready_reason()  # a driver or a device plugin can take minutes to come up
+    if receipt and receipt.result is Result.SUCCEEDED and not unready and not _rebooted(step):
+        outcome = Outcome.REPAIRED if repair.repaired_at or repair.failure else Outcome.CLEARED
+        return step.end(outcome, "The node passed its checks.")
+    if step.late:
+        return fail(step, f"The node did not pass its checks in time. {unready or ''}".rstrip())
+    if unready:
+        return step.stay(unready)
+    if repair.order is None or _rebooted(step):
+        _order(step, Task.VERIFY)
+        return step.stay("Checking the node.")
+    delivered = receipt or step.node.order == repair.order.id
+    return step.stay("Checking the node.", Effect.NOTHING if delivered else Effect.ORDER)
+
+
+def returning(step: StepContext) -> Effect:
+    repair, node = step.repair, step.node
+    if node.cordon is Cordon.OURS and repair.outcome in (Outcome.REPAIRED, Outcome.CLEARED):
+        if repair.outcome is Outcome.REPAIRED and (failure := _verification_failure(step)):
+            return fail(step, failure)
+        if node.health and node.health.action.needs_drain:
+            repair.outcome = None
+            return step.go(Phase.WAITING, "The fault is back.")
+        if step.health is None or step.health.beyond_this_release:
+            return step.stay(step.unready_reason() or repair.reason)
+    if node.cordon is Cordon.OURS or node.marked:
+        return step.stay(step.seen.last_error or repair.reason, Effect.UNCORDON)
+    ending = next(entry for entry in reversed(repair.timeline) if entry.phase is Phase.RETURNING)
+    repair.finished_at = step.now
+    return step.go(Phase.DONE, ending.reason)

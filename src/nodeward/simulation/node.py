@@ -1,0 +1,116 @@
+"""A simulated machine and its agent."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from nodeward.protocol.actions import NOTHING, Action, Need
+from nodeward.protocol.health import (
+    ComponentHealth,
+    NodeHealth,
+    Result,
+    Task,
+    TaskRequest,
+    TaskStatus,
+    health_of,
+)
+from nodeward.protocol.repairs import Cost, OperatorRequest
+from nodeward.repair.flow import Cordon
+
+GPUS = ("0000:10:00", "0000:11:00")
+
+
+class SafetyError(Exception):
+    """The controller did what it never may."""
+
+
+def require(safe: object, otherwise: str) -> None:
+    if not safe:
+        raise SafetyError(otherwise)
+
+
+@dataclass
+class SimulatedNode:
+    name: str
+    boots: int = 0
+    swaps: int = 0
+    faults: dict[str, Need] = field(default_factory=dict)
+    """By GPU."""
+    work: dict[str, tuple[str | None, Cost | None]] = field(default_factory=dict)
+    """By name: the GPU that it holds, if any, and what its eviction would cost."""
+    unkillable: set[str] = field(default_factory=set)
+    broken: set[str] = field(default_factory=set)
+    knows_holders: bool = True
+    cordon: Cordon = Cordon.NONE
+    marked: bool = False
+    silent: bool = False
+    unmanaged: str | None = None
+    unchecked: str | None = None
+    order: TaskRequest | None = None
+    running: TaskRequest | None = None
+    receipt: TaskStatus | None = None
+    request: OperatorRequest | None = None
+    done: list[TaskRequest] = field(default_factory=list)
+    evicted: list[str] = field(default_factory=list)
+    health: NodeHealth = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.publish()
+
+    @property
+    def tasks(self) -> list[str]:
+        """The resets and reboots that it has begun."""
+        return [order.task.value for order in self.done if order.task is not Task.VERIFY]
+
+    def publish(self) -> None:
+        """Have the agent report, unless it is silent."""
+        if not self.silent:
+            health = health_of(f"boot-{self.boots}", tuple(map(self._gpu, GPUS)))
+            self.health = replace(health, receipt=self.receipt, unchecked=self.unchecked)
+
+    def _gpu(self, pci: str) -> ComponentHealth:
+        action, urgency = self.faults.get(pci, NOTHING)
+        holders = tuple(name for name, (held, _) in self.work.items() if held == pci)
+        return ComponentHealth(
+            pci,
+            f"GPU-{pci}-{self.swaps}",
+            action=action,
+            urgency=urgency,
+            reason="Broken",
+            broken=pci in self.broken,
+            reset_with=(),
+            holders=holders if self.knows_holders else None,
+        )
+
+    def boot(self) -> None:
+        self.boots, self.running = self.boots + 1, None
+        self.faults = {p: n for p, n in self.faults.items() if n.action is Action.REPLACE_GPU}
+
+    def take_order(self) -> TaskRequest | None:
+        """Have the agent answer a new order, and return it if work on it begins."""
+        order, answered = self.order, self.receipt.order if self.receipt else None
+        if self.silent or self.running or not order or answered == order.id:
+            return None
+        out = self.cordon is Cordon.OURS or (order.borrowed_cordon and self.cordon is Cordon.THEIRS)
+        if order.boot_id != f"boot-{self.boots}" or not (out or order.task is Task.VERIFY):
+            self.receipt = TaskStatus(order.id, Result.REFUSED, "no")
+            return None
+        self.receipt, self.running = TaskStatus(order.id, Result.RUNNING), order
+        self.done.append(order)
+        held = [held for name, (held, _) in self.work.items() if name not in self.unkillable]
+        require(order.task is not Task.REBOOT_NODE or not held, "a reboot under a workload")
+        require(order.task is not Task.RESET_GPU or not {*held} & {*order.gpus}, "a reset in use")
+        return order
+
+    def end_order(self, works: bool = True) -> None:
+        if (order := self.running) is None:
+            return
+        if works and order.task is Task.REBOOT_NODE:
+            self.boot()
+            return
+        for pci in (order.gpus or GPUS) if works and order.task is Task.RESET_GPU else ():
+            if self.faults.get(pci, NOTHING).action is Action.RESET_GPU:
+                del self.faults[pci]
+        self.running = None
+        outcome = (Result.SUCCEEDED, "") if works else (Result.FAILED, "no")
+        self.receipt = TaskStatus(order.id, *outcome)
