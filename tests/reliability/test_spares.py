@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
-from nodeward.reliability import simulation, training
+from nodeward.reliability.spares import estimates, simulation
 from tests.lines import DAY, HOUR
 from tests.reliability.records import DAYS_100, outages, row
 
@@ -145,15 +145,15 @@ def test_a_jobs_mttf_is_metas(spares):
 
 
 def test_effective_time_is_metas_where_failures_are_rare():
-    assert training.effective_time(1.8, 5 / 60, 0, 5 / 60) == pytest.approx(0.93, abs=0.005)
+    assert estimates.effective_time(1.8, 5 / 60, 0, 5 / 60) == pytest.approx(0.93, abs=0.005)
 
 
 @pytest.mark.parametrize("mttf", [0.2, 2, 500])
 def test_no_checkpoint_interval_beats_the_best(mttf):
     def effective(interval):
-        return training.effective_time(mttf, interval, 1 / 60, 5 / 60)
+        return estimates.effective_time(mttf, interval, 1 / 60, 5 / 60)
 
-    best = training.checkpoint_interval(mttf, 1 / 60)
+    best = estimates.checkpoint_interval(mttf, 1 / 60)
     assert effective(best) > max(effective(best * 0.95), effective(best * 1.05))
 
 

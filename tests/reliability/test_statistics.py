@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from nodeward.reliability import statistics, survival
+from nodeward.reliability import statistics
 
 
 def test_the_exact_poisson_interval():
@@ -38,13 +38,13 @@ def test_the_false_discovery_correction(p_values):
 @given(st.lists(st.integers(0, 20), min_size=1, max_size=30))
 def test_with_nothing_censored_the_median_is_the_plain_one(lengths):
     lengths = np.array(lengths, float)
-    assert survival.quantile(lengths, lengths >= 0, 0.5) == np.median(lengths)
+    assert statistics.quantile(lengths, lengths >= 0, 0.5) == np.median(lengths)
 
 
 def test_censored_lengths_raise_the_median_or_hide_it():
     lengths = np.array([1.0, 2, 3, 4, 5])
-    assert survival.quantile(lengths, np.array([True, False, False, True, True]), 0.5) == 4
-    assert survival.quantile(lengths, lengths < 2, 0.5) is None
+    assert statistics.quantile(lengths, np.array([True, False, False, True, True]), 0.5) == 4
+    assert statistics.quantile(lengths, lengths < 2, 0.5) is None
 
 
 @pytest.mark.parametrize("shape", [0.4, 1, 2.6])
@@ -52,7 +52,7 @@ def test_the_weibull_fit_with_censoring(shape):
     random = np.random.default_rng(1)
     lives, watched = 500 * random.weibull(shape, 400), random.uniform(0, 1000, 400)
     hours, ended = np.minimum(lives, watched), lives < watched
-    found = survival.fit_weibull(hours, ended)
+    found = statistics.fit_weibull(hours, ended)
     data = stats.CensoredData.right_censored(hours, ~ended)
     expected, _, scale = stats.weibull_min.fit(data, 1, floc=0, scale=500)
     assert (found.shape, found.scale_hours) == pytest.approx((expected, scale), rel=1e-3)
@@ -62,11 +62,11 @@ def test_the_shapes_interval_holds_the_truth_as_often_as_it_says():
     random, held = np.random.default_rng(2), 0
     for _ in range(300):
         lives = random.weibull(0.7, 150)
-        low, high = survival.fit_weibull(np.minimum(lives, 1), lives < 1).shape_ci95
+        low, high = statistics.fit_weibull(np.minimum(lives, 1), lives < 1).shape_ci95
         held += low < 0.7 < high
     assert 0.92 < held / 300 < 0.98
 
 
 def test_no_fit_of_few_or_of_equal_lengths():
-    assert survival.fit_weibull(np.arange(1.0, 9), np.ones(8, bool)) is None
-    assert survival.fit_weibull(np.full(20, 7.0), np.ones(20, bool)) is None
+    assert statistics.fit_weibull(np.arange(1.0, 9), np.ones(8, bool)) is None
+    assert statistics.fit_weibull(np.full(20, 7.0), np.ones(20, bool)) is None

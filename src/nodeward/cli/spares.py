@@ -76,7 +76,7 @@ def command(
       nodeward spares --outages outages.csv --fleet-size 400 --target 99%
     """
     from nodeward.commands import spares as api
-    from nodeward.reliability.spares import Question
+    from nodeward.reliability.spares.estimates import Question
     from nodeward.views import spares as view
 
     def given(name: str, parse: Callable[[str], T]) -> T:

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from nodeward.errors import InputError, NodewardError
 from nodeward.inputs.outages import read_outages
-from nodeward.reliability import spares as model
-from nodeward.reliability.spares import Question, Spares
-from nodeward.reliability.track_record import TrackRecord
+from nodeward.reliability.spares import estimates as model
+from nodeward.reliability.spares.estimates import Question, Spares
+from nodeward.reliability.spares.failure_model import TrackRecord
 
 _HOUR = timedelta(hours=1)
 _ONLY_MEASURED = "repairs", "fleet_size", "history", "warnings"

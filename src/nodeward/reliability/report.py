@@ -6,21 +6,42 @@ from msgspec import UNSET, Struct, UnsetType
 
 from nodeward.logs import Event
 from nodeward.reliability import xids
-from nodeward.reliability.availability import Availability, Reason
-from nodeward.reliability.comparison import Comparison
-from nodeward.reliability.fleet import Exposure
-from nodeward.reliability.job_impact import JobImpact, Jobs
-from nodeward.reliability.lemons import Holdout, Lemon
-from nodeward.reliability.memory_path import MemoryPath
-from nodeward.reliability.patterns import Pattern
-from nodeward.reliability.period import Period
-from nodeward.reliability.persistence import Persistence, WindowCount
-from nodeward.reliability.propagation import Propagation
-from nodeward.reliability.published import DELTA, Published
-from nodeward.reliability.rates import Mtbe, WorstGpu
-from nodeward.reliability.recovery import Recovery
-from nodeward.reliability.timeline import Timeline
+from nodeward.reliability.analyses.job_impact import JobImpact, Jobs
+from nodeward.reliability.analyses.memory_path import MemoryPath
+from nodeward.reliability.analyses.outages import Availability, Reason
+from nodeward.reliability.analyses.patterns import Holdout, Lemon, Pattern
+from nodeward.reliability.analyses.rates import Comparison, Mtbe, WorstGpu
+from nodeward.reliability.analyses.recovery import Recovery
+from nodeward.reliability.analyses.sequences import Persistence, Propagation, WindowCount
+from nodeward.reliability.analyses.timeline import Timeline
+from nodeward.reliability.fleet import Exposure, Period
 from nodeward.reliability.worn import WornGpu
+
+SOURCE = 'Cui, Patke et al., "Story of Two GPUs", SC \'25, arXiv 2503.11901 (v3 and v4)'
+
+
+class Published(Struct, frozen=True):
+    model: str
+    nodes: int
+    gpus: int
+    memory_gb: int
+    days: int
+    errors: int
+    node_hours: float
+    """The MTBE of all errors."""
+    uncorrectable_errors: int
+    uncorrectable_gpu_hours: float
+    uncorrectable_gb_hours: float
+    mttr_hours: float
+    availability: float
+    """Of a node, by the formula. It was not measured."""
+    source: str = SOURCE
+
+
+DELTA = (
+    Published("A100", 106, 448, 40, 895, 14_821, 154, 34, 283_271, 11_330_826, 0.88, 0.994),
+    Published("H100", 152, 608, 96, 146, 1_821, 292, 24, 88_768, 8_521_728, 2.2, 0.993),
+)
 
 
 class Assumptions(Struct, frozen=True):

@@ -7,26 +7,19 @@ from typing import Any
 import polars as pl
 from msgspec import UNSET
 
-from nodeward.reliability import (
-    availability,
-    comparison,
-    gaps,
+from nodeward.reliability import caveats, worn, xids
+from nodeward.reliability.analyses import (
     job_impact,
-    lemons,
     memory_path,
     outages,
     patterns,
-    persistence,
-    propagation,
     rates,
     recovery,
+    sequences,
     timeline,
-    worn,
-    xids,
 )
-from nodeward.reliability.fleet import Fleet, by_model
+from nodeward.reliability.fleet import Fleet, Period, by_model
 from nodeward.reliability.inputs import Inputs, Settings
-from nodeward.reliability.period import Period
 from nodeward.reliability.report import Assumptions, NodesDown, Report
 from nodeward.reliability.statistics import HOUR, binomial_spares, per
 
@@ -36,12 +29,12 @@ _Fields = dict[str, Any]
 
 def study(inputs: Inputs, settings: Settings) -> Report:
     scan, fleet = inputs.scan, Fleet(inputs.inventory, list(_names(inputs)), inputs.fleet_size)
-    logged = gaps.log_times(scan) if scan else []
+    logged = caveats.log_times(scan) if scan else []
     period = Period.spanning([*logged, *_times(inputs, settings)], settings.since, settings.until)
     span = Period.spanning(logged, settings.since, settings.until) if scan else None
     log_period = period.covered_by(logged, span) if period and span else None
-    warnings = [*(scan.warnings if scan else []), *gaps.about_fleet(inputs, fleet)]
-    warnings += gaps.about_logs(scan, fleet, log_period) if scan else []
+    warnings = [*(scan.warnings if scan else []), *caveats.about_fleet(inputs, fleet)]
+    warnings += caveats.about_logs(scan, fleet, log_period) if scan else []
     fields: _Fields = {}
     if period and len(fleet.during(period)):
         fields = _Study(inputs, settings, fleet, period, log_period).fields()
@@ -113,12 +106,12 @@ class _Study:
         return {
             "mtbe": mtbe,
             "components": rates.by_component(errors, nodes),
-            "comparisons": list(comparison.compare(mtbe, self._fleet.exposure(period))),
+            "comparisons": list(rates.compare(mtbe, self._fleet.exposure(period))),
             "worst_gpus": list(rates.worst_gpus(errors, nodes)),
-            "persistence": persistence.persistence(errors),
-            "windows": persistence.at_other_windows(errors, self._settings.window.total_seconds()),
+            "persistence": sequences.persistence(errors),
+            "windows": sequences.at_other_windows(errors, self._settings.window.total_seconds()),
             "memory_paths": list(memory_path.memory_paths(errors, memory_window)),
-            "propagation": propagation.propagation(errors),
+            "propagation": sequences.propagation(errors),
             "errors_over_time": timeline.errors_by_component(errors, period),
             "errors_by_node": timeline.errors_by_node(errors, period),
         }
@@ -147,19 +140,19 @@ class _Study:
         mean = (whole.down_hours or 0) / self._period.hours
         return fields | {
             "recovery": recovery.recovery(merged, self._errors),
-            "outage_reasons": availability.reasons(merged),
+            "outage_reasons": outages.reasons(merged),
             "nodes_down": NodesDown(
                 mean, outages.fewest(shares, 0.99), len(shares) - 1, independent
             ),
             "nodes_down_over_time": timeline.down_at_once(merged, self._period),
         }
 
-    def _availability(self, of: pl.Expr) -> availability.Availability:
+    def _availability(self, of: pl.Expr) -> outages.Availability:
         hours = float(self._logged_nodes.filter(of)["hours"].sum())
         mtbe = per(hours or None, len(xids.counted_errors(self._errors).filter(of)))
         mttr = self._settings.mttr.total_seconds() / HOUR if self._settings.mttr else None
         merged = None if self._outages is None else self._outages.filter(of)
-        return availability.availability(merged, self._nodes.filter(of), mtbe, mttr)
+        return outages.availability(merged, self._nodes.filter(of), mtbe, mttr)
 
     def _of_failures(self) -> _Fields:
         bases: list[tuple[patterns.Basis, pl.DataFrame, pl.DataFrame]] = []
@@ -168,7 +161,7 @@ class _Study:
         if self._outages is not None:
             bases.append(("outages", self._outages, self._nodes))
         return {
-            "lemons": [lemon for basis in bases for lemon in lemons.lemons(*basis)],
-            "holdouts": [found for basis in bases if (found := lemons.holdout(*basis))],
+            "lemons": [lemon for basis in bases for lemon in patterns.lemons(*basis)],
+            "holdouts": [found for basis in bases if (found := patterns.holdout(*basis))],
             "patterns": [pattern for basis in bases for pattern in patterns.patterns(*basis)],
         }

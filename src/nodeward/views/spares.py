@@ -1,6 +1,6 @@
 """`nodeward spares`"""
 
-from nodeward.reliability.spares import Estimate, FasterRecovery, Spares
+from nodeward.reliability.spares.estimates import Estimate, FasterRecovery, Spares
 from nodeward.views import data
 from nodeward.views.figures import number, percent, span, uptime
 from nodeward.views.page import Page, Style

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nodeward.reliability import xids
-from nodeward.reliability.comparison import Comparison
+from nodeward.reliability.analyses.rates import Comparison
 from nodeward.reliability.report import Report
 from nodeward.views.figures import between, number, percent, span
 from nodeward.views.report import names

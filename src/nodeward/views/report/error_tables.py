@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nodeward.reliability import xids
-from nodeward.reliability.rates import Mtbe
+from nodeward.reliability.analyses.rates import Mtbe
 from nodeward.reliability.report import Report
 from nodeward.reliability.statistics import HOUR, RateRatio
 from nodeward.views.figures import UNKNOWN, between, chance, number, percent, span

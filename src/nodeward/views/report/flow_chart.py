@@ -5,7 +5,7 @@ Places across are percentages, and places down are pixels.
 
 from typing import NamedTuple
 
-from nodeward.reliability.memory_path import STAGES, MemoryPath
+from nodeward.reliability.analyses.memory_path import STAGES, MemoryPath
 from nodeward.views.report import names
 
 _ACROSS, _BANDS, _GAP, _MARGIN = 27, 140, 46, 22

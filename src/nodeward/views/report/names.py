@@ -1,8 +1,7 @@
 """What the things in a report are called."""
 
 from nodeward.reliability import xids
-from nodeward.reliability.fleet import UNKNOWN_MODEL
-from nodeward.reliability.period import Period
+from nodeward.reliability.fleet import UNKNOWN_MODEL, Period
 from nodeward.reliability.report import Report
 from nodeward.views.figures import span
 from nodeward.words import counted

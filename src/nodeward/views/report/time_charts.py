@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nodeward.reliability.analyses.timeline import Timeline
 from nodeward.reliability.statistics import DAY, HOUR
-from nodeward.reliability.timeline import Timeline
 from nodeward.views.figures import span
 from nodeward.views.report import names
 from nodeward.words import counted

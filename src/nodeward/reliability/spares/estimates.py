@@ -1,5 +1,6 @@
-"""How many spares a job needs, worked out in three ways."""
+"""What failures cost a job that needs all of its nodes, and how often it should checkpoint."""
 
+import math
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Literal
@@ -7,16 +8,54 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from nodeward.reliability import simulation, training
-from nodeward.reliability.outages import fewest
-from nodeward.reliability.statistics import HOUR, Array, binomial_spares
-from nodeward.reliability.track_record import TrackRecord
-from nodeward.reliability.training import JobSize
+from nodeward.reliability.analyses.outages import fewest
+from nodeward.reliability.spares import simulation
+from nodeward.reliability.spares.failure_model import TrackRecord
+from nodeward.reliability.statistics import HOUR, MINUTES_A_DAY, Array, binomial_spares
 from nodeward.words import counted
 
 _SIZES = 1, 4, 8, 32, 128, 512, 2048
 _RUNS_BEYOND_TARGET = 5
 """With fewer, the simulation cannot place the target."""
+
+
+class JobSize(Struct, frozen=True):
+    """All but the first three are None where the MTTF is not known."""
+
+    nodes: int
+    availability: float
+    """The share of time for which all of its nodes are up, with no spare."""
+    downtime_minutes_per_day: float
+    mttf_hours: float | None = None
+    checkpoint_interval_hours: float | None = None
+    effective_training_time: float | None = None
+    """The share of time that makes lasting progress, with a spare always at hand."""
+
+
+def job_size(
+    nodes: int, availability: float, mttf: float | None, checkpoint: float, restart: float
+) -> JobSize:
+    """`availability` and `mttf` are of one node. Times are in hours."""
+    whole = availability**nodes
+    if not mttf:
+        return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY)
+    interval = checkpoint_interval(mttf / nodes, checkpoint)
+    effective = effective_time(mttf / nodes, interval, checkpoint, restart)
+    return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY, mttf / nodes, interval, effective)
+
+
+def checkpoint_interval(mttf: float, cost: float) -> float:
+    """Daly's (2006) optimum."""
+    x = cost / (2 * mttf)
+    if x >= 1:
+        return mttf
+    return math.sqrt(2 * cost * mttf) * (1 + math.sqrt(x) / 3 + x / 9) - cost
+
+
+def effective_time(mttf: float, interval: float, cost: float, restart: float) -> float:
+    """Exact for memoryless failures, so it holds for the largest jobs too."""
+    step = (interval + cost) / mttf
+    return interval / mttf * math.exp(-step - restart / mttf) / -math.expm1(-step)
 
 
 class Question(Struct, frozen=True, kw_only=True):
@@ -96,7 +135,7 @@ def _hours(span: timedelta) -> float:
 
 def _job_size(nodes: int, question: Question, record: TrackRecord) -> JobSize:
     costs = _hours(question.checkpoint), _hours(question.restart)
-    return training.job_size(nodes, record.availability, record.mttf_hours, *costs)
+    return job_size(nodes, record.availability, record.mttf_hours, *costs)
 
 
 def _faster(nodes: int, question: Question, record: TrackRecord) -> FasterRecovery | None:

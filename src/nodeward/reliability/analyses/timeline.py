@@ -8,8 +8,8 @@ import polars as pl
 from msgspec import Struct
 
 from nodeward.reliability import xids
-from nodeward.reliability.outages import nodes_down
-from nodeward.reliability.period import Period
+from nodeward.reliability.analyses.outages import nodes_down
+from nodeward.reliability.fleet import Period
 from nodeward.reliability.statistics import DAY, HOUR
 
 _WEEK = 7 * DAY

@@ -11,11 +11,10 @@ from msgspec.structs import replace
 from scipy import special
 
 from nodeward.errors import NodewardError
-from nodeward.reliability import outages
-from nodeward.reliability.availability import availability
-from nodeward.reliability.fleet import Fleet
+from nodeward.reliability.analyses import outages
+from nodeward.reliability.analyses.outages import availability
+from nodeward.reliability.fleet import Fleet, Period
 from nodeward.reliability.inputs import Outage
-from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR, Array
 from nodeward.words import counted
 

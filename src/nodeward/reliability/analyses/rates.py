@@ -1,6 +1,7 @@
 """Mean time between errors, as the Delta study defines it: calendar hours over errors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,15 @@ from msgspec import Struct
 
 from nodeward.reliability import xids
 from nodeward.reliability.fleet import Exposure, by_model, exposure_of
-from nodeward.reliability.statistics import ALPHA, Array, Interval, mean_time_interval, per
+from nodeward.reliability.statistics import (
+    ALPHA,
+    Array,
+    Interval,
+    RateRatio,
+    mean_time_interval,
+    per,
+    rate_ratio,
+)
 
 _RESAMPLES, _FEWEST_TO_RESAMPLE = 1000, 10
 
@@ -91,3 +100,38 @@ def worst_gpus(errors: pl.DataFrame, nodes: pl.DataFrame) -> Iterator[WorstGpu]:
         rest = exposure_of(nodes.filter(model=model).with_columns(one_less))
         without = mtbe_of(xids.ALL, len(own) - count, rest)
         yield WorstGpu(model, node, pci, count, count / len(own), without)
+
+
+class Comparison(Struct, frozen=True):
+    group: str
+    model: str
+    """The one with more errors for each GPU-hour."""
+    other: str
+    count: int
+    other_count: int
+    per_gpu: RateRatio
+    per_gb: RateRatio | None
+
+
+def compare(rows: Sequence[Mtbe], exposures: Sequence[Exposure]) -> Iterator[Comparison]:
+    gpu_hours = {e.model: e.gpu_hours for e in exposures if e.gpu_hours}
+    gb_hours = {e.model: e.gb_hours for e in exposures if e.gb_hours}
+
+    def ratio(one: Mtbe, other: Mtbe, hours: dict[str, float]) -> RateRatio:
+        return rate_ratio(one.count, hours[one.model], other.count, hours[other.model])
+
+    for group in xids.GROUPS:
+        own = [row for row in rows if row.group == group and row.model in gpu_hours]
+        own.sort(key=lambda row: -row.count / gpu_hours[row.model])
+        for one, other in combinations(own, 2):
+            if one.count:
+                sized = one.model in gb_hours and other.model in gb_hours
+                yield Comparison(
+                    group,
+                    one.model,
+                    other.model,
+                    one.count,
+                    other.count,
+                    ratio(one, other, gpu_hours),
+                    ratio(one, other, gb_hours) if sized else None,
+                )

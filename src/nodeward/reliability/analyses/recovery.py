@@ -5,7 +5,7 @@ from typing import Literal
 import polars as pl
 from msgspec import Struct
 
-from nodeward.reliability import survival, xids
+from nodeward.reliability import statistics, xids
 from nodeward.reliability.statistics import DAY, HOUR, per
 
 LOOK_BACK = DAY
@@ -74,5 +74,5 @@ def _with_causes(outages: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:
 
 def _phase(name: Name, span: pl.DataFrame) -> Phase:
     hours, ended = span["seconds"].to_numpy() / HOUR, span["ended"].to_numpy()
-    median, p90 = (survival.quantile(hours, ended, share) for share in (0.5, 0.9))
+    median, p90 = (statistics.quantile(hours, ended, share) for share in (0.5, 0.9))
     return Phase(name, len(span), per(float(hours.sum()), int(ended.sum())), median, p90)

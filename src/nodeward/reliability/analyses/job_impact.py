@@ -6,9 +6,8 @@ import polars as pl
 from msgspec import Struct
 
 from nodeward.reliability import encounters, xids
-from nodeward.reliability.fleet import Fleet, by_model, total
+from nodeward.reliability.fleet import Fleet, Period, by_model, total
 from nodeward.reliability.inputs import Settings
-from nodeward.reliability.period import Period
 from nodeward.reliability.statistics import HOUR, Proportion, share_interval
 from nodeward.sources.nvidia import catalog
 

@@ -9,9 +9,8 @@ from nodeward import times
 from nodeward.health import Scan
 from nodeward.logs import Kind
 from nodeward.reliability import xids
-from nodeward.reliability.fleet import Fleet
+from nodeward.reliability.fleet import Fleet, Period
 from nodeward.reliability.inputs import Inputs
-from nodeward.reliability.period import Period
 from nodeward.words import counted, some_of
 
 _ENOUGH_COVERAGE, _LITTLE_COVERAGE = 0.8, 0.5

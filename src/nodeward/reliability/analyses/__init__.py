@@ -1,0 +1,1 @@
+"""The parts of the study. Each turns frames of errors, jobs or outages into fields of a report."""

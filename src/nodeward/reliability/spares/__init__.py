@@ -1,0 +1,1 @@
+"""How many spare nodes a job needs, given how its nodes fail and recover."""
