@@ -6,8 +6,7 @@ import polars as pl
 
 from nodeward.health import Incident
 from nodeward.logs import Kind
-from nodeward.reliability.fleet import Fleet
-from nodeward.reliability.period import Period
+from nodeward.reliability.fleet import Fleet, Period
 from nodeward.sources.nvidia import catalog
 
 NOT_COUNTED = (13, 43, 45, 154)
