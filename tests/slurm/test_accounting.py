@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodeward.errors import InputError
+from nodeward.inputs.inventory import parse_slurm_inventory
 from nodeward.reliability.inputs import JOBS
-from nodeward.slurm.history import loading, text_table
+from nodeward.slurm.history import text_table
+from nodeward.slurm.history.accounting import parse_runs
+from nodeward.slurm.history.outages import parse_outages
 from tests.slurm.samples import sample, samples, truth
 
 CHICAGO = ZoneInfo("America/Chicago")
@@ -28,7 +31,7 @@ ROW = {
 def read(data, zone=UTC):
     warnings = []
     data = data.encode() if isinstance(data, str) else data
-    frame = loading.jobs_in("jobs.txt", data, zone, warnings.append)
+    frame = parse_runs("jobs.txt", data, zone, warnings.append)
     assert frame.schema == JOBS
     return sorted(frame.to_dicts(), key=lambda job: (job["job"], job["start"])), warnings
 
@@ -179,6 +182,6 @@ def test_the_cards_that_the_prolog_recorded():
 
 def test_other_files_are_left_to_other_readers():
     for data in (b"", b"node,start,end\ng1,1798192877,\n", b'{"kind": "List", "items": []}'):
-        assert loading.jobs_in("f", data, UTC, print) is None
-        assert loading.outages_in("f", data, UTC, print) is None
-        assert loading.machines_in("f", data) is None
+        assert parse_runs("f", data, UTC, print) is None
+        assert parse_outages("f", data, UTC, print) is None
+        assert parse_slurm_inventory("f", data) is None

@@ -3,12 +3,12 @@ from datetime import UTC
 import pytest
 
 from nodeward.errors import InputError
-from nodeward.slurm.history import loading
+from nodeward.slurm.history.outages import parse_outages
 from tests.slurm.samples import sample, samples, truth
 
 
 def read(data):
-    return loading.outages_in("outages.txt", data, UTC, lambda _: None)
+    return parse_outages("outages.txt", data, UTC, lambda _: None)
 
 
 def seconds(time):

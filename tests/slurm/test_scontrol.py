@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodeward.errors import InputError
+from nodeward.inputs.inventory import parse_slurm_inventory
 from nodeward.reliability.inputs import Machine
-from nodeward.slurm.history import loading
 from nodeward.slurm.parse import hostlist, values
 from nodeward.slurm.parse.jobs import parse_jobs
 from nodeward.slurm.parse.nodes import parse_nodes
@@ -60,7 +60,7 @@ def test_every_form_of_nodes(name):
     ]
     assert {(node.partitions, node.comment, node.extra) for node in nodes} == {(("gpu",), "", "")}
     machines = [Machine(node, 4, "a100") for node in truth(name)["nodes"]]
-    assert loading.machines_in(name, sample(name)) == machines
+    assert parse_slurm_inventory(name, sample(name)) == machines
 
 
 @pytest.mark.parametrize("name", ["scontrol-node.txt", "scontrol-node-o.txt"])

@@ -17,7 +17,7 @@ from nodeward.inputs.outages import read_outages
 from nodeward.reliability.inputs import Inputs, Settings
 from nodeward.reliability.report import Missing, Report
 from nodeward.reliability.study import study
-from nodeward.slurm.history import loading
+from nodeward.slurm.history.accounting import parse_runs
 from nodeward.slurm.parse import command_lines
 
 _SECONDS_TO_FAIL = 0.3
@@ -63,7 +63,7 @@ def _read_jobs(
     frames = []
     for path in paths:
         name = files.display_name(path)
-        if (frame := loading.jobs_in(name, files.read_bytes(path), zone, warn)) is None:
+        if (frame := parse_runs(name, files.read_bytes(path), zone, warn)) is None:
             cause = f"it is not the output of sacct with its header; save that of `{command_lines.SACCT}`"
             raise InputError(name, cause)
         if frame.is_empty():

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
 
 from nodeward import files, times
@@ -12,8 +12,9 @@ from nodeward.kube.decoding import decode_file
 from nodeward.kube.objects import Node
 from nodeward.reliability.inputs import Machine
 from nodeward.repair.hosts import aliases_of
-from nodeward.slurm.history import loading
 from nodeward.slurm.parse import hostlist
+from nodeward.slurm.parse.nodes import parse_nodes
+from nodeward.slurm.parse.snapshot import parse_snapshot
 from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
 _COLUMNS = [
@@ -35,6 +36,7 @@ _MODEL_LABELS = (
     "karpenter.k8s.aws/instance-gpu-name",
     "alibabacloud.com/gpu-card-model",
 )
+_MIG_SLICE = re.compile(r"(?:^|_)\dg\.\d+gb")
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum)\W*", re.I)
 _KUBERNETES = re.compile(rb"""\s*[{\[]|(?s:.*?)^[- ]*["']?(?:apiVersion|kind)["']?:""", re.M)
 
@@ -46,7 +48,7 @@ def read_inventory(paths: Sequence[str], zone: tzinfo | None) -> list[Machine]:
 
 def _read(path: str, zone: tzinfo | None) -> list[Machine]:
     name, data = files.display_name(path), files.read_bytes(path)
-    machines = loading.machines_in(name, data)
+    machines = parse_slurm_inventory(name, data)
     if machines is None and _KUBERNETES.match(data[: 1 << 16]):
         machines = [_of_node(n) for n, *_ in decode_file(name, data) if isinstance(n, Node)]
     elif machines is None:
@@ -54,6 +56,24 @@ def _read(path: str, zone: tzinfo | None) -> list[Machine]:
     if not machines:
         raise InputError(name, "there is no node in it")
     return machines
+
+
+def parse_slurm_inventory(name: str, data: bytes) -> list[Machine] | None:
+    """Parse `scontrol show node`, or a snapshot of Slurm. Return None for other data."""
+    snapshot = parse_snapshot(name, data)
+    nodes = snapshot.nodes if snapshot else parse_nodes(name, data)
+    if nodes is None:
+        return None
+    return [
+        _of_gres(node.name, node.gres, node.gpus) for node in nodes if "FUTURE" not in node.state
+    ]
+
+
+def _of_gres(node: str, types: Iterable[str], gpus: int) -> Machine:
+    models = [kind for kind in types if kind and not _MIG_SLICE.search(kind)]
+    model = models[0] if len(models) == 1 else None
+    memory = re.search(r"(?<![\d.])(\d+)gb?(?![a-z])", model or "", re.I)
+    return Machine(node, gpus, model, float(memory[1]) if memory else None)
 
 
 def _of_node(node: Node) -> Machine:

@@ -11,7 +11,7 @@ from nodeward import files, times
 from nodeward.errors import InputError
 from nodeward.inputs.inventory import nodes_in
 from nodeward.reliability.inputs import Outage
-from nodeward.slurm.history import loading
+from nodeward.slurm.history.outages import parse_outages
 from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
 EXPORT_VERSION = 1
@@ -47,7 +47,7 @@ def read_outages(
     outages = []
     for path in paths:
         name, data = files.display_name(path), files.read_bytes(path)
-        found = loading.outages_in(name, data, zone, warn)
+        found = parse_outages(name, data, zone, warn)
         if found is None:
             found = _of_table(name, list(_rows(name, data)), zone, warn)
         outages += found

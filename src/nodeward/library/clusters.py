@@ -14,7 +14,7 @@ from nodeward.scheduler.profile import Profiles
 from nodeward.scheduler.state import State
 from nodeward.slurm.loading import SlurmSource, with_cards
 from nodeward.slurm.model import SlurmCluster
-from nodeward.slurm.parse.sniffing import any_is_slurms
+from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.words import counted
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nodeward.slurm.history import loading
+from nodeward.slurm.history.accounting import parse_runs
 from tests.e2e.slurm.testbed import NODEWARD, Site, until
 
 A, B, C, D = NODES = [f"gpua00{n}" for n in (1, 2, 3, 4)]
@@ -103,7 +103,7 @@ def test_as_a_prolog_it_records_the_gpus_and_as_an_epilog_it_drains(site):
 
     def accounted():  # slurmctld tells slurmdbd of a job's start some seconds late
         saved = site.run(*NODEWARD, "snapshot", "--slurm").encode()
-        return loading.jobs_in("snapshot", saved, None, print)["cards"].to_list()
+        return parse_runs("snapshot", saved, None, print)["cards"].to_list()
 
     (cards,) = until(accounted)
     assert cards == [f"{name} {site.machines[name].pci(gpu)}" for name in (A, B)]

@@ -2,16 +2,16 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from datetime import tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 import polars as pl
 
 from nodeward.errors import InputError
 from nodeward.reliability.inputs import JOBS
 from nodeward.slurm.history import sacct_json, text_table
-from nodeward.slurm.history.clocks import Clock
-from nodeward.slurm.history.rows import LINE
-from nodeward.slurm.parse import admin_comment, command_lines, documents, hostlist, values
+from nodeward.slurm.history.text_table import LINE
+from nodeward.slurm.parse import admin_comment, command_lines, formats, hostlist, values
+from nodeward.slurm.parse.snapshot import history_in
 from nodeward.words import counted, some_of
 
 _NEEDED = {
@@ -34,9 +34,10 @@ _ADVICE = f"save the output of `{command_lines.SACCT}`"
 def parse_runs(
     name: str, data: bytes, zone: tzinfo | None, warn: Callable[[str], None]
 ) -> pl.DataFrame | None:
-    """None if this is something else."""
+    """Parse sacct's output, or a snapshot's, into a `JOBS` frame. Return None for other data."""
+    data = history_in(name, data, "sacct")
     blocks: Iterable[pl.DataFrame]
-    if documents.lists(data, "jobs"):
+    if formats.lists(data, "jobs"):
         blocks, fixed = [sacct_json.read_columns(name, data)], False
     elif header := text_table.find_header(data, "jobid|jobidraw"):
         if "jobid" not in header.titles:
@@ -163,3 +164,42 @@ def _cards(runs: pl.DataFrame) -> pl.Expr:
     cards = [admin_comment.cards_in(*pair) for pair in noted.select("remarks", "nodes").iter_rows()]
     texts = pl.Series([",".join(found) if found else None for found in cards], dtype=pl.String)
     return key.replace_strict(noted.select(key).to_series(), texts, default=None).str.split(",")
+
+
+_HOUR = 3600
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (clock readings have no zone)
+
+
+class Clock:
+    def __init__(self, zone: tzinfo | None) -> None:
+        self._zone = zone
+        self._offsets: dict[int, tuple[int, int]] = {}
+
+    def read(
+        self, texts: pl.Series, otherwise: Callable[[pl.Series], pl.Series]
+    ) -> tuple[pl.Series, pl.Series]:
+        """The earliest and the latest time that each can mean, which differ as clocks go back."""
+        length = texts.str.len_bytes()
+        early = late = texts.cast(pl.Int64, strict=False).set(~length.is_between(9, 10), None)
+        if (length == len("2026-03-14T09:30:00")).any():
+            parsed = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S", strict=False, cache=False)
+            readings = parsed.dt.epoch("s")
+            hours = (by_hour := readings // _HOUR).drop_nulls().unique()
+            offsets = list(map(self._offsets_at, hours))
+            early, late = (
+                early.fill_null(readings - by_hour.replace_strict(hours, list(side), default=None))
+                for side in (zip(*offsets, strict=True) if offsets else ((), ()))
+            )
+        if early.has_nulls():
+            others = otherwise(texts.set(early.is_not_null(), ""))
+            early, late = early.fill_null(others), late.fill_null(others)
+        return early, late
+
+    def _offsets_at(self, hour: int) -> tuple[int, int]:
+        if hour not in self._offsets:
+            reading = (_EPOCH + timedelta(hours=hour)).replace(tzinfo=self._zone)
+            first, second = (
+                hour * _HOUR - int(reading.replace(fold=f).timestamp()) for f in (0, 1)
+            )
+            self._offsets[hour] = first, min(first, second)
+        return self._offsets[hour]

@@ -3,8 +3,8 @@
 import polars as pl
 from msgspec import Struct, field
 
-from nodeward.slurm.parse import documents
-from nodeward.slurm.parse.job_fields import job_id
+from nodeward.slurm.parse import formats
+from nodeward.slurm.parse.jobs import job_id
 from nodeward.slurm.parse.values import Number, Words, number, words
 
 _COLUMNS = [
@@ -81,7 +81,7 @@ class _Document(Struct, frozen=True):
 
 
 def read_columns(name: str, data: bytes) -> pl.DataFrame:
-    rows = list(map(_row, documents.decode(name, data, _Document).jobs))
+    rows = list(map(_row, formats.decode(name, data, _Document).jobs))
     return pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
 
 

@@ -1,13 +1,15 @@
 """`scontrol -d show job`: plain, `-o` and `--json`."""
 
+import functools
 import re
 from datetime import tzinfo
+
+from msgspec import Struct
 
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.slurm.model import Job
-from nodeward.slurm.parse import command_lines, documents, hostlist, jobs_json, values
-from nodeward.slurm.parse.job_fields import gpus_of, indices_held, job_id
+from nodeward.slurm.parse import command_lines, formats, hostlist, values
 
 _START = re.compile(r"\nJobId=(?=\d+ (?:Array|Het|JobName=))")
 # A name can hold anything, line breaks too.
@@ -27,11 +29,11 @@ _NO_JOBS = b"No jobs in the system"
 
 def parse_jobs(name: str, data: bytes, zone: tzinfo | None) -> list[Job] | None:
     """None if this is something else."""
-    if documents.lists(data, "jobs"):
-        return jobs_json.parse_jobs(name, data)
-    records = _START.split(
-        "\n" + files.as_text(documents.with_line_feeds(data)).replace("\t", " ")
-    )[1:]
+    if formats.lists(data, "jobs"):
+        return _parse_json(name, data)
+    records = _START.split("\n" + files.as_text(formats.with_line_feeds(data)).replace("\t", " "))[
+        1:
+    ]
     if not records:
         return [] if _NO_JOBS in data else None
     jobs = [job for record in records if (job := _from_text(name, record, zone))]
@@ -81,3 +83,114 @@ def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
     except (KeyError, ValueError) as error:
         cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else str(error)
         raise InputError(file, cause, f"job {number}") from None
+
+
+class _JsonJob(Struct, frozen=True):
+    job_id: int
+    job_state: values.Words
+    name: str = ""
+    user_name: str = ""
+    partition: str = ""
+    state_reason: str = ""
+    array_job_id: values.Number = None
+    array_task_id: values.Number = None
+    array_task_string: str | None = None
+    het_job_id: values.Number = None
+    het_job_offset: values.Number = None
+    start_time: values.Number = None
+    end_time: values.Number = None
+    requeue: bool = False
+    batch_flag: bool = False
+    node_count: values.Number = None
+    nodes: str | None = None
+    required_nodes: str | None = None
+    gres_detail: list[str] = []
+    tres_req_str: str | None = None
+    tres_alloc_str: str | None = None
+    tres_per_node: str | None = None
+    tres_per_job: str | None = None
+
+
+class _Document(Struct, frozen=True):
+    jobs: list[_JsonJob]
+    last_update: values.Number = None
+
+
+def _parse_json(name: str, data: bytes) -> list[Job]:
+    document = formats.decode(name, data, _Document)
+    try:
+        return [_from_json(job, values.number(document.last_update)) for job in document.jobs]
+    except ValueError as error:
+        raise InputError(name, str(error)) from None
+
+
+def _from_json(job: _JsonJob, now: int | None) -> Job:
+    names, states = hostlist.expand(job.nodes or ""), values.words(job.job_state)
+    nodes: dict[str, tuple[int, ...] | None] = dict.fromkeys(names)
+    tres = values.gpus_in_tres(job.tres_alloc_str or job.tres_req_str or "")
+    if len(job.gres_detail) == len(names):
+        nodes.update(
+            zip(names, (indices_held(gres, gres) for gres in job.gres_detail), strict=True)
+        )
+    start, count = values.number(job.start_time) or None, values.number(job.node_count) or 1
+    array = (
+        values.number(job.array_job_id),
+        job.array_task_string or values.number(job.array_task_id),
+    )
+    het = values.number(job.het_job_id), values.number(job.het_job_offset)
+    return Job(
+        job_id(job.job_id, *array, *het),
+        job.job_id,
+        "COMPLETING" if "COMPLETING" in states else "".join(states[:1]),
+        job.name,
+        job.user_name,
+        tuple(job.partition.split(",")),
+        job.state_reason,
+        start,
+        values.number(job.end_time) or None,
+        max(0, now - start) if now and start else 0,
+        job.requeue and job.batch_flag,
+        count,
+        *gpus_of(tres, job.tres_per_node or "", job.tres_per_job or "", count, nodes),
+        required_nodes=tuple(hostlist.expand(job.required_nodes or "")),
+        nodes=nodes,
+    )
+
+
+def job_id(number: int, array: object, task: object, het: object, offset: object) -> str:
+    """`11_2`, `34_[1-5]`, `12+1` or the plain number."""
+    if array and task is not None:
+        return f"{array}_{task}" if str(task).isdecimal() else f"{array}_[{task}]"
+    return f"{het}+{offset}" if het else str(number)
+
+
+@functools.lru_cache(1024)
+def indices_held(gres: str, whole_job: str) -> tuple[int, ...] | None:
+    """Slurm forgets the indices when a job ends, and gives none for a share of a GPU."""
+    shares = re.search(r"\b(?:gpu|shard|mps)\b", whole_job)
+    return values.gpu_indices(gres) or (None if shares else ())
+
+
+def gpus_of(
+    tres: dict[str, int],
+    per_node: str,
+    per_job: str,
+    node_count: int,
+    nodes: dict[str, tuple[int, ...] | None],
+) -> tuple[int, int, str]:
+    """In all, on each node, and their type. TRES has none where the site does not account for them."""
+    each, whole = _requested(per_node), _requested(per_job)
+    total = (
+        tres.get("")
+        or sum(len(indices or ()) for indices in nodes.values())
+        or sum(whole.values())
+        or sum(each.values()) * node_count
+    )
+    return total, sum(each.values()), next(filter(None, [*each, *whole]), "")
+
+
+@functools.lru_cache(1024)
+def _requested(text: str) -> dict[str, int]:
+    """`gres:gpu:2` became `gres/gpu:2` and then `gres/gpu=2`, and a count of 1 may be left out."""
+    found = re.findall(r"\bgpu(?::([^,:=]+?))??(?:[:=](\d{1,9}))?(?=,|$)", text)
+    return {kind: int(count or 1) for kind, count in found}

@@ -7,7 +7,7 @@ from msgspec import Struct
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.slurm.model import Node
-from nodeward.slurm.parse import command_lines, documents, values
+from nodeward.slurm.parse import command_lines, formats, values
 
 _START = re.compile(r"^[ \t]*NodeName=(?=\S)", re.M)
 _END = re.compile(r"\n(?:JobId=|```|\$ )")
@@ -53,9 +53,9 @@ class _Document(Struct, frozen=True):
 
 def parse_nodes(name: str, data: bytes) -> list[Node] | None:
     """None if this is something else."""
-    if documents.lists(data, "nodes") and b'"gres"' in data:
-        return list(map(_from_json, documents.decode(name, data, _Document).nodes))
-    data = documents.with_line_feeds(data)
+    if formats.lists(data, "nodes") and b'"gres"' in data:
+        return list(map(_from_json, formats.decode(name, data, _Document).nodes))
+    data = formats.with_line_feeds(data)
     if not re.search(rb"^[ \t]*NodeName=\S", data, re.M):
         return None
     nodes = []

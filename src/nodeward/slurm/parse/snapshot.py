@@ -1,13 +1,14 @@
 """A Slurm cluster and its history, as one file."""
 
 import re
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
 from nodeward.errors import InputError
 from nodeward.slurm.model import Job, Node
-from nodeward.slurm.parse import documents
+from nodeward.slurm.parse import formats
 
 VERSION = 1
 
@@ -43,9 +44,19 @@ def parse_snapshot(name: str, data: bytes) -> Snapshot | None:
     """None if this is something else."""
     if not re.match(rb"\s*\{", data) or b'"slurmSnapshotVersion"' not in data:
         return None
-    if (version := documents.decode(name, data, _Version).slurm_snapshot_version) != VERSION:
+    if (version := formats.decode(name, data, _Version).slurm_snapshot_version) != VERSION:
         cause = (
             f"this snapshot has version {version}, and this nodeward reads {VERSION}; upgrade it"
         )
         raise InputError(name, cause)
-    return documents.decode(name, data, Snapshot)
+    return formats.decode(name, data, Snapshot)
+
+
+def history_in(name: str, data: bytes, command: Literal["sacct", "sacctmgr"]) -> bytes:
+    """Return the command's output: the part that a snapshot stores, or else the data itself."""
+    if snapshot := parse_snapshot(name, data):
+        text = snapshot.accounting if command == "sacct" else snapshot.events
+        if text is None:
+            raise InputError(name, f"{command} failed when this snapshot was taken")
+        data = text.encode()
+    return formats.with_line_feeds(data)

@@ -1,11 +1,13 @@
 """What the outputs of Slurm's commands have in common."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from nodeward import files
+from nodeward import files, streams
 from nodeward.errors import InputError
 
 T = TypeVar("T")
@@ -35,3 +37,29 @@ def decode(name: str, data: bytes, kind: type[T]) -> T:
         raise InputError(name, str(error)) from None
     except RecursionError:
         raise InputError(name, "the JSON is nested too deeply") from None
+
+
+_SIGNS = re.compile(
+    rb'^[ \t]*(?:NodeName|JobId)=\S|"slurmSnapshotVersion"|"burstbuffer_network_address"', re.M
+)
+
+
+def any_is_slurms(paths: Sequence[str]) -> bool:
+    """Pipes are left unread, and files that cannot be read to the reader that reports them."""
+    for path in paths:
+        inside = files.walk(Path(path), lambda _: None) if files.is_folder(path) else [Path(path)]
+        for file, _ in zip(inside, range(10), strict=False):
+            try:
+                if path != files.STDIN and file.is_file() and _SIGNS.search(_head(file)):
+                    return True
+            except (OSError, streams.DamagedError):
+                continue
+    return False
+
+
+def _head(file: Path) -> bytes:
+    with files.opened(str(file)) as stream:
+        head, whole = streams.peek(stream)
+        if method := streams.compression(head):
+            head, _ = streams.peek(streams.decompress(whole, method))
+    return head.decode(files.wide_encoding(head) or "utf-8-sig", "replace").encode()
