@@ -13,7 +13,7 @@ from nodeward.inputs.cluster import ClusterSource
 from nodeward.repair import Cap, Rules
 from nodeward.repair.rules import parse_allowed
 from nodeward.slurm.loading import SlurmSource
-from nodeward.slurm.parse.sniffing import any_is_slurms
+from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.views import plan as view
 
 
