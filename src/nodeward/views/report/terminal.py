@@ -3,27 +3,27 @@
 from nodeward.reliability.report import Report
 from nodeward.views import data
 from nodeward.views.page import Page, Style
-from nodeward.views.report import cost_tables, error_tables, names, wear_tables
+from nodeward.views.report import names, tables
 from nodeward.views.report.findings import findings
-from nodeward.views.report.table import Table
+from nodeward.views.report.tables import Table
 
 _TABLES = {  # and how many rows of each to show
-    error_tables.mtbe: 12,
-    error_tables.by_xid: 8,
-    error_tables.by_component: 6,
-    error_tables.comparisons: 6,
-    error_tables.persistence: 3,
-    error_tables.memory_paths: 10,
-    error_tables.propagation: 5,
-    cost_tables.job_impact: 10,
-    cost_tables.hit_jobs: 5,
-    cost_tables.availability: 10,
-    cost_tables.recovery: 3,
-    cost_tables.reasons: 5,
-    wear_tables.worn_gpus: 10,
-    wear_tables.lemons: 10,
-    wear_tables.patterns: 6,
-    wear_tables.beside_delta: 20,
+    tables.mtbe: 12,
+    tables.by_xid: 8,
+    tables.by_component: 6,
+    tables.comparisons: 6,
+    tables.persistence: 3,
+    tables.memory_paths: 10,
+    tables.propagation: 5,
+    tables.job_impact: 10,
+    tables.hit_jobs: 5,
+    tables.availability: 10,
+    tables.recovery: 3,
+    tables.reasons: 5,
+    tables.worn_gpus: 10,
+    tables.lemons: 10,
+    tables.patterns: 6,
+    tables.beside_delta: 20,
 }
 _HOURS = "system_hours", "node_hours", "gpu_hours", "gb_hours"
 
