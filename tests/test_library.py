@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import nodeward as library
-from nodeward.demo import synthetic_fleet
+from nodeward import demo
 from tests.lines import at, xid
 from tests.slurm import output as scontrol
 
@@ -16,7 +16,7 @@ from tests.slurm import output as scontrol
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    synthetic_fleet.write_fleet(tmp_path, datetime.now(UTC))
+    demo.write_fleet(tmp_path, datetime.now(UTC))
     return library.load_cluster(tmp_path / "cluster.json")
 
 

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from nodeward.demo import synthetic_fleet
+from nodeward import demo
 from tests import surface
 from tests.lines import at, xid
 from tests.objects import node, pod
@@ -46,7 +46,7 @@ def test_what_is_new_has_been_recorded():
 
 @pytest.mark.parametrize(("name", "command"), RUNS)
 def test_real_output_meets_its_published_schema(nodeward, write, tmp_path, name, command):
-    synthetic_fleet.write_fleet(tmp_path, datetime.now().astimezone())
+    demo.write_fleet(tmp_path, datetime.now().astimezone())
     write("site.toml", '[defaults]\nallow = "gang"\n[defaults.scan]\nevents = true')
     write("full.json", [node("a"), pod("web-0", "a", gpus=4), pod("big-0", gpus=8)])
     write("gpu-1.log", [at(0, xid(79))])

@@ -4,8 +4,8 @@ from pathlib import Path
 import click
 import pytest
 
+from nodeward import demo
 from nodeward.cli import app, config_file, defaults
-from nodeward.demo import synthetic_fleet
 from tests.lines import at, xid
 
 PLAN = ["plan", "fleet/logs", "--cluster", "fleet/cluster.json", "-o", "json"]
@@ -13,7 +13,7 @@ PLAN = ["plan", "fleet/logs", "--cluster", "fleet/cluster.json", "-o", "json"]
 
 @pytest.fixture
 def fleet(nodeward):
-    synthetic_fleet.write_fleet(Path("fleet"), datetime.now(UTC))
+    demo.write_fleet(Path("fleet"), datetime.now(UTC))
 
 
 def held(result):

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeward import parallel
-from nodeward.demo import synthetic_fleet
+from nodeward import demo, parallel
 from tests import surface
 from tests.lines import at, xid
 from tests.objects import node, pod
@@ -19,7 +18,7 @@ IMPACT = "moved pending lost preempted blocked"
 
 @pytest.fixture
 def fleet(nodeward):
-    synthetic_fleet.write_fleet(Path("fleet"), datetime.now(UTC))
+    demo.write_fleet(Path("fleet"), datetime.now(UTC))
 
 
 def test_the_demo_says_what_it_is_and_what_it_ran(nodeward, monkeypatch):

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeward import __version__
-from nodeward.demo import synthetic_fleet
+from nodeward import __version__, demo
 
 NODEWARD = Path(sys.executable).with_name("nodeward")
 CLUSTER = "--cluster fleet/cluster.json"
@@ -21,7 +20,7 @@ CLUSTER = "--cluster fleet/cluster.json"
 @pytest.fixture
 def terminal(nodeward):
     """What a command prints to a real pseudo-terminal."""
-    synthetic_fleet.write_fleet(Path("fleet"), datetime.now(UTC) - timedelta(hours=3))
+    demo.write_fleet(Path("fleet"), datetime.now(UTC) - timedelta(hours=3))
 
     def run(command, columns=100, **variables):
         screen, device = pty.openpty()

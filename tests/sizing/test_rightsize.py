@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 import yaml
 
-from nodeward.demo import synthetic_fleet
+from nodeward import demo
 from tests.objects import GPU, node, pod, thing
 from tests.sizing.samples import MIB, ended, env, sized, usage
 
@@ -286,7 +286,7 @@ def test_a_table_from_a_german_spreadsheet(rightsize):
 
 
 def test_capitals_that_a_spreadsheet_added_to_names_change_nothing(nodeward, tmp_path):
-    synthetic_fleet.write_fleet(tmp_path, datetime.now(UTC))
+    demo.write_fleet(tmp_path, datetime.now(UTC))
     command = "rightsize", "--cluster", "cluster.json", "--usage", "usage.csv", "-o", "json"
     clean, table = nodeward(*command), tmp_path / "usage.csv"
     table.write_text(table.read_text().replace(",ml,embed,embed,", ",ML,Embed,Embed,"))

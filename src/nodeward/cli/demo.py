@@ -9,16 +9,16 @@ from pathlib import Path
 
 import click
 
+from nodeward import demo
 from nodeward.cli import output, plan
 from nodeward.cli.output import write
-from nodeward.demo import synthetic_fleet
 from nodeward.errors import InputError
 
 _MAX_UNAVAILABLE = "2"
 _ARGUMENTS = [
-    synthetic_fleet.LOGS,
+    demo.LOGS,
     "--cluster",
-    synthetic_fleet.CLUSTER,
+    demo.CLUSTER,
     "--max-unavailable",
     _MAX_UNAVAILABLE,
 ]
@@ -40,13 +40,13 @@ def command(keep: Path | None, output: output.Output) -> int:
     Example:
       nodeward demo --keep fleet
     """
-    from nodeward.demo import demo_pages
+    from nodeward.demo import pages
 
     for name in (
-        synthetic_fleet.LOGS,
-        synthetic_fleet.CLUSTER,
-        synthetic_fleet.USAGE,
-        synthetic_fleet.HISTORY,
+        demo.LOGS,
+        demo.CLUSTER,
+        demo.USAGE,
+        demo.HISTORY,
         _FLEET_PAGE,
         _REPORT_PAGE,
     ):
@@ -57,7 +57,7 @@ def command(keep: Path | None, output: output.Output) -> int:
     say = write if output.form == "table" else sys.stderr.write
     now = datetime.now().astimezone()
     with tempfile.TemporaryDirectory() as scratch:
-        synthetic_fleet.write_fleet(folder := keep or Path(scratch), now)
+        demo.write_fleet(folder := keep or Path(scratch), now)
         say("A synthetic fleet: 24 nodes of 8 GPUs, nearly full, with made-up logs.\n\n")
         say(
             f"$ cd {shlex.quote(str(keep))}\n" * bool(keep)
@@ -65,10 +65,10 @@ def command(keep: Path | None, output: output.Output) -> int:
         )
         with contextlib.chdir(folder):
             plan.command.main(arguments, standalone_mode=False)
-            pages = demo_pages.fleet_page(now, _MAX_UNAVAILABLE), demo_pages.report_page()
+            html = pages.fleet_page(now, _MAX_UNAVAILABLE), pages.report_page()
     # The pages must outlast the command, to be opened.
     shelf = keep or Path(tempfile.mkdtemp(prefix="nodeward-demo-"))
-    for name, text in zip((_FLEET_PAGE, _REPORT_PAGE), pages, strict=True):
+    for name, text in zip((_FLEET_PAGE, _REPORT_PAGE), html, strict=True):
         (shelf / name).write_text(text, "utf-8")
     say(f"\nThis plan as a page: {shelf / _FLEET_PAGE}\n")
     say(f"Half a year of this fleet's failures, by `nodeward report`: {shelf / _REPORT_PAGE}\n")

@@ -1,1 +1,128 @@
 """A small synthetic fleet, with its logs and its history, for `nodeward demo`."""
+
+import json
+import math
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from nodeward.demo.history import write_history
+
+LOGS, CLUSTER, USAGE, HISTORY = "logs", "cluster.json", "usage.csv", "history"
+
+_NODES = [f"gpu-{number:02}" for number in range(1, 25)]
+_GPU = "nvidia.com/gpu"
+_FAULTS = {  # minutes ago, bus, and the Xids
+    "gpu-03": (41, "3b", ["79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus."]),
+    "gpu-07": (
+        12,
+        "9b",
+        ["119, pid=20243, name=nvidia-smi, Timeout after 6s of waiting for RPC response"],
+    ),
+    "gpu-12": (
+        190,
+        "87",
+        [
+            "48, pid=8812, name=vllm, An uncorrectable double bit error (DBE) has been detected",
+            "63, pid=8812, name=vllm, Row Remapper: New row marked for remapping",
+            "94, pid=8812, name=vllm, Contained: SM (0x1). RST: No, D-RST: No",
+        ],
+    ),
+    "gpu-18": (
+        600,
+        "1b",
+        ["63, pid=4410, name=python3, Row Remapper: New row marked for remapping"],
+    ),
+    "gpu-21": (75, "cb", ["31, pid=6264, name=python3, Ch 00000008, MMU Fault: ENGINE GRAPHICS"]),
+}
+
+Json = dict[str, Any]
+
+
+def write_fleet(folder: Path, now: datetime) -> None:
+    (folder / LOGS).mkdir(parents=True, exist_ok=True)
+    for node in _NODES:
+        (folder / LOGS / f"{node}.log").write_text("".join(_log(node, now)))
+    cluster = {"apiVersion": "v1", "kind": "List", "items": list(_objects())}
+    (folder / CLUSTER).write_text(json.dumps(cluster, indent=1))
+    (folder / USAGE).write_text("".join(_usage(now)))
+    write_history(folder / HISTORY, _NODES, now)
+
+
+def _usage(now: datetime) -> Iterator[str]:
+    """A week with a daily rhythm."""
+    yield "time,namespace,workload,container,cpu_cores,memory_bytes\n"
+    for step in range(7 * 48):
+        time = (now - timedelta(minutes=30 * step)).isoformat(timespec="seconds")
+        load = 0.7 + 0.3 * math.sin(step * math.tau / 48)
+        for name, cores, gib in [("embed", 1.5, 14), ("rerank", 14, 186), ("llm-serve", 20, 300)]:
+            yield f"{time},ml,{name},{name},{cores * load:.3f},{int(gib * (0.5 + load / 2) * 2**30)}\n"
+
+
+def _log(node: str, now: datetime) -> Iterator[str]:
+    def line(minutes_ago: int, text: str) -> str:
+        time = (now - timedelta(minutes=minutes_ago)).isoformat(timespec="seconds")
+        return f"{time} {node} kernel: {text}\n"
+
+    yield line(30_000, "Linux version 6.8.0-51-generic (synthetic)")
+    minutes, bus, xids = _FAULTS.get(node, (0, "", []))
+    yield from (line(minutes, f"NVRM: Xid (PCI:0000:{bus}:00): {xid}") for xid in xids)
+
+
+def _object(kind: str, name: str, namespace: str | None = None, **body: Any) -> Json:
+    metadata = (
+        {"name": name} | ({"namespace": namespace} if namespace else {}) | body.pop("metadata", {})
+    )
+    return {"kind": kind, "metadata": metadata, **body}
+
+
+def _workload(kind: str, name: str, gpus: int, nodes: list[str], **labels: str) -> Iterator[Json]:
+    metadata = {
+        "labels": {"app": name, **labels},
+        "ownerReferences": [{"kind": kind, "name": name, "controller": True}],
+    }
+    limits = {"cpu": str(8 * gpus or 1), "memory": f"{96 * gpus or 1}Gi"} | (
+        {_GPU: gpus} if gpus else {}
+    )
+    containers = [{"name": name, "image": f"{name}:1", "resources": {"limits": limits}}]
+    selector = {"matchLabels": {"app": name}}
+    yield _object(kind, name, "ml", spec={"replicas": len(nodes), "selector": selector})
+    for number, node in enumerate(nodes):
+        spec = {"nodeName": node, "containers": containers}
+        yield _object(
+            "Pod",
+            f"{name}-{number}",
+            "ml",
+            metadata=metadata,
+            spec=spec,
+            status={"phase": "Running"},
+        )
+
+
+def _objects() -> Iterator[Json]:
+    size = {"cpu": "96", "memory": "1024Gi", "pods": "110", _GPU: "8"}
+    for place, node in enumerate(_NODES):
+        labels = {
+            "kubernetes.io/hostname": node,
+            "rack": f"r{place // 6 + 1}",
+            "topology.kubernetes.io/zone": "ab"[place // 12],
+        }
+        yield _object(
+            "Node",
+            node,
+            metadata={"labels": labels},
+            status={"capacity": size, "allocatable": size},
+        )
+    yield _object("Namespace", "ml")
+    yield _object("Service", "llm-serve", "ml", spec={"selector": {"app": "llm-serve"}})
+    budget = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "llm-serve"}}}
+    yield _object("PodDisruptionBudget", "llm-serve", "ml", spec=budget)
+    indexed = {"batch.kubernetes.io/job-completion-index": "0"}
+    yield from _workload("DaemonSet", "dcgm-exporter", 0, _NODES)
+    yield from _workload(
+        "ReplicaSet", "embed", 1, [*["gpu-03"] * 5, *_NODES[:2] * 4, *_NODES[3:6] * 6]
+    )
+    yield from _workload("ReplicaSet", "rerank", 2, ["gpu-07", "gpu-07", *_NODES[:2]])
+    yield from _workload("StatefulSet", "llm-serve", 8, _NODES[7:14])
+    yield from _workload("Job", "pretrain", 8, _NODES[14:], **indexed)

@@ -3,9 +3,13 @@
 import os
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+import msgspec
 
 from nodeward import times
 from nodeward.errors import InputError, parsed
+from nodeward.views import data
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -54,3 +58,9 @@ def duration(name: str, given: Duration) -> timedelta:
     if isinstance(given, timedelta) and given < timedelta():
         raise InputError(name, "it cannot be negative")
     return given if isinstance(given, timedelta) else parsed(name, str(given), times.parse_duration)
+
+
+def to_dict(result: msgspec.Struct) -> dict[str, Any]:
+    """A result as its command's `-o json` gives it, for `json.dump` or a data frame."""
+    plain: dict[str, Any] = msgspec.json.decode(data.as_json(result))
+    return plain

@@ -29,6 +29,8 @@ _LONG_STATES = {
     "COMPLETIN": "COMPLETING",
 }
 _ADVICE = f"save the output of `{command_lines.SACCT}`"
+_HOUR = 3600
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (clock readings have no zone)
 
 
 def parse_runs(
@@ -164,10 +166,6 @@ def _cards(runs: pl.DataFrame) -> pl.Expr:
     cards = [admin_comment.cards_in(*pair) for pair in noted.select("remarks", "nodes").iter_rows()]
     texts = pl.Series([",".join(found) if found else None for found in cards], dtype=pl.String)
     return key.replace_strict(noted.select(key).to_series(), texts, default=None).str.split(",")
-
-
-_HOUR = 3600
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (clock readings have no zone)
 
 
 class Clock:

@@ -12,6 +12,9 @@ from nodeward.errors import InputError
 
 T = TypeVar("T")
 _HEAD_BYTES = 1 << 14
+_SIGNS = re.compile(
+    rb'^[ \t]*(?:NodeName|JobId)=\S|"slurmSnapshotVersion"|"burstbuffer_network_address"', re.M
+)
 
 
 def with_line_feeds(data: bytes) -> bytes:
@@ -37,11 +40,6 @@ def decode(name: str, data: bytes, kind: type[T]) -> T:
         raise InputError(name, str(error)) from None
     except RecursionError:
         raise InputError(name, "the JSON is nested too deeply") from None
-
-
-_SIGNS = re.compile(
-    rb'^[ \t]*(?:NodeName|JobId)=\S|"slurmSnapshotVersion"|"burstbuffer_network_address"', re.M
-)
 
 
 def any_is_slurms(paths: Sequence[str]) -> bool:

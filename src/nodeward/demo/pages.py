@@ -3,9 +3,10 @@
 import functools
 from datetime import datetime
 
+from nodeward import demo
 from nodeward.commands import report
 from nodeward.commands.scan import scan
-from nodeward.demo import history, synthetic_fleet
+from nodeward.demo import history
 from nodeward.health import Policy
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.logs import ReadOptions
@@ -17,8 +18,8 @@ from nodeward.views.report.page import as_html
 
 def fleet_page(now: datetime, max_unavailable: str) -> str:
     found, state = (
-        scan([synthetic_fleet.LOGS], ReadOptions(), Policy()),
-        ClusterSource([synthetic_fleet.CLUSTER]).state(),
+        scan([demo.LOGS], ReadOptions(), Policy()),
+        ClusterSource([demo.CLUSTER]).state(),
     )
     plan = make_plan(found, state, Rules(Cap.parse(max_unavailable)))
     return plan_page(plan, found, state, now, synthetic=True)
@@ -26,7 +27,7 @@ def fleet_page(now: datetime, max_unavailable: str) -> str:
 
 def report_page() -> str:
     names = history.LOG, history.INVENTORY, history.JOBS, history.OUTAGES
-    logs, inventory, jobs, outages = ([f"{synthetic_fleet.HISTORY}/{name}"] for name in names)
+    logs, inventory, jobs, outages = ([f"{demo.HISTORY}/{name}"] for name in names)
     read_logs = functools.partial(scan, logs, ReadOptions(), Policy())
     found = report.report(read_logs, report.Records(inventory, jobs, outages), Settings())
     return as_html(found, synthetic=True)
