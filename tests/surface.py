@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 RECORD, SCHEMAS, MANUAL = ROOT / "tests/surface.txt", ROOT / "schemas", ROOT / "docs/library.md"
 RESULTS = {
     "audit": "sizing.audit.Audit",
-    "config": "cli.config_check.Config",
+    "config": "cli.config.check.Config",
     "explain": "health.Explanation",
     "fit": "scheduler.fit.Fit",
     "nodes": "scheduler.allocation.Allocation",
@@ -33,7 +33,7 @@ RESULTS = {
     "rightsize": "sizing.rightsize.Rightsizing",
     "scan": "health.Scan",
     "snapshot": "cli.snapshot.Saved",
-    "spares": "reliability.spares.Spares",
+    "spares": "reliability.spares.estimates.Spares",
     "whatif": "scheduler.whatif.WhatIf",
     "whatif-each": "scheduler.whatif.Cases",
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nodeward.cli import config_file
+from nodeward.cli.config import file as config_file
 from tests import surface
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,9 @@ import click
 import pytest
 
 from nodeward import demo
-from nodeward.cli import app, config_file, defaults
+from nodeward.cli import app
+from nodeward.cli.config import defaults
+from nodeward.cli.config import file as config_file
 from tests.lines import at, xid
 
 PLAN = ["plan", "fleet/logs", "--cluster", "fleet/cluster.json", "-o", "json"]

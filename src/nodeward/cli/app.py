@@ -3,13 +3,13 @@
 import importlib
 import os
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from nodeward import __version__
-from nodeward.cli import argv_reorder, completion, output
+from nodeward.cli import completion, output
 from nodeward.errors import NodewardError, did_you_mean
 
 if TYPE_CHECKING:
@@ -47,7 +47,24 @@ _TASKS = {
     },
 }
 _COMMANDS = {name: text for commands in _TASKS.values() for name, text in commands.items()}
+_SHARED_MODULES = {
+    "reliability": ("report", "spares"),
+    "scheduler": ("fit", "whatif"),
+    "sizing": ("audit", "rightsize", "nodes"),
+}
+"""The modules that hold several commands. Any other is the `command` in a module of its name."""
 COULD_NOT_RUN, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_SWITCHES = ("-A", "--all-namespaces")
+_WITH_VALUE = (
+    *("-n", "--namespace", "-l", "--selector", "-o", "--output"),
+    *("--kubeconfig", "--context", "--config"),
+)
+
+
+def _import_command(name: str) -> click.Command:
+    shared = next((module for module, names in _SHARED_MODULES.items() if name in names), None)
+    module = importlib.import_module(f"nodeward.cli.{shared or name}")
+    return cast(click.Command, getattr(module, name if shared else "command"))
 
 
 class _Commands(click.Group):
@@ -60,7 +77,7 @@ class _Commands(click.Group):
         if cmd_name in _COMMANDS:
             from nodeward.cli import config  # not above, or --help would wait for it
 
-            command = config.with_flag(importlib.import_module(f"nodeward.cli.{cmd_name}").command)
+            command = config.with_flag(_import_command(cmd_name))
             return completion.offering_files(command) if ctx.resilient_parsing else command
         if not ctx.resilient_parsing:
             ctx.fail(f"there is no command {cmd_name!r}{did_you_mean(cmd_name, _COMMANDS)}")
@@ -80,14 +97,14 @@ class _Commands(click.Group):
         return [CompletionItem(name, help=_COMMANDS[name]) for name in names] + flags
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, argv_reorder.reordered(args, _COMMANDS))
+        return super().parse_args(ctx, reordered(args, _COMMANDS))
 
     def make_context(self, *arguments: Any, **settings: Any) -> click.Context:
         with output.noticing_a_closed_pipe():  # --help and --version print from here
             return super().make_context(*arguments, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from nodeward.cli.defaults import blaming_the_file
+        from nodeward.cli.config.defaults import blaming_the_file
 
         with output.noticing_a_closed_pipe(), blaming_the_file(ctx):
             return super().invoke(ctx)
@@ -129,4 +146,27 @@ def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
 
 def _is_slurms_hook(arguments: Sequence[str]) -> bool:
     """If a prolog fails, even on a slip in the configuration, Slurm drains the node."""
-    return argv_reorder.reordered(arguments, _COMMANDS)[:1] == ["agent"] and "--once" in arguments
+    return reordered(arguments, _COMMANDS)[:1] == ["agent"] and "--once" in arguments
+
+
+def reordered(words: Sequence[str], commands: Collection[str]) -> list[str]:
+    """`-n ml fit` as kubectl takes it, and `help fit` and `version` as git and kubectl do."""
+    words = list(words)
+    if words[:1] == ["help"]:
+        return [*words[1:], "--help"]
+    if words == ["version"]:
+        return ["--version"]
+    count = _leading_flags(words)
+    flags, rest = words[:count], words[count:]
+    if not rest or rest[0] not in commands:
+        return words
+    # After a subcommand, and before the flags there, so that the later of two still wins.
+    place = next((n for n, word in enumerate(rest) if word.startswith("-")), len(rest))
+    return [*rest[:place], *flags, *rest[place:]]
+
+
+def _leading_flags(words: Sequence[str]) -> int:
+    count = 0
+    while count < len(words) and (word := words[count]).startswith(_SWITCHES + _WITH_VALUE):
+        count += 1 + (word in _WITH_VALUE)
+    return count

@@ -10,7 +10,7 @@ VARIABLE = "_NODEWARD_COMPLETE"
 
 def offering_files(command: click.Command) -> click.Command:
     """Click completes a file's name only for a flag of its own type for paths."""
-    from nodeward.cli.defaults import leaves
+    from nodeward.cli.config.defaults import leaves
 
     for each in leaves(command):
         for flag in each.params:

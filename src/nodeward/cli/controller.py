@@ -2,7 +2,8 @@
 
 import click
 
-from nodeward.cli.flags import cluster_flags, live_flags, repair_flags, slurm_flags
+from nodeward.cli.flags import cluster as cluster_flags
+from nodeward.cli.flags import live_flags, repair_flags, slurm_flags
 from nodeward.cli.flags.live_flags import Kubeconfig, option, seconds
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.live.controller import webhook as webhooks

@@ -6,7 +6,8 @@ import click
 
 from nodeward import files
 from nodeward.cli import output
-from nodeward.cli.flags import cluster_flags, log_flags
+from nodeward.cli.flags import cluster as cluster_flags
+from nodeward.cli.flags import logs as log_flags
 from nodeward.commands import plan as api
 from nodeward.errors import parsed
 from nodeward.inputs.cluster import ClusterSource

@@ -5,14 +5,14 @@ import functools
 import click
 
 from nodeward.cli import output
-from nodeward.cli.flags import log_flags
+from nodeward.cli.flags import logs
 from nodeward.views import scan as view
 
 
 @click.command("scan")
-@log_flags.flags
+@logs.flags
 @output.flags("csv")
-def command(logs: log_flags.Logs, output: output.Output) -> int:
+def command(logs: logs.Logs, output: output.Output) -> int:
     """Say what each GPU needs, from its kernel log.
 
     PATH is a log, a folder, an archive, saved nvidia-smi or dcgm-exporter output, an event file,

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from nodeward import files, times
 from nodeward.cli import output
-from nodeward.cli.flags import cluster_flags
+from nodeward.cli.flags import cluster
 from nodeward.cli.output import write
 from nodeward.errors import parsed
 from nodeward.inputs.cluster import ClusterSource, save_snapshot
@@ -57,7 +57,7 @@ def _save_slurm(file: str, since: datetime, output: output.Output) -> None:
 
 @click.command("snapshot")
 @click.argument("file", default=files.STDIN, type=click.Path(readable=False))
-@cluster_flags.flags
+@cluster.flags
 @click.option("--slurm", is_flag=True, help="Save the Slurm cluster that scontrol reaches.")
 @click.option(
     "--since",

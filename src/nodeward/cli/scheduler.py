@@ -1,18 +1,52 @@
-"""`nodeward whatif`"""
+"""`nodeward fit` and `whatif`"""
 
 from collections.abc import Callable, Iterator
 
 import click
 
 from nodeward.cli import output
-from nodeward.cli.flags import cluster_flags
+from nodeward.cli.flags import cluster
 from nodeward.cli.output import progress_bar
+from nodeward.commands import fit as fitting
+from nodeward.commands.scope import Scope
 from nodeward.errors import InputError
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.parallel import forked_map
-from nodeward.scheduler import whatif
 from nodeward.scheduler.impact import Impact
-from nodeward.views import impact as view
+from nodeward.scheduler.whatif import Scenario, each_loss, what_if
+from nodeward.views import fit as fit_view
+from nodeward.views import impact as impact_view
+
+
+@click.command("fit")
+@click.argument("pod", required=False)
+@cluster.manifests_flag
+@click.option("--pending", is_flag=True, help="All Pending pods. The default if none is named.")
+@cluster.scope_flags
+@cluster.flags
+@cluster.scheduler_flag
+@output.flags("csv")
+def fit(
+    pod: str | None,
+    paths: tuple[str, ...],
+    pending: bool,
+    scope: Scope,
+    source: ClusterSource,
+    output: output.Output,
+) -> int:
+    """Say where a pod would go, or why it is Pending and what would help.
+
+    POD is namespace/name, or just the name if only one pod has it.
+
+    \b
+    Examples:
+      nodeward fit ml/trainer-0
+      nodeward fit --pending -n ml -l app=trainer
+      helm template ./chart | nodeward fit -f -
+    """
+    result = fitting.fit(source, pod, paths, scope, pending=pending or not (pod or paths))
+    output.emit(result, fit_view.show, csv=fit_view.as_csv)
+    return result.actionable
 
 
 def _gpus(text: str) -> tuple[str, int]:
@@ -36,10 +70,10 @@ def _on_all_cores(run: Callable[[list[int]], Impact], cases: list[list[int]]) ->
 @click.option("--lose", multiple=True, metavar="NODES", help="They die.")
 @click.option("--lose-gpu", multiple=True, metavar="NODES[:COUNT]", help="GPUs of each fail.")
 @click.option("--each", metavar="node|LABEL", help="Lose each node, zone or rack in turn.")
-@cluster_flags.flags
-@cluster_flags.scheduler_flag
+@cluster.flags
+@cluster.scheduler_flag
 @output.flags("csv")
-def command(
+def whatif(
     drain: tuple[str, ...],
     lose: tuple[str, ...],
     lose_gpu: tuple[str, ...],
@@ -57,14 +91,14 @@ def command(
       nodeward whatif --lose rack=r4 --lose-gpu gpu-002:2
       nodeward whatif --each node
     """
-    scenario = whatif.Scenario(drain, lose, [_gpus(text) for text in lose_gpu])
+    scenario = Scenario(drain, lose, [_gpus(text) for text in lose_gpu])
     if not any(scenario) and not each:
         raise click.UsageError("say what happens: --drain, --lose, --lose-gpu or --each")
     state = source.state(needs_budgets=bool(drain))
     if each:
-        cases = whatif.each_loss(state, scenario, each, _on_all_cores)
-        output.emit(cases, view.show_cases, csv=view.cases_as_csv)
+        cases = each_loss(state, scenario, each, _on_all_cores)
+        output.emit(cases, impact_view.show_cases, csv=impact_view.cases_as_csv)
         return cases.harmful
-    result = whatif.what_if(state, scenario)
-    output.emit(result, view.show, csv=view.as_csv)
+    result = what_if(state, scenario)
+    output.emit(result, impact_view.show, csv=impact_view.as_csv)
     return result.harmful

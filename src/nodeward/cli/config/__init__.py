@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from nodeward.cli import config_file, defaults, output
-from nodeward.cli.config_file import ConfigFile
+from nodeward.cli import output
+from nodeward.cli.config import defaults
+from nodeward.cli.config.file import ConfigFile, find, load
 
 _FILE = "nodeward.config"
 
@@ -32,8 +33,8 @@ class _Flag(click.Option):
             return path, args
         if not isinstance(path, str):
             # A command that another runs, as the demo does, has no parent and looks for no file.
-            path = config_file.find() if ctx.parent else None
-        file = ctx.meta[_FILE] = config_file.load(path, _names(ctx)) if path else ConfigFile()
+            path = find() if ctx.parent else None
+        file = ctx.meta[_FILE] = load(path, _names(ctx)) if path else ConfigFile()
         defaults.apply(ctx, file, given=opts.keys())
         if self.expose_value:
             ctx.params["policy"] = file.policy
@@ -79,10 +80,10 @@ def command(ctx: click.Context, output: output.Output) -> int:
       nodeward config
       nodeward config --config site.toml
     """
-    from nodeward.cli import config_check
+    from nodeward.cli.config import check
 
     root = ctx.find_root().command
     assert isinstance(root, click.Group)
     commands = {name: found for name in _names(ctx) if (found := root.get_command(ctx, name))}
-    output.emit(config_check.check(ctx.meta[_FILE], commands), config_check.show)
+    output.emit(check.check(ctx.meta[_FILE], commands), check.show)
     return 0

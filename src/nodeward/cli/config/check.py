@@ -7,8 +7,8 @@ import click
 from msgspec import Struct
 
 from nodeward import times
-from nodeward.cli import defaults
-from nodeward.cli.config_file import ConfigFile
+from nodeward.cli.config import defaults
+from nodeward.cli.config.file import ConfigFile
 from nodeward.errors import InputError
 from nodeward.kube.selectors import parse_selector
 from nodeward.repair.flow.settings import parse_switches

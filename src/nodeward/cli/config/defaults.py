@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import click
 
-from nodeward.cli.config_file import ConfigFile, Setting
+from nodeward.cli.config.file import ConfigFile, Setting
 from nodeward.errors import InputError, did_you_mean
 
 _ORIGINS = "nodeward.origins"
