@@ -45,7 +45,7 @@ def about_logs(scan: Scan, fleet: Fleet, period: Period | None) -> Iterator[str]
         named = some_of([name for number, name in enumerate(fleet.names) if number not in logged])
         yield (
             f"no logs for {counted(silent, 'node')} of {fleet.size:,}"
-            f"{f' ({named})' * bool(named)}; they count as free of errors, so the rates may look too good"
+            f"{f' ({named})' if named else ''}; they count as free of errors, so the rates may look too good"
         )
     outside = {host for host, number in ids.items() if number is None}
     if unmatched := sum(i.host in outside and xids.is_xid(i) for i in scan.incidents if i.first):

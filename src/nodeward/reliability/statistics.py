@@ -98,7 +98,7 @@ def binomial_spares(
     """The fewest that cover independent failures for the target's share of time, and their share."""
 
     def covered(spares: int) -> float:
-        exposed = nodes + spares * spares_fail
+        exposed = nodes + spares if spares_fail else nodes
         return float(special.bdtr(min(spares, exposed), exposed, 1 - availability))
 
     plenty = 1

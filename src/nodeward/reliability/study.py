@@ -37,7 +37,7 @@ def study(inputs: Inputs, settings: Settings) -> Report:
     warnings += caveats.about_logs(scan, fleet, log_period) if scan else []
     fields: _Fields = {}
     if period and len(fleet.during(period)):
-        fields = _Study(inputs, settings, fleet, period, log_period).fields()
+        fields = _analyse(inputs, settings, fleet, period, log_period)
     elif settings.since or settings.until:
         warnings.append("nothing in the inputs falls within --since and --until")
     return Report(
@@ -74,94 +74,68 @@ def _times(inputs: Inputs, settings: Settings) -> Iterator[datetime]:
             yield datetime.fromtimestamp(seconds, UTC).astimezone(settings.zone)
 
 
-class _Study:
-    """Each part is done if there are inputs for it."""
+def _analyse(
+    inputs: Inputs, settings: Settings, fleet: Fleet, period: Period, log_period: Period | None
+) -> _Fields:
+    """Run each analysis for which there are inputs."""
+    nodes = fleet.during(period)
+    logged_nodes = fleet.during(log_period) if log_period else nodes.clear()
+    # Of a job from before the logs, nobody knows whether it met an error.
+    observed = log_period or period
+    errors = xids.errors_of(inputs.scan.incidents if inputs.scan else [], fleet, observed)
+    down = None if inputs.outages is None else outages.merged(inputs.outages, fleet, period)
+    mttr = settings.mttr.total_seconds() / HOUR if settings.mttr else None
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        settings: Settings,
-        fleet: Fleet,
-        period: Period,
-        log_period: Period | None,
-    ) -> None:
-        self._inputs, self._settings, self._fleet = inputs, settings, fleet
-        self._period, self._nodes = period, fleet.during(period)
-        self._log_period = log_period
-        self._logged_nodes = fleet.during(log_period) if log_period else self._nodes.clear()
-        incidents = inputs.scan.incidents if inputs.scan else []
-        self._errors = xids.errors_of(incidents, fleet, log_period or period)
-        rows = inputs.outages
-        self._outages = None if rows is None else outages.merged(rows, fleet, period)
+    def availability(chosen: pl.Expr) -> outages.Availability:
+        hours = float(logged_nodes.filter(chosen)["hours"].sum())
+        mtbe = per(hours or None, len(xids.counted_errors(errors).filter(chosen)))
+        own = None if down is None else down.filter(chosen)
+        return outages.availability(own, nodes.filter(chosen), mtbe, mttr)
 
-    def fields(self) -> _Fields:
-        return self._of_errors() | self._of_jobs() | self._of_outages() | self._of_failures()
+    whole = availability(pl.lit(True))
+    each = {model: availability(pl.col("model") == model) for model, _ in by_model(nodes)}
+    fields: _Fields = {"availability": whole, "availability_by_model": each}
+    if log_period:
+        fields |= _error_fields(errors, fleet, log_period, settings)
+    if inputs.jobs is not None:
+        impact = job_impact.job_impact(inputs.jobs, errors, fleet, observed, settings)
+        fields["job_impact"], fields["jobs"] = impact
+    if down is not None and whole.measured is not None:
+        mean = (whole.down_hours or 0) / period.hours
+        shares = outages.shares_of_time(down, period)
+        independent, _ = binomial_spares(len(nodes), whole.measured, 0.99, spares_fail=False)
+        p99, most = outages.fewest(shares, 0.99), len(shares) - 1
+        fields["nodes_down"] = NodesDown(mean, p99, most, independent)
+        fields["nodes_down_over_time"] = timeline.down_at_once(down, period)
+        fields["recovery"] = recovery.recovery(down, errors)
+        fields["outage_reasons"] = outages.reasons(down)
+    bases: list[tuple[patterns.Basis, pl.DataFrame, pl.DataFrame]] = []
+    if len(logged_nodes):
+        bases.append(("errors", patterns.spells(errors), logged_nodes))
+    if down is not None:
+        bases.append(("outages", down, nodes))
+    return fields | {
+        "lemons": [lemon for basis in bases for lemon in patterns.lemons(*basis)],
+        "holdouts": [found for basis in bases if (found := patterns.holdout(*basis))],
+        "patterns": [pattern for basis in bases for pattern in patterns.patterns(*basis)],
+    }
 
-    def _of_errors(self) -> _Fields:
-        errors, nodes, period = self._errors, self._logged_nodes, self._log_period
-        if period is None:
-            return {}
-        mtbe, thresholds = rates.by_xid(errors, nodes), self._settings.policy.thresholds
-        memory_window = thresholds.containment_window.total_seconds()
-        return {
-            "mtbe": mtbe,
-            "components": rates.by_component(errors, nodes),
-            "comparisons": list(rates.compare(mtbe, self._fleet.exposure(period))),
-            "worst_gpus": list(rates.worst_gpus(errors, nodes)),
-            "persistence": sequences.persistence(errors),
-            "windows": sequences.at_other_windows(errors, self._settings.window.total_seconds()),
-            "memory_paths": list(memory_path.memory_paths(errors, memory_window)),
-            "propagation": sequences.propagation(errors),
-            "errors_over_time": timeline.errors_by_component(errors, period),
-            "errors_by_node": timeline.errors_by_node(errors, period),
-        }
 
-    def _of_jobs(self) -> _Fields:
-        if self._inputs.jobs is None:
-            return {}
-        # Of a job from before the logs, nobody knows whether it met an error.
-        period = self._log_period or self._period
-        by_code, jobs = job_impact.job_impact(
-            self._inputs.jobs, self._errors, self._fleet, period, self._settings
-        )
-        return {"job_impact": by_code, "jobs": jobs}
-
-    def _of_outages(self) -> _Fields:
-        merged, whole = self._outages, self._availability(pl.lit(True))
-        models = (model for model, _ in by_model(self._nodes))
-        fields: _Fields = {
-            "availability": whole,
-            "availability_by_model": {m: self._availability(pl.col("model") == m) for m in models},
-        }
-        if merged is None or whole.measured is None:
-            return fields
-        shares = outages.shares_of_time(merged, self._period)
-        independent, _ = binomial_spares(len(self._nodes), whole.measured, 0.99, spares_fail=False)
-        mean = (whole.down_hours or 0) / self._period.hours
-        return fields | {
-            "recovery": recovery.recovery(merged, self._errors),
-            "outage_reasons": outages.reasons(merged),
-            "nodes_down": NodesDown(
-                mean, outages.fewest(shares, 0.99), len(shares) - 1, independent
-            ),
-            "nodes_down_over_time": timeline.down_at_once(merged, self._period),
-        }
-
-    def _availability(self, of: pl.Expr) -> outages.Availability:
-        hours = float(self._logged_nodes.filter(of)["hours"].sum())
-        mtbe = per(hours or None, len(xids.counted_errors(self._errors).filter(of)))
-        mttr = self._settings.mttr.total_seconds() / HOUR if self._settings.mttr else None
-        merged = None if self._outages is None else self._outages.filter(of)
-        return outages.availability(merged, self._nodes.filter(of), mtbe, mttr)
-
-    def _of_failures(self) -> _Fields:
-        bases: list[tuple[patterns.Basis, pl.DataFrame, pl.DataFrame]] = []
-        if len(self._logged_nodes):
-            bases.append(("errors", patterns.spells(self._errors), self._logged_nodes))
-        if self._outages is not None:
-            bases.append(("outages", self._outages, self._nodes))
-        return {
-            "lemons": [lemon for basis in bases for lemon in patterns.lemons(*basis)],
-            "holdouts": [found for basis in bases if (found := patterns.holdout(*basis))],
-            "patterns": [pattern for basis in bases for pattern in patterns.patterns(*basis)],
-        }
+def _error_fields(
+    errors: pl.DataFrame, fleet: Fleet, period: Period, settings: Settings
+) -> _Fields:
+    nodes = fleet.during(period)
+    mtbe = rates.by_xid(errors, nodes)
+    memory_window = settings.policy.thresholds.containment_window.total_seconds()
+    return {
+        "mtbe": mtbe,
+        "components": rates.by_component(errors, nodes),
+        "comparisons": list(rates.compare(mtbe, fleet.exposure(period))),
+        "worst_gpus": list(rates.worst_gpus(errors, nodes)),
+        "persistence": sequences.persistence(errors),
+        "windows": sequences.at_other_windows(errors, settings.window.total_seconds()),
+        "memory_paths": list(memory_path.memory_paths(errors, memory_window)),
+        "propagation": sequences.propagation(errors),
+        "errors_over_time": timeline.errors_by_component(errors, period),
+        "errors_by_node": timeline.errors_by_node(errors, period),
+    }

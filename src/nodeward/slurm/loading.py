@@ -50,16 +50,12 @@ class SlurmSource(NamedTuple):
             raise NodewardError(
                 f"--cluster has no nodes; add the output of `{command_lines.NODES}`"
             )
-        warnings = []
+        listed, warnings = None if jobs is None else list(jobs.values()), []
+        running = [job for job in listed or () if job.on_nodes and job.gpus]
         if jobs is None:
-            warnings.append(f"--cluster has no jobs; add the output of `{command_lines.JOBS}`")
-        elif (running := [job for job in jobs.values() if job.on_nodes and job.gpus]) and not any(
-            any(job.nodes.values()) for job in running
-        ):
-            warnings.append(
-                f"the jobs do not say which GPUs they have; `{command_lines.JOBS}` does"
-            )
-        listed = None if jobs is None else list(jobs.values())
+            warnings = [f"--cluster has no jobs; add the output of `{command_lines.JOBS}`"]
+        elif running and not any(any(job.nodes.values()) for job in running):
+            warnings = [f"the jobs do not say which GPUs they have; `{command_lines.JOBS}` does"]
         return SlurmCluster(list(nodes.values()), listed, conf, warnings)
 
 

@@ -101,7 +101,8 @@ def job_impact(
 def _failed_with_it(settings: Settings) -> pl.Expr:
     """A job on a dead node ends only when Slurm notices."""
     late = settings.slurmd_timeout.total_seconds() * _PING_DELAY
-    allowed = settings.job_window.total_seconds() + late * (pl.col("state") == "NODE_FAIL")
+    delay = pl.when(pl.col("state") == "NODE_FAIL").then(late).otherwise(0)
+    allowed = settings.job_window.total_seconds() + delay
     return (_FAILED & (pl.col("end") <= pl.col("last") + allowed)).fill_null(False)
 
 

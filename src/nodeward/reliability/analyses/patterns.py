@@ -49,16 +49,10 @@ def patterns(basis: Basis, failures: pl.DataFrame, nodes: pl.DataFrame) -> Itera
         since, until = own["since"].to_numpy().min(), own["until"].to_numpy().max()
         gaps, days = np.diff(starts), int((until - since) // DAY)
         daily = np.bincount(((starts - since) // DAY).astype(int), minlength=days)[:days]
-        yield Pattern(
-            model,
-            basis,
-            len(starts),
-            float(gaps.std() / gaps.mean()) if gaps.any() else None,
-            float(daily.var(ddof=1) / daily.mean())
-            if days >= _FEWEST_DAYS and daily.any()
-            else None,
-            _weibull(theirs, own),
-        )
+        variation = float(gaps.std() / gaps.mean()) if gaps.any() else None
+        enough = days >= _FEWEST_DAYS and daily.any()
+        dispersion = float(daily.var(ddof=1) / daily.mean()) if enough else None
+        yield Pattern(model, basis, len(starts), variation, dispersion, _weibull(theirs, own))
 
 
 def _weibull(failures: pl.DataFrame, nodes: pl.DataFrame) -> statistics.Weibull | None:

@@ -126,12 +126,6 @@ def compare(rows: Sequence[Mtbe], exposures: Sequence[Exposure]) -> Iterator[Com
         for one, other in combinations(own, 2):
             if one.count:
                 sized = one.model in gb_hours and other.model in gb_hours
-                yield Comparison(
-                    group,
-                    one.model,
-                    other.model,
-                    one.count,
-                    other.count,
-                    ratio(one, other, gpu_hours),
-                    ratio(one, other, gb_hours) if sized else None,
-                )
+                per_gb = ratio(one, other, gb_hours) if sized else None
+                pair = one.model, other.model, one.count, other.count
+                yield Comparison(group, *pair, ratio(one, other, gpu_hours), per_gb)

@@ -10,11 +10,11 @@ from nodeward.reliability.statistics import DAY, HOUR, per
 
 LOOK_BACK = DAY
 """How long before an outage an error can be taken for its cause."""
-Name = Literal["detect", "drain", "repair"]
+PhaseName = Literal["detect", "drain", "repair"]
 
 
 class Phase(Struct, frozen=True):
-    name: Name
+    name: PhaseName
     outages: int
     """That show it."""
     mean_hours: float | None
@@ -25,20 +25,18 @@ class Phase(Struct, frozen=True):
 class Recovery(Struct, frozen=True):
     phases: list[Phase] = []
     """Those that the inputs show."""
-    shorten_first: Name | None = None
+    shorten_first: PhaseName | None = None
     """The longest on average. None if there is no other to compare it with."""
 
 
 def recovery(outages: pl.DataFrame, errors: pl.DataFrame) -> Recovery:
     start, end, fault, drained = map(pl.col, ("start", "end", "fault", "drained"))
-    outages = _with_causes(outages, errors).with_columns(
-        fault=fault.clip(upper_bound=start),
-        drained=drained.clip(start, end),
-    )
+    outages = _with_causes(outages, errors)
+    outages = outages.with_columns(fault.clip(upper_bound=start), drained.clip(start, end))
     emptied = drained.fill_null(start)
     # Slurm's event table starts when a node is empty, which is not to say that it drained at once.
     shows_drains = not outages.filter(drained > start).is_empty()
-    spans: dict[Name, pl.DataFrame] = {
+    spans: dict[PhaseName, pl.DataFrame] = {
         "detect": outages.select(seconds=start - fault, ended=True),
         "drain": outages.filter(shows_drains).select(seconds=drained - start, ended=True),
         "repair": outages.select(seconds=end - emptied, ended="ended"),
@@ -72,7 +70,7 @@ def _with_causes(outages: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _phase(name: Name, span: pl.DataFrame) -> Phase:
+def _phase(name: PhaseName, span: pl.DataFrame) -> Phase:
     hours, ended = span["seconds"].to_numpy() / HOUR, span["ended"].to_numpy()
     median, p90 = (statistics.quantile(hours, ended, share) for share in (0.5, 0.9))
     return Phase(name, len(span), per(float(hours.sum()), int(ended.sum())), median, p90)

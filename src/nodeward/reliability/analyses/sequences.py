@@ -12,7 +12,7 @@ from nodeward.reliability.fleet import by_model
 from nodeward.reliability.statistics import HOUR, Array, share_interval
 
 WINDOW_SECONDS = 5
-Scope = Literal["gpu", "node"]
+Reach = Literal["gpu", "node"]
 _WIDER_WINDOWS = 10, 60, HOUR
 
 
@@ -50,20 +50,18 @@ def persistence(errors: pl.DataFrame) -> list[Persistence]:
 def at_other_windows(errors: pl.DataFrame, window: float) -> list[WindowCount]:
     """A hung GSP logs every 6 s, for one, so that 5 s makes many errors of it."""
     errors = xids.counted_errors(errors)
-    return [WindowCount(window, len(errors))] + [
-        WindowCount(
-            wider, xids.chained(errors, ["gpu", "code"], "first", "last", wider)["chain"].n_unique()
-        )
-        for wider in _WIDER_WINDOWS
-        if wider > window
-    ]
+    counts = [WindowCount(window, len(errors))]
+    for wider in (each for each in _WIDER_WINDOWS if each > window):
+        chains = xids.chained(errors, ["gpu", "code"], "first", "last", wider)
+        counts.append(WindowCount(wider, chains["chain"].n_unique()))
+    return counts
 
 
 class Propagation(Struct, frozen=True, rename={"source": "from", "target": "to"}):
     model: str
     source: int
     target: int
-    scope: Scope
+    scope: Reach
     """On the same GPU, or on another of the same node."""
     count: int
     of: int
@@ -73,18 +71,14 @@ class Propagation(Struct, frozen=True, rename={"source": "from", "target": "to"}
 
 
 def propagation(errors: pl.DataFrame) -> list[Propagation]:
-    found = [
-        *(p for model, own in by_model(errors) for p in _within("node", model, own)),
-        *(
-            p
-            for model, own in by_model(errors.sort("gpu", maintain_order=True))
-            for p in _within("gpu", model, own)
-        ),
-    ]
+    found: list[Propagation] = []
+    for model, own in by_model(errors):
+        found += _within("node", model, own)
+        found += _within("gpu", model, own.sort("gpu", maintain_order=True))
     return sorted(found, key=lambda p: (p.model, p.scope, -p.count, p.source, p.target))
 
 
-def _within(scope: Scope, model: str, errors: pl.DataFrame) -> Iterator[Propagation]:
+def _within(scope: Reach, model: str, errors: pl.DataFrame) -> Iterator[Propagation]:
     """The errors are in order of time within each GPU or node, as the scope is."""
     codes, gpus, first, last = (errors[c].to_numpy() for c in ("code", "gpu", "first", "last"))
     places = gpus if scope == "gpu" else errors["id"].to_numpy()

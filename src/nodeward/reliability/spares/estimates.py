@@ -11,9 +11,11 @@ from msgspec import Struct
 from nodeward.reliability.analyses.outages import fewest
 from nodeward.reliability.spares import simulation
 from nodeward.reliability.spares.failure_model import TrackRecord
-from nodeward.reliability.statistics import HOUR, MINUTES_A_DAY, Array, binomial_spares
+from nodeward.reliability.statistics import MINUTES_A_DAY, Array, binomial_spares
 from nodeward.words import counted
 
+Method = Literal["independent", "simulated", "replay"]
+_AN_HOUR = timedelta(hours=1)
 _SIZES = 1, 4, 8, 32, 128, 512, 2048
 _RUNS_BEYOND_TARGET = 5
 """With fewer, the simulation cannot place the target."""
@@ -30,18 +32,6 @@ class JobSize(Struct, frozen=True):
     checkpoint_interval_hours: float | None = None
     effective_training_time: float | None = None
     """The share of time that makes lasting progress, with a spare always at hand."""
-
-
-def job_size(
-    nodes: int, availability: float, mttf: float | None, checkpoint: float, restart: float
-) -> JobSize:
-    """`availability` and `mttf` are of one node. Times are in hours."""
-    whole = availability**nodes
-    if not mttf:
-        return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY)
-    interval = checkpoint_interval(mttf / nodes, checkpoint)
-    effective = effective_time(mttf / nodes, interval, checkpoint, restart)
-    return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY, mttf / nodes, interval, effective)
 
 
 def checkpoint_interval(mttf: float, cost: float) -> float:
@@ -72,7 +62,7 @@ class Question(Struct, frozen=True, kw_only=True):
 
 
 class Estimate(Struct, frozen=True):
-    method: Literal["independent", "simulated", "replay"]
+    method: Method
     spare_nodes: int
     share: float
     """Of the job's nodes."""
@@ -115,9 +105,9 @@ def spares(question: Question, record: TrackRecord) -> Spares:
         nodes,
         question.unit,
         question.target,
-        _hours(question.duration),
-        _hours(question.checkpoint),
-        _hours(question.restart),
+        question.duration / _AN_HOUR,
+        question.checkpoint / _AN_HOUR,
+        question.restart / _AN_HOUR,
         record.availability,
         record.mttf_hours,
         record.mttr_hours,
@@ -125,21 +115,22 @@ def spares(question: Question, record: TrackRecord) -> Spares:
         estimates,
         _faster(nodes, question, record),
         [_job_size(size, question, record) for size in sorted({*_SIZES, nodes})],
-        [*record.warnings, *_doubts(question, record, estimates)],
+        [*record.warnings, *_warnings(question, record, estimates)],
     )
 
 
-def _hours(span: timedelta) -> float:
-    return span.total_seconds() / HOUR
-
-
 def _job_size(nodes: int, question: Question, record: TrackRecord) -> JobSize:
-    costs = _hours(question.checkpoint), _hours(question.restart)
-    return job_size(nodes, record.availability, record.mttf_hours, *costs)
+    whole = record.availability**nodes
+    if not record.mttf_hours:
+        return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY)
+    mttf, checkpoint = record.mttf_hours / nodes, question.checkpoint / _AN_HOUR
+    interval = checkpoint_interval(mttf, checkpoint)
+    effective = effective_time(mttf, interval, checkpoint, question.restart / _AN_HOUR)
+    return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY, mttf, interval, effective)
 
 
 def _faster(nodes: int, question: Question, record: TrackRecord) -> FasterRecovery | None:
-    mttr = _hours(question.faster)
+    mttr = question.faster / _AN_HOUR
     if (faster := record.with_mttr(mttr)) is None:
         return None
     size, estimates = _job_size(nodes, question, faster), _estimates(nodes, question, faster)
@@ -152,34 +143,28 @@ def _estimates(nodes: int, question: Question, record: TrackRecord) -> Iterator[
     def share_within(count: int, shares: Array) -> float:
         return min(1.0, float(shares[: count + 1].sum()))
 
-    def in_replay(count: int) -> float | None:
-        return None if replayed is None else share_within(count, replayed)
+    def estimate(method: Method, count: int, achieved: float, runs: int | None = None) -> Estimate:
+        in_replay = None if replayed is None else share_within(count, replayed)
+        return Estimate(method, count, count / nodes, achieved, runs, in_replay)
 
     # A replay has only the recorded nodes, and the two should differ in nothing but independence.
-    count, achieved = binomial_spares(
-        nodes, record.availability, target, spares_fail=replayed is None
-    )
-    yield Estimate("independent", count, count / nodes, achieved, None, in_replay(count))
+    binomial = binomial_spares(nodes, record.availability, target, spares_fail=replayed is None)
+    yield estimate("independent", *binomial)
 
     if record.mttf_hours and record.mttr_hours is not None:
-        failures = simulation.Failures(
-            nodes / record.mttf_hours, record.mttr_hours, record.repair_times()
-        )
-        peaks = simulation.peaks(failures, _hours(question.duration), question.seed)
+        rate = nodes / record.mttf_hours
+        failures = simulation.Failures(rate, record.mttr_hours, record.repair_times())
+        peaks = simulation.peaks(failures, question.duration / _AN_HOUR, question.seed)
         if peaks is not None:
             count = fewest(shares := np.bincount(peaks) / len(peaks), target)
-            achieved = share_within(count, shares)
-            yield Estimate(
-                "simulated", count, count / nodes, achieved, len(peaks), in_replay(count)
-            )
+            yield estimate("simulated", count, share_within(count, shares), len(peaks))
 
     if replayed is not None:
         count = fewest(replayed, target)
-        achieved = share_within(count, replayed)
-        yield Estimate("replay", count, count / nodes, achieved, None, achieved)
+        yield estimate("replay", count, share_within(count, replayed))
 
 
-def _doubts(question: Question, record: TrackRecord, estimates: list[Estimate]) -> Iterator[str]:
+def _warnings(question: Question, record: TrackRecord, estimates: list[Estimate]) -> Iterator[str]:
     runs = next((estimate.runs for estimate in estimates if estimate.runs), None)
     if runs is None and record.mttf_hours and record.mttr_hours is not None:
         yield "the job has too many failures to simulate; a shorter --duration would do"

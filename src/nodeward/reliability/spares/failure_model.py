@@ -12,7 +12,6 @@ from scipy import special
 
 from nodeward.errors import NodewardError
 from nodeward.reliability.analyses import outages
-from nodeward.reliability.analyses.outages import availability
 from nodeward.reliability.fleet import Fleet, Period
 from nodeward.reliability.inputs import Outage
 from nodeward.reliability.statistics import HOUR, Array
@@ -49,7 +48,7 @@ class TrackRecord(Struct, frozen=True):
             )
         fleet = Fleet([], (row.node for row in rows), size)
         merged, nodes = outages.merged(rows, fleet, period), fleet.during(period)
-        found = availability(merged, nodes, None, None)
+        found = outages.availability(merged, nodes, None, None)
         if not found.measured:
             raise NodewardError("no node was ever up in this period; is --fleet-size missing?")
         unsure = (
@@ -63,7 +62,7 @@ class TrackRecord(Struct, frozen=True):
             outages.hours_of(merged)[0],
             len(nodes),
             (merged, period),
-            [unsure] * (size is None),
+            [unsure] if size is None else [],
         )
 
     def repair_times(self) -> Array | None:

@@ -40,7 +40,7 @@ def parse_runs(
     data = history_in(name, data, "sacct")
     blocks: Iterable[pl.DataFrame]
     if formats.lists(data, "jobs"):
-        blocks, fixed = [sacct_json.read_columns(name, data)], False
+        blocks, fixed = [sacct_json.read_columns(name, data, [*_NEEDED, *_OPTIONAL])], False
     elif header := text_table.find_header(data, "jobid|jobidraw"):
         if "jobid" not in header.titles:
             header.titles[header.titles.index("jobidraw")] = "jobid"
@@ -52,9 +52,8 @@ def parse_runs(
         return None
     reader = _Reader(name, zone, fixed)
     runs = _once_each(pl.concat(map(reader.convert, blocks)))
-    runs = runs.with_columns(
-        nodes=reader.mapped(runs, "nodelist", _joined, pl.String).str.split(",")
-    )
+    nodes = reader.mapped(runs, "nodelist", _joined, pl.String)
+    runs = runs.with_columns(nodes=nodes.str.split(","))
     if reader.cut:
         warn(f"{name}: sacct cut {some_of(sorted(reader.cut), 4)} short; {_ADVICE}")
     if doubtful := runs["doubtful"].sum():
@@ -71,7 +70,8 @@ def parse_runs(
 
 class _Reader:
     def __init__(self, name: str, zone: tzinfo | None, fixed: bool) -> None:
-        self._name, self._zone, self._fixed, self._clock = name, zone, fixed, Clock(zone)
+        self._name, self._zone, self._fixed = name, zone, fixed
+        self._offsets_at = functools.cache(functools.partial(_utc_offsets, zone))
         self.cut: set[str] = set()
 
     def convert(self, block: pl.DataFrame) -> pl.DataFrame:
@@ -98,15 +98,27 @@ class _Reader:
             end=pl.when(end < start).then(late_end).otherwise(end),
             doubtful=((start != late_start) | (end != late_end)) & (end >= start).fill_null(True),
             gpus=self.mapped(block, "alloctres", _gpus, pl.Int32),
-            remarks=pl.when(comment.str.contains(admin_comment.CARDS, literal=True)).then(comment),
+            comment=pl.when(comment.str.contains(admin_comment.CARDS, literal=True)).then(comment),
         )
 
     def _times(self, block: pl.DataFrame, key: str) -> tuple[pl.Series, pl.Series]:
-        def one_by_one(texts: pl.Series) -> pl.Series:
-            rest = block.with_columns(texts.alias(key))
-            return self.mapped(rest, key, lambda text: values.epoch(text, self._zone), pl.Int64)
-
-        return self._clock.read(block[key], one_by_one)
+        """Return the earliest and the latest time that each cell can mean, as clocks go back."""
+        texts, length = block[key], block[key].str.len_bytes()
+        early = late = texts.cast(pl.Int64, strict=False).set(~length.is_between(9, 10), None)
+        if (length == len("2026-03-14T09:30:00")).any():
+            parsed = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S", strict=False, cache=False)
+            readings = parsed.dt.epoch("s")
+            hours = (by_hour := readings // _HOUR).drop_nulls().unique()
+            offsets = list(map(self._offsets_at, hours))
+            early, late = (
+                early.fill_null(readings - by_hour.replace_strict(hours, list(side), default=None))
+                for side in (zip(*offsets, strict=True) if offsets else ((), ()))
+            )
+        if early.has_nulls():  # other notations, which are parsed one by one
+            rest = block.with_columns(texts.set(early.is_not_null(), "").alias(key))
+            others = self.mapped(rest, key, lambda text: values.epoch(text, self._zone), pl.Int64)
+            early, late = early.fill_null(others), late.fill_null(others)
+        return early, late
 
     def mapped(
         self, block: pl.DataFrame, key: str, parse: Callable[[str], object], kind: type[pl.DataType]
@@ -123,6 +135,13 @@ class _Reader:
                 raise InputError(self._name, cause, line + _NEEDED.get(key, key)) from None
         results = pl.Series(parsed, dtype=kind)
         return block[key].replace_strict(distinct, results, return_dtype=kind).cast(kind)
+
+
+def _utc_offsets(zone: tzinfo | None, hour: int) -> tuple[int, int]:
+    """Return the zone's offsets for the first and the last time that its clocks show an hour."""
+    reading = (_EPOCH + timedelta(hours=hour)).replace(tzinfo=zone)
+    first, second = (hour * _HOUR - int(reading.replace(fold=f).timestamp()) for f in (0, 1))
+    return first, min(first, second)
 
 
 def _once_each(runs: pl.DataFrame) -> pl.DataFrame:
@@ -161,43 +180,8 @@ def _joined(nodelist: str) -> str:
 
 
 def _cards(runs: pl.DataFrame) -> pl.Expr:
-    noted = runs.filter(pl.col("remarks").is_not_null()).unique(["remarks", "nodelist"])
-    key = pl.concat_str("remarks", "nodelist", separator=" ")
-    cards = [admin_comment.cards_in(*pair) for pair in noted.select("remarks", "nodes").iter_rows()]
+    noted = runs.filter(pl.col("comment").is_not_null()).unique(["comment", "nodelist"])
+    key = pl.concat_str("comment", "nodelist", separator=" ")
+    cards = [admin_comment.cards_in(*pair) for pair in noted.select("comment", "nodes").iter_rows()]
     texts = pl.Series([",".join(found) if found else None for found in cards], dtype=pl.String)
     return key.replace_strict(noted.select(key).to_series(), texts, default=None).str.split(",")
-
-
-class Clock:
-    def __init__(self, zone: tzinfo | None) -> None:
-        self._zone = zone
-        self._offsets: dict[int, tuple[int, int]] = {}
-
-    def read(
-        self, texts: pl.Series, otherwise: Callable[[pl.Series], pl.Series]
-    ) -> tuple[pl.Series, pl.Series]:
-        """The earliest and the latest time that each can mean, which differ as clocks go back."""
-        length = texts.str.len_bytes()
-        early = late = texts.cast(pl.Int64, strict=False).set(~length.is_between(9, 10), None)
-        if (length == len("2026-03-14T09:30:00")).any():
-            parsed = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S", strict=False, cache=False)
-            readings = parsed.dt.epoch("s")
-            hours = (by_hour := readings // _HOUR).drop_nulls().unique()
-            offsets = list(map(self._offsets_at, hours))
-            early, late = (
-                early.fill_null(readings - by_hour.replace_strict(hours, list(side), default=None))
-                for side in (zip(*offsets, strict=True) if offsets else ((), ()))
-            )
-        if early.has_nulls():
-            others = otherwise(texts.set(early.is_not_null(), ""))
-            early, late = early.fill_null(others), late.fill_null(others)
-        return early, late
-
-    def _offsets_at(self, hour: int) -> tuple[int, int]:
-        if hour not in self._offsets:
-            reading = (_EPOCH + timedelta(hours=hour)).replace(tzinfo=self._zone)
-            first, second = (
-                hour * _HOUR - int(reading.replace(fold=f).timestamp()) for f in (0, 1)
-            )
-            self._offsets[hour] = first, min(first, second)
-        return self._offsets[hour]

@@ -79,19 +79,21 @@ def _parse_log(name: str, data: bytes, zone: tzinfo | None) -> list[Outage] | No
     """None if this is something else."""
     if not _SIGNS.search(data[: 1 << 20]) and not _LINE.search(data[: 1 << 20]):
         return None
-    fleet = _Fleet(zone)
+    replay = _LogReplay(zone)
     for match in _LINE.finditer(data):
         place = match.lastindex or 0
         subject, detail = ((match[place + n] or b"").decode(errors="replace") for n in (1, 2))
         try:
-            fleet.note(match.lastgroup or "", match["time"].decode(), subject, detail.strip())
+            replay.note(match.lastgroup or "", match["time"].decode(), subject, detail.strip())
         except ValueError as error:
             line = data.count(b"\n", 0, match.start()) + 1
             raise InputError(name, str(error), f"line {line}") from None
-    return fleet.outages()
+    return replay.outages()
 
 
-class _Fleet:
+class _LogReplay:
+    """Follows the states of nodes and jobs through slurmctld.log, to find the outages."""
+
     def __init__(self, zone: tzinfo | None) -> None:
         self._zone, self._stamp = zone, ""
         self._over: list[Outage] = []

@@ -7,19 +7,6 @@ from nodeward.slurm.parse import formats
 from nodeward.slurm.parse.jobs import job_id
 from nodeward.slurm.parse.values import Number, Words, number, words
 
-_COLUMNS = [
-    "jobid",
-    "jobname",
-    "user",
-    "state",
-    "exitcode",
-    "start",
-    "end",
-    "nodelist",
-    "alloctres",
-    "admincomment",
-]
-
 
 class _Part(Struct, frozen=True):
     """Of an array, or of a heterogeneous job."""
@@ -80,12 +67,12 @@ class _Document(Struct, frozen=True):
     jobs: list[_Job]
 
 
-def read_columns(name: str, data: bytes) -> pl.DataFrame:
+def read_columns(name: str, data: bytes, wanted: list[str]) -> pl.DataFrame:
     rows = list(map(_row, formats.decode(name, data, _Document).jobs))
-    return pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
+    return pl.DataFrame(rows, dict.fromkeys(wanted, pl.String))
 
 
-def _row(job: _Job) -> tuple[str, ...]:
+def _row(job: _Job) -> dict[str, str]:
     states = words(job.state.current)
     state = next((word for word in ("REQUEUED", "RESIZED") if word in states), "".join(states[:1]))
     code = number(job.exit_code.return_code) or 0
@@ -94,15 +81,16 @@ def _row(job: _Job) -> tuple[str, ...]:
     unknown = state == "FAILED" and not code and not signal
     array, het = job.array, job.het
     parts = map(number, (array.job_id, array.task_id, het.job_id, het.job_offset))
-    return (
-        job_id(job.job_id, *parts),
-        job.name or "",
-        job.user or "",
-        state,
-        "" if unknown else f"{code}:{signal}",
-        str(number(job.time.start) or ""),
-        str(number(job.time.end) or ""),
-        job.nodes or "",
-        ",".join(f"gres/{t.name}={t.count}" for t in job.tres.allocated if t.type == "gres"),
-        job.comment.administrator or "",
-    )
+    gres = (amount for amount in job.tres.allocated if amount.type == "gres")
+    return {
+        "jobid": job_id(job.job_id, *parts),
+        "jobname": job.name or "",
+        "user": job.user or "",
+        "state": state,
+        "exitcode": "" if unknown else f"{code}:{signal}",
+        "start": str(number(job.time.start) or ""),
+        "end": str(number(job.time.end) or ""),
+        "nodelist": job.nodes or "",
+        "alloctres": ",".join(f"gres/{amount.name}={amount.count}" for amount in gres),
+        "admincomment": job.comment.administrator or "",
+    }

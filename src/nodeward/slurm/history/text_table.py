@@ -1,8 +1,9 @@
 """The tables that sacct and sacctmgr print, as columns of text."""
 
+import functools
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,32 @@ from nodeward.errors import InputError
 
 _TITLE_LINES = 20
 _BLOCK_BYTES = 8 << 20
+LINE = "line"
+"""The column of line numbers."""
+_UNIT = b"\x1f"
+"""Stands in for a delimiter that is longer than a byte, or for none."""
+Offsets = NDArray[np.intp]
+_MOST_ROW_LINES = 1000
+
+_is_free_text = re.compile(
+    r"jobname|\w*comment|constraints|container|extra|submitline|workdir|reason|std\w+|wckey"
+).fullmatch
+_TIME = r"\d[\d:T/. +-]*|Unknown|None|"
+_JOB = r"\d[\w.+-]*(?:\[[^]]*\])?"
+_CODE = r"\d+:\d+|"
+_TRES = r"|[\w/:.-]+=[\w/:.,=-]+?"
+_SHAPES = {
+    **dict.fromkeys(["start", "end", "submit", "eligible", "timestart", "timeend"], _TIME),
+    **dict.fromkeys(["jobid", "jobidraw"], _JOB),
+    **dict.fromkeys(["exitcode", "derivedexitcode"], _CODE),
+    **dict.fromkeys(["alloctres", "reqtres", "tres"], _TRES),
+    **dict.fromkeys(["nnodes", "ncpus", "alloccpus", "elapsedraw", "cputimeraw"], r"\d[\d.K]*"),
+    "suspended": r"[\d:-]+",
+    "uid": r"\d*",
+    "state": r"[A-Z_]*[*~#!%$@^+-]?(?: by \d+)?",
+    "nodelist": r"[\w.,\[\] -]*?",
+    "": "",
+}
 
 
 class Header(NamedTuple):
@@ -55,18 +82,17 @@ def read_columns(
     if header.delimiter in (",", ";", "\t") and re.search(rb'(?:^|[,;\t])"', data[: 1 << 20]):
         yield _quoted(name, data, list(places))
         return
-    yield frame_of([], places)
-    reader = (
-        Delimited(name, header.titles, header.delimiter, places)
-        if header.delimiter
-        else Fixed(name, header.edges, places)
-    )
+    yield _frame([], places)
+    if header.delimiter:
+        read = _DelimitedReader(name, header.titles, header.delimiter, places).read
+    else:
+        read = functools.partial(_read_fixed, name, header.edges, places)
     start, line, size = header.body, header.lines + 1, _BLOCK_BYTES
     while start < len(data):
         stop = data.find(b"\n", start + size) + 1 or len(data)
         block = _cleaned(data[start:stop])
         try:
-            frame, count = reader.read(block, line)
+            frame, count = read(block, line)
         except InputError:
             # The block may end within a row that has a line break.
             if stop == len(data) or size > _BLOCK_BYTES + (1 << 20):
@@ -87,19 +113,10 @@ def _cleaned(block: bytes) -> bytes:
 def _quoted(name: str, data: bytes, titles: list[str]) -> pl.DataFrame:
     """Slurm quotes nothing: this has been through a spreadsheet."""
     rows = tables.parse_table(name, files.as_text(data), list(map(tables.Column, titles)))
-    return frame_of([[*map(row.text, titles), row.line] for row in rows], titles)
+    return _frame([[*map(row.text, titles), row.line] for row in rows], titles)
 
 
-LINE = "line"
-_UNIT = b"\x1f"
-"""Stands in for a delimiter that is longer than a byte, or for none."""
-
-Offsets = NDArray[np.intp]
-
-
-def frame_of(
-    rows: Sequence[Sequence[object]], columns: Mapping[str, int] | list[str]
-) -> pl.DataFrame:
+def _frame(rows: Sequence[Sequence[object]], columns: Iterable[str]) -> pl.DataFrame:
     schema = pl.Schema({**dict.fromkeys(columns, pl.String()), LINE: pl.Int64()})
     return pl.DataFrame(rows, schema, orient="row")
 
@@ -115,7 +132,7 @@ def _split(
 ) -> pl.DataFrame:
     """Lines that each have `width` cells."""
     if not block:
-        return frame_of([], places)
+        return _frame([], places)
     titles = separator.join(b"c%d" % place for place in range(width)) + b"\n"
     frame = pl.read_csv(
         io.BytesIO(titles + block),
@@ -128,16 +145,29 @@ def _split(
     return frame.select(**cells).with_columns(pl.Series(LINE, lines, pl.Int64))
 
 
-class Delimited:
-    """Slurm escapes nothing, so the few lines with too many or too few cells are mended apart."""
+def _row_pattern(titles: list[str], delimiter: str) -> re.Pattern[str]:
+    """Match a row whose free text has delimiters, by the shapes of the cells that follow it."""
+    mark, pattern = re.escape(delimiter), "(?>"
+    for place, title in enumerate(titles):
+        shape = _SHAPES.get(title, rf"[^{mark}\n]*")
+        if _is_free_text(title):
+            # Atomic groups, so that text with many delimiters does not take exponential time.
+            shape, pattern = ".*?", pattern + ")(?>"
+        after = mark if place < len(titles) - 1 else r"[ \t]*\Z"
+        pattern += f"(?P<c{place}>{shape}){after}"
+    return re.compile(pattern + ")", re.S)
+
+
+class _DelimitedReader:
+    """Reads delimited rows. Slurm escapes nothing, so lines with odd cell counts are read singly."""
 
     def __init__(
         self, name: str, titles: list[str], delimiter: str, places: Mapping[str, int]
     ) -> None:
-        self._delimiter, self._places = delimiter.encode(), places
+        self._name, self._delimiter, self._places = name, delimiter.encode(), places
         self._separator = self._delimiter if len(self._delimiter) == 1 else _UNIT
-        self._width = len(titles)
-        self._mender = Mender(name, titles, self._separator.decode(), list(places.values()))
+        self._width, self._row = len(titles), _row_pattern(titles, self._separator.decode())
+        self._ends_in_text = bool(_is_free_text([*filter(None, titles)][-1]))
 
     def read(self, block: bytes, first: int) -> tuple[pl.DataFrame, int]:
         if not block.isascii():
@@ -154,8 +184,9 @@ class Delimited:
 
         for number in np.flatnonzero(~plain).tolist():
             if number >= taken:
-                cells, count = self._mender.row_at(number, line, first)
-                rows += [[*cells, first + number]] * bool(cells)
+                cells, count = self._row_at(number, line, first)
+                if cells:
+                    rows.append([*cells, first + number])
                 kept.append(block[starts[taken] : starts[number]])
                 taken = number + count
                 plain[number:taken] = False
@@ -163,94 +194,51 @@ class Delimited:
             kept.append(block[starts[taken] :])
         numbers = first + np.flatnonzero(plain)
         frame = _split(b"".join(kept), self._separator, self._width, self._places, numbers)
-        return pl.concat([frame, frame_of(rows, self._places)]), len(ends)
+        return pl.concat([frame, _frame(rows, self._places)]), len(ends)
 
-
-class Fixed:
-    """Columns are padded by bytes, and a line break in a name counts as one."""
-
-    def __init__(self, name: str, edges: list[int], places: Mapping[str, int]) -> None:
-        self._name, self._edges, self._places = name, edges, places
-
-    def read(self, block: bytes, first: int) -> tuple[pl.DataFrame, int]:
-        lines, width = block.split(b"\n")[:-1], self._edges[-1] + 1
-        rows, numbers, pieces = [], [], list[bytes]()
-        for number, line in enumerate(lines, first):
-            if pieces and len(joined := b" ".join([*pieces, line])) <= width and line.strip():
-                line, pieces = joined, []
-            if len(line) < self._edges[len(self._edges) // 2] or line.startswith((b"--", b"```")):
-                pieces = [line] * bool(re.match(rb" *\d", line))
-                continue
-            rows.append(line.ljust(width)[:width])
-            numbers.append(number)
-        if pieces:
-            raise InputError(self._name, "the row is cut off", f"line {first + len(lines) - 1}")
-        grid = np.frombuffer(bytearray().join(rows), np.uint8).reshape(-1, width)
-        if (askew := (grid[:, self._edges] != ord(" ")).any(axis=1)).any():
-            place = f"line {numbers[askew.argmax()]}"
-            raise InputError(self._name, "the row does not line up with the header; use -P", place)
-        grid[:, self._edges[:-1]], grid[:, -1] = ord(_UNIT), ord("\n")
-        # A cut can fall within a character.
-        text = grid.tobytes().decode(errors="replace").encode()
-        frame = _split(text, _UNIT, len(self._edges), self._places, np.array(numbers))
-        return frame.with_columns(pl.exclude(LINE).str.strip_chars(" ")), len(lines)
-
-
-MAX_LINES = 1000
-"""Of one row."""
-
-_is_free_text = re.compile(
-    r"jobname|\w*comment|constraints|container|extra|submitline|workdir|reason|std\w+|wckey"
-).fullmatch
-_TIME = r"\d[\d:T/. +-]*|Unknown|None|"
-_JOB = r"\d[\w.+-]*(?:\[[^]]*\])?"
-_CODE = r"\d+:\d+|"
-_TRES = r"|[\w/:.-]+=[\w/:.,=-]+?"
-_SHAPES = {
-    **dict.fromkeys(["start", "end", "submit", "eligible", "timestart", "timeend"], _TIME),
-    **dict.fromkeys(["jobid", "jobidraw"], _JOB),
-    **dict.fromkeys(["exitcode", "derivedexitcode"], _CODE),
-    **dict.fromkeys(["alloctres", "reqtres", "tres"], _TRES),
-    **dict.fromkeys(["nnodes", "ncpus", "alloccpus", "elapsedraw", "cputimeraw"], r"\d[\d.K]*"),
-    "suspended": r"[\d:-]+",
-    "uid": r"\d*",
-    "state": r"[A-Z_]*[*~#!%$@^+-]?(?: by \d+)?",
-    "nodelist": r"[\w.,\[\] -]*?",
-    "": "",
-}
-
-
-class Mender:
-    """Finds where free text ends by the shapes of the cells that follow it."""
-
-    def __init__(self, name: str, titles: list[str], delimiter: str, places: Sequence[int]) -> None:
-        self._name, self._delimiter, self._width = name, delimiter, len(titles)
-        self._groups = [f"c{place}" for place in places]
-        self._ends_in_text = bool(_is_free_text([*filter(None, titles)][-1]))
-        mark, pattern = re.escape(delimiter), "(?>"
-        for place, title in enumerate(titles):
-            # Atomic groups, so that text with many delimiters does not take exponential time.
-            free = bool(_is_free_text(title))
-            shape = ".*?" if free else _SHAPES.get(title, rf"[^{mark}\n]*")
-            after = mark if place < len(titles) - 1 else r"[ \t]*\Z"
-            pattern += f"{')(?>' * free}(?P<c{place}>{shape}){after}"
-        self._row = re.compile(pattern + ")", re.S)
-
-    def row_at(
+    def _row_at(
         self, number: int, line: Callable[[int], str | None], first: int
     ) -> tuple[list[str], int]:
         """The wanted cells of the row that starts there, if one does, and how many lines it takes."""
+        separator = self._separator.decode()
         opening = text = line(number) or ""
-        for count in range(1, MAX_LINES):
-            marks = text.count(self._delimiter)
+        for count in range(1, _MOST_ROW_LINES):
+            marks = text.count(separator)
             if marks >= self._width - 1 and (match := self._row.match(text)):
-                return [match[group] for group in self._groups], count
+                return [match[f"c{place}"] for place in self._places.values()], count
             if marks >= 2 * self._width or (following := line(number + count)) is None:
                 break
             text += "\n" + following
         # A remark, or the rest of the last cell of the row before.
-        if self._delimiter not in opening or (self._ends_in_text and not opening[0].isdigit()):
+        if separator not in opening or (self._ends_in_text and not opening[0].isdigit()):
             return [], 1
-        cells = opening.count(self._delimiter) + 1
+        cells = opening.count(separator) + 1
         cause = f"{cells} cells under {self._width} titles; is the row cut off?"
         raise InputError(self._name, cause, f"line {first + number}")
+
+
+def _read_fixed(
+    name: str, edges: list[int], places: Mapping[str, int], block: bytes, first: int
+) -> tuple[pl.DataFrame, int]:
+    """Read columns of fixed width. They are padded by bytes, of which a line break is one."""
+    lines, width = block.split(b"\n")[:-1], edges[-1] + 1
+    rows, numbers, pieces = [], [], list[bytes]()
+    for number, line in enumerate(lines, first):
+        if pieces and len(joined := b" ".join([*pieces, line])) <= width and line.strip():
+            line, pieces = joined, []
+        if len(line) < edges[len(edges) // 2] or line.startswith((b"--", b"```")):
+            pieces = [line] if re.match(rb" *\d", line) else []
+            continue
+        rows.append(line.ljust(width)[:width])
+        numbers.append(number)
+    if pieces:
+        raise InputError(name, "the row is cut off", f"line {first + len(lines) - 1}")
+    grid = np.frombuffer(bytearray().join(rows), np.uint8).reshape(-1, width)
+    if (askew := (grid[:, edges] != ord(" ")).any(axis=1)).any():
+        place = f"line {numbers[askew.argmax()]}"
+        raise InputError(name, "the row does not line up with the header; use -P", place)
+    grid[:, edges[:-1]], grid[:, -1] = ord(_UNIT), ord("\n")
+    # A cut can fall within a character.
+    text = grid.tobytes().decode(errors="replace").encode()
+    frame = _split(text, _UNIT, len(edges), places, np.array(numbers))
+    return frame.with_columns(pl.exclude(LINE).str.strip_chars(" ")), len(lines)

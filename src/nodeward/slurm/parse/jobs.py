@@ -10,6 +10,7 @@ from nodeward import files
 from nodeward.errors import InputError
 from nodeward.slurm.model import Job
 from nodeward.slurm.parse import command_lines, formats, hostlist, values
+from nodeward.slurm.parse.values import Number, Words, number, words
 
 _START = re.compile(r"\nJobId=(?=\d+ (?:Array|Het|JobName=))")
 # A name can hold anything, line breaks too.
@@ -25,15 +26,16 @@ _FIELD = re.compile(
 _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\S* GRES=(\S*)")
 _ASKED = re.compile(r" TresPer(Node|Job)=(\S+)")
 _NO_JOBS = b"No jobs in the system"
+_Held = dict[str, tuple[int, ...] | None]
+"""By node, the indices of a job's GPUs, or None where Slurm does not say."""
 
 
 def parse_jobs(name: str, data: bytes, zone: tzinfo | None) -> list[Job] | None:
     """None if this is something else."""
     if formats.lists(data, "jobs"):
         return _parse_json(name, data)
-    records = _START.split("\n" + files.as_text(formats.with_line_feeds(data)).replace("\t", " "))[
-        1:
-    ]
+    text = files.as_text(formats.with_line_feeds(data)).replace("\t", " ")
+    records = _START.split("\n" + text)[1:]
     if not records:
         return [] if _NO_JOBS in data else None
     jobs = [job for record in records if (job := _from_text(name, record, zone))]
@@ -48,24 +50,23 @@ def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
     """None for what only looks like a record, as a line of a job's comment can."""
     if not (head := _HEAD.match(record)):
         return None
-    number, array, task, het, offset, name, user = head.groups()
+    digits, array, task, het, offset, name, user = head.groups()
     # The fields that matter come before the paths and comments, which are the user's to choose.
     fixed, _, rest = record[head.end() :].partition(" MinCPUsNode=")
     if not rest:
         return None
     field, asked = dict(_FIELD.findall(fixed)), dict(_ASKED.findall(rest))
-    tres = values.gpus_in_tres(field.get("AllocTRES", "")) or values.gpus_in_tres(
-        field.get("ReqTRES") or field.get("TRES", "")
-    )
+    requested = field.get("ReqTRES") or field.get("TRES", "")
+    tres = values.gpus_in_tres(field.get("AllocTRES", "")) or values.gpus_in_tres(requested)
     try:
         count = int(field["NumNodes"].partition("-")[0])
-        nodes: dict[str, tuple[int, ...] | None] = dict.fromkeys(hostlist.expand(field["NodeList"]))
+        nodes: _Held = dict.fromkeys(hostlist.expand(field["NodeList"]))
         for group, gres in _GROUP.findall(fixed):
-            held = indices_held(gres, field.get("JOB_GRES", ""))
+            held = _indices_held(gres, field.get("JOB_GRES", ""))
             nodes.update(dict.fromkeys(hostlist.expand(group), held))
         return Job(
-            job_id(int(number), array, task, het, offset),
-            int(number),
+            job_id(int(digits), array, task, het, offset),
+            int(digits),
             field["JobState"],
             name,
             user,
@@ -76,32 +77,32 @@ def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
             values.seconds(field["RunTime"]) or 0,
             field["Requeue"] == "1" and field["BatchFlag"] != "0",
             count,
-            *gpus_of(tres, asked.get("Node", ""), asked.get("Job", ""), count, nodes),
+            *_gpu_counts(tres, asked.get("Node", ""), asked.get("Job", ""), count, nodes),
             required_nodes=tuple(hostlist.expand(field["ReqNodeList"])),
             nodes=nodes,
         )
     except (KeyError, ValueError) as error:
         cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else str(error)
-        raise InputError(file, cause, f"job {number}") from None
+        raise InputError(file, cause, f"job {digits}") from None
 
 
 class _JsonJob(Struct, frozen=True):
     job_id: int
-    job_state: values.Words
+    job_state: Words
     name: str = ""
     user_name: str = ""
     partition: str = ""
     state_reason: str = ""
-    array_job_id: values.Number = None
-    array_task_id: values.Number = None
+    array_job_id: Number = None
+    array_task_id: Number = None
     array_task_string: str | None = None
-    het_job_id: values.Number = None
-    het_job_offset: values.Number = None
-    start_time: values.Number = None
-    end_time: values.Number = None
+    het_job_id: Number = None
+    het_job_offset: Number = None
+    start_time: Number = None
+    end_time: Number = None
     requeue: bool = False
     batch_flag: bool = False
-    node_count: values.Number = None
+    node_count: Number = None
     nodes: str | None = None
     required_nodes: str | None = None
     gres_detail: list[str] = []
@@ -113,31 +114,27 @@ class _JsonJob(Struct, frozen=True):
 
 class _Document(Struct, frozen=True):
     jobs: list[_JsonJob]
-    last_update: values.Number = None
+    last_update: Number = None
 
 
 def _parse_json(name: str, data: bytes) -> list[Job]:
     document = formats.decode(name, data, _Document)
     try:
-        return [_from_json(job, values.number(document.last_update)) for job in document.jobs]
+        return [_from_json(job, number(document.last_update)) for job in document.jobs]
     except ValueError as error:
         raise InputError(name, str(error)) from None
 
 
 def _from_json(job: _JsonJob, now: int | None) -> Job:
-    names, states = hostlist.expand(job.nodes or ""), values.words(job.job_state)
-    nodes: dict[str, tuple[int, ...] | None] = dict.fromkeys(names)
+    names, states = hostlist.expand(job.nodes or ""), words(job.job_state)
+    nodes: _Held = dict.fromkeys(names)
     tres = values.gpus_in_tres(job.tres_alloc_str or job.tres_req_str or "")
     if len(job.gres_detail) == len(names):
-        nodes.update(
-            zip(names, (indices_held(gres, gres) for gres in job.gres_detail), strict=True)
-        )
-    start, count = values.number(job.start_time) or None, values.number(job.node_count) or 1
-    array = (
-        values.number(job.array_job_id),
-        job.array_task_string or values.number(job.array_task_id),
-    )
-    het = values.number(job.het_job_id), values.number(job.het_job_offset)
+        held = (_indices_held(gres, gres) for gres in job.gres_detail)
+        nodes.update(zip(names, held, strict=True))
+    start, count = number(job.start_time) or None, number(job.node_count) or 1
+    array = number(job.array_job_id), job.array_task_string or number(job.array_task_id)
+    het = number(job.het_job_id), number(job.het_job_offset)
     return Job(
         job_id(job.job_id, *array, *het),
         job.job_id,
@@ -147,36 +144,32 @@ def _from_json(job: _JsonJob, now: int | None) -> Job:
         tuple(job.partition.split(",")),
         job.state_reason,
         start,
-        values.number(job.end_time) or None,
+        number(job.end_time) or None,
         max(0, now - start) if now and start else 0,
         job.requeue and job.batch_flag,
         count,
-        *gpus_of(tres, job.tres_per_node or "", job.tres_per_job or "", count, nodes),
+        *_gpu_counts(tres, job.tres_per_node or "", job.tres_per_job or "", count, nodes),
         required_nodes=tuple(hostlist.expand(job.required_nodes or "")),
         nodes=nodes,
     )
 
 
-def job_id(number: int, array: object, task: object, het: object, offset: object) -> str:
+def job_id(plain: int, array: object, task: object, het: object, offset: object) -> str:
     """`11_2`, `34_[1-5]`, `12+1` or the plain number."""
     if array and task is not None:
         return f"{array}_{task}" if str(task).isdecimal() else f"{array}_[{task}]"
-    return f"{het}+{offset}" if het else str(number)
+    return f"{het}+{offset}" if het else str(plain)
 
 
 @functools.lru_cache(1024)
-def indices_held(gres: str, whole_job: str) -> tuple[int, ...] | None:
+def _indices_held(gres: str, whole_job: str) -> tuple[int, ...] | None:
     """Slurm forgets the indices when a job ends, and gives none for a share of a GPU."""
     shares = re.search(r"\b(?:gpu|shard|mps)\b", whole_job)
     return values.gpu_indices(gres) or (None if shares else ())
 
 
-def gpus_of(
-    tres: dict[str, int],
-    per_node: str,
-    per_job: str,
-    node_count: int,
-    nodes: dict[str, tuple[int, ...] | None],
+def _gpu_counts(
+    tres: dict[str, int], per_node: str, per_job: str, node_count: int, nodes: _Held
 ) -> tuple[int, int, str]:
     """In all, on each node, and their type. TRES has none where the site does not account for them."""
     each, whole = _requested(per_node), _requested(per_job)

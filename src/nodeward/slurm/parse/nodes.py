@@ -79,9 +79,11 @@ def _from_text(record: str) -> Node:
             f"the record is incomplete; save the whole output of `{command_lines.NODES}`"
         )
     base, *flags = values.words(field["State"])
+    if "*" in base:
+        flags.append("NOT_RESPONDING")
     return Node(
         name,
-        (base.rstrip("*~#!%$@^-"), *flags, *["NOT_RESPONDING"] * ("*" in base)),
+        (base.rstrip("*~#!%$@^-"), *flags),
         values.gpus_in_gres(field.get("Gres", "")),
         _listed(field.get("Partitions")),
         _aliases(name, field.get("NodeHostName"), field.get("NodeAddr")),

@@ -24,9 +24,9 @@ class Snapshot(Struct, frozen=True, rename="camel"):
     jobs: list[Job]
     gres_conf: str = ""
     accounting: str | None = None
-    """As `recipes.sacct` prints it. None if that failed."""
+    """As `command_lines.sacct` prints it. None if that failed."""
     events: str | None = None
-    """As `recipes.events` prints them. None if that failed."""
+    """As `command_lines.events` prints them. None if that failed."""
 
     @property
     def counts(self) -> dict[str, int]:

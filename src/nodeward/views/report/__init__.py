@@ -1,1 +1,73 @@
-"""`nodeward report`. The terminal and the page share their findings and tables."""
+"""A report for a terminal or a spreadsheet."""
+
+from nodeward.reliability.report import Report
+from nodeward.views import data
+from nodeward.views.page import Page, Style
+from nodeward.views.report import names, tables
+from nodeward.views.report.findings import findings
+from nodeward.views.report.tables import Table
+
+_TABLES = {  # and how many rows of each to show
+    tables.mtbe: 12,
+    tables.by_xid: 8,
+    tables.by_component: 6,
+    tables.comparisons: 6,
+    tables.persistence: 3,
+    tables.memory_paths: 10,
+    tables.propagation: 5,
+    tables.job_impact: 10,
+    tables.hit_jobs: 5,
+    tables.availability: 10,
+    tables.recovery: 3,
+    tables.reasons: 5,
+    tables.worn_gpus: 10,
+    tables.lemons: 10,
+    tables.patterns: 6,
+    tables.beside_delta: 20,
+}
+_HOURS = "system_hours", "node_hours", "gpu_hours", "gb_hours"
+
+
+def show(page: Page, report: Report) -> None:
+    when = f", {names.dates(report.period)}" if report.period else "; there is no period to study"
+    page.say(f"{names.fleet(report)}{when}.", Style.BOLD)
+    if report.log_period and report.log_period != report.period:
+        page.say(f"Errors are counted over the logs' span, {names.dates(report.log_period)}.")
+    for finding in findings(report):
+        page.gap()
+        page.say(finding.headline, Style.BOLD)
+        page.say(finding.evidence, indent=2)
+    for make, usual in _TABLES.items():
+        _show_table(page, make(report), page.limit(usual))
+    for missing in report.missing:
+        page.gap()
+        page.say(f"{missing.input} would add {missing.adds}, from:")
+        for command in missing.commands:
+            page.table([[command]], indent=2)  # which is never wrapped
+
+
+def _show_table(page: Page, table: Table, limit: int | None) -> None:
+    if table.rows:
+        page.gap()
+        page.say(table.title, Style.BOLD)
+        page.table(table.rows[:limit], table.header, indent=2)
+        page.rest(len(table.rows), limit, indent=2)
+        if table.note:
+            page.say(table.note, Style.DIM, indent=2)
+
+
+def as_csv(report: Report) -> str:
+    """The MTBE table."""
+    rows = (
+        [
+            row.model,
+            row.group,
+            row.count,
+            *(getattr(row, name) for name in _HOURS),
+            *(row.gpu_hours_ci95 or (None, None)),
+        ]
+        for row in report.mtbe
+    )
+    return data.as_csv(
+        ["model", "group", "count", *_HOURS, "gpu_hours_low", "gpu_hours_high"], rows
+    )
