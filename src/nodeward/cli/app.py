@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import click
@@ -97,7 +97,7 @@ class _Commands(click.Group):
         return [CompletionItem(name, help=_COMMANDS[name]) for name in names] + flags
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, reordered(args, _COMMANDS))
+        return super().parse_args(ctx, _command_first(args))
 
     def make_context(self, *arguments: Any, **settings: Any) -> click.Context:
         with output.noticing_a_closed_pipe():  # --help and --version print from here
@@ -146,27 +146,22 @@ def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
 
 def _is_slurms_hook(arguments: Sequence[str]) -> bool:
     """If a prolog fails, even on a slip in the configuration, Slurm drains the node."""
-    return reordered(arguments, _COMMANDS)[:1] == ["agent"] and "--once" in arguments
+    return _command_first(arguments)[:1] == ["agent"] and "--once" in arguments
 
 
-def reordered(words: Sequence[str], commands: Collection[str]) -> list[str]:
+def _command_first(words: Sequence[str]) -> list[str]:
     """`-n ml fit` as kubectl takes it, and `help fit` and `version` as git and kubectl do."""
     words = list(words)
     if words[:1] == ["help"]:
         return [*words[1:], "--help"]
     if words == ["version"]:
         return ["--version"]
-    count = _leading_flags(words)
+    count = 0
+    while count < len(words) and words[count].startswith(_SWITCHES + _WITH_VALUE):
+        count += 2 if words[count] in _WITH_VALUE else 1
     flags, rest = words[:count], words[count:]
-    if not rest or rest[0] not in commands:
+    if not rest or rest[0] not in _COMMANDS:
         return words
     # After a subcommand, and before the flags there, so that the later of two still wins.
     place = next((n for n, word in enumerate(rest) if word.startswith("-")), len(rest))
     return [*rest[:place], *flags, *rest[place:]]
-
-
-def _leading_flags(words: Sequence[str]) -> int:
-    count = 0
-    while count < len(words) and (word := words[count]).startswith(_SWITCHES + _WITH_VALUE):
-        count += 1 + (word in _WITH_VALUE)
-    return count

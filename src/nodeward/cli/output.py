@@ -40,8 +40,10 @@ class Output(NamedTuple):
     def page(self) -> Page:
         if not sys.stdout.isatty():
             return Page(full=self.full)
+        import shutil
+
         colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        return Page(_columns(), colour=colour, full=self.full)
+        return Page(shutil.get_terminal_size((0, 0)).columns or None, colour=colour, full=self.full)
 
     def warn(self, warnings: Iterable[str]) -> None:
         warnings = list(warnings)
@@ -49,12 +51,6 @@ class Output(NamedTuple):
             complain("warning", warning)
         if not self.full and len(warnings) > _MOST_WARNINGS:
             complain("warning", f"and {len(warnings) - _MOST_WARNINGS:,} more; --all shows them")
-
-
-def _columns() -> int | None:
-    import shutil
-
-    return shutil.get_terminal_size((0, 0)).columns or None
 
 
 def flags(*forms: str) -> Callable[[Command], Command]:

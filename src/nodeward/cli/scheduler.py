@@ -6,7 +6,6 @@ import click
 
 from nodeward.cli import output
 from nodeward.cli.flags import cluster
-from nodeward.cli.output import progress_bar
 from nodeward.commands import fit as fitting
 from nodeward.commands.scope import Scope
 from nodeward.errors import InputError
@@ -44,7 +43,7 @@ def fit(
       nodeward fit --pending -n ml -l app=trainer
       helm template ./chart | nodeward fit -f -
     """
-    result = fitting.fit(source, pod, paths, scope, pending=pending or not (pod or paths))
+    result = fitting.fit(source.load, source.profiles(), pod, paths, scope, pending=pending)
     output.emit(result, fit_view.show, csv=fit_view.as_csv)
     return result.actionable
 
@@ -59,7 +58,7 @@ def _gpus(text: str) -> tuple[str, int]:
 
 
 def _on_all_cores(run: Callable[[list[int]], Impact], cases: list[list[int]]) -> Iterator[Impact]:
-    with progress_bar("Trying each loss") as progress:
+    with output.progress_bar("Trying each loss") as progress:
         for done, impact in enumerate(forked_map(run, cases), 1):
             progress(done, len(cases))
             yield impact

@@ -3,12 +3,13 @@
 import click
 
 from nodeward.cli import output
-from nodeward.cli.flags import cluster, usage
+from nodeward.cli.flags import cluster, parsed_flag, usage
 from nodeward.commands import sizing
 from nodeward.commands.scope import Scope
 from nodeward.errors import parsed
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.inputs.usage import UsageSource
+from nodeward.kube.meta import Selector
 from nodeward.sizing.audit import parse_rules
 from nodeward.sizing.formula import Formula
 from nodeward.sizing.rules.rule import Severity
@@ -82,20 +83,15 @@ def _headroom(text: str) -> float:
 
 @click.command("rightsize")
 @cluster.manifests_flag
-@click.option(
-    "--percentile",
-    default=str(_USUAL.percentile),
-    show_default=True,
-    metavar="P",
-    help="Of CPU use.",
-)
-@click.option(
+@parsed_flag("--percentile", _percentile, "P", "Of CPU use.", str(_USUAL.percentile))
+@parsed_flag(
     "--headroom",
-    metavar="SHARE",
-    help=f"Added to CPU use and to the memory peak. [default: {_USUAL.cpu_headroom:.0%} "
+    _headroom,
+    "SHARE",
+    f"Added to CPU use and to the memory peak. [default: {_USUAL.cpu_headroom:.0%} "
     f"and {_USUAL.memory_headroom:.0%}]",
 )
-@click.option("--memory-headroom", metavar="SHARE", help="For memory alone.")
+@parsed_flag("--memory-headroom", _headroom, "SHARE", "For memory alone.")
 @usage.flags
 @cluster.scope_flags
 @cluster.flags
@@ -103,9 +99,9 @@ def _headroom(text: str) -> float:
 @output.flags("csv", "patch")
 def rightsize(
     paths: tuple[str, ...],
-    percentile: str,
-    headroom: str | None,
-    memory_headroom: str | None,
+    percentile: float,
+    headroom: float | None,
+    memory_headroom: float | None,
     usage: UsageSource,
     scope: Scope,
     source: ClusterSource,
@@ -123,13 +119,10 @@ def rightsize(
     """
     if not usage.given:
         raise click.UsageError("say where usage comes from: --prometheus URL or --usage FILE")
-    both = parsed("--headroom", headroom, _headroom) if headroom else None
-    memory = parsed("--memory-headroom", memory_headroom, _headroom) if memory_headroom else both
-    formula = Formula(
-        parsed("--percentile", percentile, _percentile),
-        _USUAL.cpu_headroom if both is None else both,
-        _USUAL.memory_headroom if memory is None else memory,
-    )
+    if memory_headroom is None:
+        memory_headroom = _USUAL.memory_headroom if headroom is None else headroom
+    cpu_headroom = _USUAL.cpu_headroom if headroom is None else headroom
+    formula = Formula(percentile, cpu_headroom, memory_headroom)
     result = sizing.rightsize(source, paths, usage, formula, scope)
     output.emit(result, rightsize_view.show, csv=rightsize_view.as_csv, patch=as_patches)
     return 0
@@ -142,7 +135,11 @@ def rightsize(
 @usage.flags
 @output.flags("csv")
 def nodes(
-    name: str | None, scope: Scope, source: ClusterSource, usage: UsageSource, output: output.Output
+    name: str | None,
+    selector: Selector,
+    source: ClusterSource,
+    usage: UsageSource,
+    output: output.Output,
 ) -> int:
     """Show requests and limits against allocatable, and GPUs that are withdrawn or stranded.
 
@@ -154,5 +151,6 @@ def nodes(
       nodeward nodes -l nvidia.com/gpu.present
       nodeward nodes gpu-017 --cluster cluster.json
     """
-    output.emit(sizing.nodes(source, name, usage, scope), nodes_view.show, csv=nodes_view.as_csv)
+    result = sizing.nodes(source, name, usage, Scope(None, selector))
+    output.emit(result, nodes_view.show, csv=nodes_view.as_csv)
     return 0

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import click
@@ -12,7 +13,7 @@ from nodeward.cli import output
 from nodeward.cli.flags import cluster
 from nodeward.cli.output import write
 from nodeward.errors import parsed
-from nodeward.inputs.cluster import ClusterSource, save_snapshot
+from nodeward.inputs.cluster import ClusterSource
 from nodeward.kube.snapshot import snapshot_of
 from nodeward.slurm.loading import take_snapshot
 from nodeward.slurm.parse.snapshot import encode
@@ -26,33 +27,22 @@ class Saved(Struct, frozen=True):
     warnings: list[str]
 
 
-def _show(page: Page, saved: Saved) -> None:
-    nodes, pods = (counted(saved.objects.get(kind, 0), kind.lower()) for kind in ("Node", "Pod"))
-    page.say(
-        f"Saved {counted(sum(saved.objects.values()), 'object')}, with {nodes} and {pods}, to {saved.file}."
-    )
+_SLURM_NOUNS = {
+    "Node": "node",
+    "Job": "queued or running job",
+    "Run": "job record",
+    "Event": "outage record",
+}
 
 
-def _show_slurm(page: Page, saved: Saved) -> None:
-    nouns = {
-        "Node": "node",
-        "Job": "queued or running job",
-        "Run": "job record",
-        "Event": "outage record",
-    }
-    parts = [counted(count, nouns[kind]) for kind, count in saved.objects.items()]
-    page.say(f"Saved {some_of(parts, len(parts))} to {saved.file}.")
-
-
-def _save_slurm(file: str, since: datetime, output: output.Output) -> None:
-    warnings: list[str] = []
-    snapshot = take_snapshot(since, warnings.append)
-    if file == files.STDIN:
-        output.warn(warnings)
-        write(encode(snapshot).decode())
+def _show(page: Page, saved: Saved, *, slurm: bool) -> None:
+    counts = saved.objects
+    if slurm:
+        what = some_of([counted(n, _SLURM_NOUNS[kind]) for kind, n in counts.items()], len(counts))
     else:
-        files.save(file, [encode(snapshot)])
-        output.emit(Saved(files.display_name(file), snapshot.counts, warnings), _show_slurm)
+        nodes, pods = (counted(counts.get(kind, 0), kind.lower()) for kind in ("Node", "Pod"))
+        what = f"{counted(sum(counts.values()), 'object')}, with {nodes} and {pods},"
+    page.say(f"Saved {what} to {saved.file}.")
 
 
 @click.command("snapshot")
@@ -86,14 +76,19 @@ def command(
         if source.paths or source.kubeconfig or source.context:
             raise click.UsageError("--slurm saves the live Slurm cluster, and reads no other")
         moment = functools.partial(times.parse_moment, zone=None, now=datetime.now(UTC))
-        _save_slurm(file, parsed("--since", since, moment), output)
-        return 0
-    cluster = source.load()
-    if file == files.STDIN:
-        output.warn(cluster.warnings)
-        write(b"".join(snapshot_of(cluster)).decode())
+        warnings: list[str] = []
+        snapshot = take_snapshot(parsed("--since", since, moment), warnings.append)
+        chunks: Iterable[bytes] = [encode(snapshot)]
+        counts = snapshot.counts
     else:
-        save_snapshot(cluster, file)
+        cluster = source.load()
+        chunks, warnings = snapshot_of(cluster), cluster.warnings
         counts = dict(Counter(item.kind for item in cluster))
-        output.emit(Saved(files.display_name(file), counts, cluster.warnings), _show)
+    if file == files.STDIN:
+        output.warn(warnings)
+        write(b"".join(chunks).decode())
+    else:
+        files.save(file, chunks)
+        saved = Saved(files.display_name(file), counts, warnings)
+        output.emit(saved, functools.partial(_show, slurm=slurm))
     return 0

@@ -1,23 +1,30 @@
 """From manifests or names to where their pods would go."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nodeward import files
 from nodeward.commands.scope import Scope
 from nodeward.errors import InputError
-from nodeward.inputs.cluster import Source
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.pods import Pod
 from nodeward.kube.workloads import Workload
 from nodeward.scheduler import fit as scheduler
 from nodeward.scheduler.naming import without_kind
+from nodeward.scheduler.profile import Profiles
 from nodeward.words import counted, some_of
 
 
 def fit(
-    source: Source, pod: str | None, paths: Sequence[str], scope: Scope, *, pending: bool
+    load: Callable[[], Cluster],
+    profiles: Profiles,
+    pod: str | None,
+    paths: Sequence[str],
+    scope: Scope,
+    *,
+    pending: bool,
 ) -> scheduler.Fit:
-    profiles, manifests = source.profiles(), scope.manifests(paths)
+    """Place a pod, manifests or the Pending pods. The cluster is loaded once the rest is checked."""
+    manifests, pending = scope.manifests(paths), pending or not (pod or paths)
     if paths and not any(isinstance(item, Pod | Workload) for item in manifests.objects):
         kinds = sorted({*manifests.other_kinds, *(item.kind for item in manifests.objects)})
         found = f", only {some_of(kinds)}" if kinds else ""
@@ -28,7 +35,7 @@ def fit(
     if pod and scope.namespace and "/" not in (name := without_kind(pod)):
         pod = f"{scope.namespace}/{name}"
     question = scheduler.Question(pod=pod, pending=pending, manifests=manifests.objects)
-    result = scheduler.fit(cluster := source.load(), question, profiles)
+    result = scheduler.fit(cluster := load(), question, profiles)
     if pending and scope.narrows:
         # The others were placed too, since they take room and may be ahead in the queue.
         waiting = [item for item in cluster.all(Pod).values() if item.waiting and item.key != pod]
@@ -50,4 +57,4 @@ def _none_pending(cluster: Cluster, scope: Scope) -> str:
     pods = cluster.all(Pod).values()
     if scope.narrows and not any(scope.holds(pod.namespace, pod.labels) for pod in pods):
         return f"None is Pending, since {scope.found_no('pod')} at all."
-    return f"None is Pending{' among those that -n and -l select' * scope.narrows}."
+    return f"None is Pending{' among those that -n and -l select' if scope.narrows else ''}."

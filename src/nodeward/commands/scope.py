@@ -26,9 +26,9 @@ class Scope(NamedTuple):
         return self.namespace in (None, namespace) and any(map(self.selector.matches, labels))
 
     def found_no(self, what: str) -> str:
-        where = f" in the namespace {self.namespace}" * bool(self.namespace)
+        where = f" in the namespace {self.namespace}" if self.namespace else ""
         labels = " and ".join(map(str, self.selector.expressions))
-        return f"there is no {what}{where}{f' with {labels}' * bool(labels)}"
+        return f"there is no {what}{where}{f' with {labels}' if labels else ''}"
 
     def manifests(self, paths: Sequence[str]) -> Manifests:
         """As with kubectl, those that name no namespace go into this one."""

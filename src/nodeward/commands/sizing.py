@@ -1,7 +1,6 @@
 """From manifests, a cluster and usage to findings and recommendations."""
 
 from collections.abc import Sequence, Set
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,16 +22,11 @@ from nodeward.sizing.subjects import Subject, subjects_of
 from nodeward.sizing.usage import FleetUsage
 
 
-class _Loaded(NamedTuple):
-    subjects: list[Subject]
-    state: State
-
-
-def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
+def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> tuple[list[Subject], State]:
     """With manifests, no cluster is used unless one is named."""
     if not paths:
         state = source.state()
-        return _Loaded(subjects_of(state.cluster, None, {}), state)
+        return subjects_of(state.cluster, None, {}), state
     manifests, profiles = scope.manifests(paths), source.profiles()
     named = source.paths or source.kubeconfig or source.context
     cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
@@ -42,18 +36,14 @@ def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
         replace(subject, sample=with_variables(subject.sample, manifests.config_maps))
         for subject in subjects
     ]
-    return _Loaded(subjects, State(cluster, profiles))
+    return subjects, State(cluster, profiles)
 
 
 def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
     chosen = [
-        subject
-        for subject in subjects
-        if scope.holds(
-            subject.sample.namespace,
-            subject.sample.labels,
-            (subject.maker or subject.sample).labels,
-        )
+        s
+        for s in subjects
+        if scope.holds(s.sample.namespace, s.sample.labels, (s.maker or s.sample).labels)
     ]
     if subjects and not chosen:  # or a misspelt namespace would pass an audit
         raise NodewardError(scope.found_no("workload"))
@@ -79,18 +69,11 @@ def audit(
 ) -> auditing.Audit:
     history = logs.read_logs(log_paths, logs.ReadOptions(zone=usage.zone)) if log_paths else None
     subjects, state = _load(source, paths, scope)
-    case = Case(
-        _within(scope, subjects),
-        state,
-        _usage(usage, subjects, scope, Formula().percentile),
-        history.oom_kills if history else [],
-    )
-    return auditing.audit(
-        case,
-        ignore,
-        whole_cluster=not (paths or scope.narrows),
-        warnings=history.warnings if history else (),
-    )
+    kills, warnings = (history.oom_kills, history.warnings) if history else ([], [])
+    chosen = _within(scope, subjects)
+    case = Case(chosen, state, _usage(usage, subjects, scope, Formula().percentile), kills)
+    whole_cluster = not (paths or scope.narrows)
+    return auditing.audit(case, ignore, whole_cluster=whole_cluster, warnings=warnings)
 
 
 def rightsize(

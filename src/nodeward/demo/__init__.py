@@ -70,34 +70,23 @@ def _log(node: str, now: datetime) -> Iterator[str]:
     yield from (line(minutes, f"NVRM: Xid (PCI:0000:{bus}:00): {xid}") for xid in xids)
 
 
-def _object(kind: str, name: str, namespace: str | None = None, **body: Any) -> Json:
-    metadata = (
-        {"name": name} | ({"namespace": namespace} if namespace else {}) | body.pop("metadata", {})
-    )
+def _object(kind: str, metadata: Json, **body: Any) -> Json:
     return {"kind": kind, "metadata": metadata, **body}
 
 
 def _workload(kind: str, name: str, gpus: int, nodes: list[str], **labels: str) -> Iterator[Json]:
-    metadata = {
-        "labels": {"app": name, **labels},
-        "ownerReferences": [{"kind": kind, "name": name, "controller": True}],
-    }
-    limits = {"cpu": str(8 * gpus or 1), "memory": f"{96 * gpus or 1}Gi"} | (
-        {_GPU: gpus} if gpus else {}
-    )
+    owner = {"kind": kind, "name": name, "controller": True}
+    metadata = {"namespace": "ml", "labels": {"app": name, **labels}, "ownerReferences": [owner]}
+    limits: Json = {"cpu": str(8 * gpus or 1), "memory": f"{96 * gpus or 1}Gi"}
+    if gpus:
+        limits[_GPU] = gpus
     containers = [{"name": name, "image": f"{name}:1", "resources": {"limits": limits}}]
-    selector = {"matchLabels": {"app": name}}
-    yield _object(kind, name, "ml", spec={"replicas": len(nodes), "selector": selector})
+    spec = {"replicas": len(nodes), "selector": {"matchLabels": {"app": name}}}
+    yield _object(kind, {"name": name, "namespace": "ml"}, spec=spec)
     for number, node in enumerate(nodes):
+        pod = {"name": f"{name}-{number}", **metadata}
         spec = {"nodeName": node, "containers": containers}
-        yield _object(
-            "Pod",
-            f"{name}-{number}",
-            "ml",
-            metadata=metadata,
-            spec=spec,
-            status={"phase": "Running"},
-        )
+        yield _object("Pod", pod, spec=spec, status={"phase": "Running"})
 
 
 def _objects() -> Iterator[Json]:
@@ -108,21 +97,17 @@ def _objects() -> Iterator[Json]:
             "rack": f"r{place // 6 + 1}",
             "topology.kubernetes.io/zone": "ab"[place // 12],
         }
-        yield _object(
-            "Node",
-            node,
-            metadata={"labels": labels},
-            status={"capacity": size, "allocatable": size},
-        )
-    yield _object("Namespace", "ml")
-    yield _object("Service", "llm-serve", "ml", spec={"selector": {"app": "llm-serve"}})
+        status = {"capacity": size, "allocatable": size}
+        yield _object("Node", {"name": node, "labels": labels}, status=status)
+    yield _object("Namespace", {"name": "ml"})
+    serving = {"name": "llm-serve", "namespace": "ml"}
+    yield _object("Service", serving, spec={"selector": {"app": "llm-serve"}})
     budget = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "llm-serve"}}}
-    yield _object("PodDisruptionBudget", "llm-serve", "ml", spec=budget)
+    yield _object("PodDisruptionBudget", serving, spec=budget)
     indexed = {"batch.kubernetes.io/job-completion-index": "0"}
     yield from _workload("DaemonSet", "dcgm-exporter", 0, _NODES)
-    yield from _workload(
-        "ReplicaSet", "embed", 1, [*["gpu-03"] * 5, *_NODES[:2] * 4, *_NODES[3:6] * 6]
-    )
+    embedders = [*["gpu-03"] * 5, *_NODES[:2] * 4, *_NODES[3:6] * 6]
+    yield from _workload("ReplicaSet", "embed", 1, embedders)
     yield from _workload("ReplicaSet", "rerank", 2, ["gpu-07", "gpu-07", *_NODES[:2]])
     yield from _workload("StatefulSet", "llm-serve", 8, _NODES[7:14])
     yield from _workload("Job", "pretrain", 8, _NODES[14:], **indexed)

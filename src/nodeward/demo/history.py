@@ -74,10 +74,8 @@ class _History:
         self._boot(node, now)
         while now < self._end:
             end = min(now + 60 + int(min(draw.lognormvariate(2.3, 1), 72) * _HOUR), self._end)
-            gpus, state = (
-                draw.choice([1, 4, 8, 8]),
-                "FAILED" if draw.random() < 0.08 else "COMPLETED",
-            )
+            gpus = draw.choice([1, 4, 8, 8])
+            state = "FAILED" if draw.random() < 0.08 else "COMPLETED"
             free = end
             while faults and faults[0][0] < end:
                 at, gpu, fault = faults.pop(0)

@@ -13,14 +13,12 @@ from nodeward.logs import ReadOptions
 from nodeward.reliability.inputs import Settings
 from nodeward.repair import Cap, Rules, make_plan
 from nodeward.views.fleet import plan_page
-from nodeward.views.report.page import as_html
+from nodeward.views.report import as_html
 
 
 def fleet_page(now: datetime, max_unavailable: str) -> str:
-    found, state = (
-        scan([demo.LOGS], ReadOptions(), Policy()),
-        ClusterSource([demo.CLUSTER]).state(),
-    )
+    found = scan([demo.LOGS], ReadOptions(), Policy())
+    state = ClusterSource([demo.CLUSTER]).state()
     plan = make_plan(found, state, Rules(Cap.parse(max_unavailable)))
     return plan_page(plan, found, state, now, synthetic=True)
 

@@ -1,22 +1,15 @@
 """Where a cluster comes from, and the scheduler's settings."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from nodeward import files
 from nodeward.errors import InputError, NodewardError
 from nodeward.kube import loading
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.decoding import without_nulls
-from nodeward.kube.snapshot import snapshot_of
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles, parse_profiles
 from nodeward.scheduler.state import State
-
-
-class Source(Protocol):
-    def load(self) -> Cluster: ...
-
-    def profiles(self) -> Profiles: ...
 
 
 class ClusterSource(NamedTuple):
@@ -54,7 +47,3 @@ class ClusterSource(NamedTuple):
     def state(self, *, needs_budgets: bool = False) -> State:
         profiles = self.profiles()  # first, as a slip in it should not wait for a large cluster
         return State(self.load(needs_budgets=needs_budgets), profiles)
-
-
-def save_snapshot(cluster: Cluster, path: str) -> None:
-    files.save(path, snapshot_of(cluster))

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
 from nodeward import files, times
@@ -12,6 +12,7 @@ from nodeward.kube.decoding import decode_file
 from nodeward.kube.objects import Node
 from nodeward.reliability.inputs import Machine
 from nodeward.repair.hosts import aliases_of
+from nodeward.slurm import model as slurm
 from nodeward.slurm.parse import hostlist
 from nodeward.slurm.parse.nodes import parse_nodes
 from nodeward.slurm.parse.snapshot import parse_snapshot
@@ -50,7 +51,9 @@ def _read(path: str, zone: tzinfo | None) -> list[Machine]:
     name, data = files.display_name(path), files.read_bytes(path)
     machines = parse_slurm_inventory(name, data)
     if machines is None and _KUBERNETES.match(data[: 1 << 16]):
-        machines = [_of_node(n) for n, *_ in decode_file(name, data) if isinstance(n, Node)]
+        machines = [
+            _of_kubernetes_node(n) for n, *_ in decode_file(name, data) if isinstance(n, Node)
+        ]
     elif machines is None:
         machines = list(_of_table(name, files.as_text(data), zone))
     if not machines:
@@ -64,19 +67,17 @@ def parse_slurm_inventory(name: str, data: bytes) -> list[Machine] | None:
     nodes = snapshot.nodes if snapshot else parse_nodes(name, data)
     if nodes is None:
         return None
-    return [
-        _of_gres(node.name, node.gres, node.gpus) for node in nodes if "FUTURE" not in node.state
-    ]
+    return [_of_slurm_node(node) for node in nodes if "FUTURE" not in node.state]
 
 
-def _of_gres(node: str, types: Iterable[str], gpus: int) -> Machine:
-    models = [kind for kind in types if kind and not _MIG_SLICE.search(kind)]
+def _of_slurm_node(node: slurm.Node) -> Machine:
+    models = [kind for kind in node.gres if kind and not _MIG_SLICE.search(kind)]
     model = models[0] if len(models) == 1 else None
     memory = re.search(r"(?<![\d.])(\d+)gb?(?![a-z])", model or "", re.I)
-    return Machine(node, gpus, model, float(memory[1]) if memory else None)
+    return Machine(node.name, node.gpus, model, float(memory[1]) if memory else None)
 
 
-def _of_node(node: Node) -> Machine:
+def _of_kubernetes_node(node: Node) -> Machine:
     """With MIG or time slicing, the capacity counts shares, and only the labels count cards."""
 
     def number(label: str) -> int:

@@ -57,7 +57,7 @@ def read_outages(
 def _of_table(
     name: str, rows: Sequence[Row], zone: tzinfo | None, warn: Callable[[str], None]
 ) -> list[Outage]:
-    def since_1970(text: str) -> datetime:
+    def from_epoch(text: str) -> datetime:
         if not _SMALL_NUMBER.fullmatch(text):
             return times.parse_time(text, zone)
         return datetime.fromtimestamp(float(text), UTC).astimezone(zone)
@@ -67,7 +67,7 @@ def _of_table(
     starts = [row.text("start") for row in rows]
     if all(map(_SMALL_NUMBER.fullmatch, starts)) and not all(map(_DATE_NUMBER.fullmatch, starts)):
         warn(f"{name}: its times are read as epoch seconds, which puts them in the 1970s")
-        time = since_1970
+        time = from_epoch
     return [outage for row in rows for outage in _of_row(row, time)]
 
 

@@ -56,9 +56,7 @@ class UsageSource(NamedTuple):
 
     def read(self, subjects: Sequence[Subject], percentile: float) -> FleetUsage:
         if self.table:
-            return read_usage_table(
-                self.table, subjects, percentile, self.until, self.history, self.zone
-            )
+            return _read_table(self.table, self, subjects, percentile)
         if self.server is None or not subjects:
             return FleetUsage({}, {}, {})
         from nodeward import prometheus
@@ -93,7 +91,7 @@ def _number(text: str, delimiter: str) -> float:
     return value
 
 
-def _read(
+def _read_samples(
     path: str, subjects: Sequence[Subject], zone: tzinfo | None
 ) -> tuple[_Samples, list[str]]:
     owners, name = Owners(subjects), files.display_name(path)
@@ -131,7 +129,8 @@ def _read(
             unnamed += 1
         elif subject := subject_of(namespace, workload):
             short = workload.lower().rpartition("/")[2]
-            samples[subject, container.lower()].append((*values, short * (short != subject.name)))
+            pod = "" if short == subject.name else short
+            samples[subject, container.lower()].append((*values, pod))
         else:
             strays.add(f"{namespace}/{workload}")
     strays |= {
@@ -147,18 +146,13 @@ def _read(
     return samples, [text for applies, text in warnings if applies]
 
 
-def read_usage_table(
-    path: str,
-    subjects: Sequence[Subject],
-    percentile: float,
-    until: datetime | None,
-    history: timedelta | None,
-    zone: tzinfo | None,
+def _read_table(
+    path: str, source: UsageSource, subjects: Sequence[Subject], percentile: float
 ) -> FleetUsage:
-    samples, warnings = _read(path, subjects, zone)
+    samples, warnings = _read_samples(path, subjects, source.zone)
     latest = max((row[0] for rows in samples.values() for row in rows), default=0)
-    end = until.timestamp() if until else latest
-    start = end - history.total_seconds() if history else -math.inf
+    end = source.until.timestamp() if source.until else latest
+    start = end - source.history.total_seconds() if source.history else -math.inf
     containers, working_sets, implausible = {}, defaultdict[str, int](int), []
     for (subject, container), every in samples.items():
         if not (rows := sorted(row for row in every if start < row[0] <= end)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
-from typing import NamedTuple, overload
+from typing import overload
 
 from nodeward.commands import fit as fitting
 from nodeward.commands import plan as planning
@@ -18,7 +18,7 @@ from nodeward.library.values import Path, Paths, Words, Zone
 from nodeward.repair import Cap, Plan, Rules
 from nodeward.repair.rules import parse_allowed
 from nodeward.scheduler.fit import Fit
-from nodeward.scheduler.profile import Profiles
+from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 from nodeward.scheduler.state import State
 from nodeward.scheduler.whatif import Cases, Scenario, WhatIf, each_loss, what_if
 from nodeward.slurm.loading import SlurmSource, with_cards
@@ -27,22 +27,13 @@ from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.words import counted
 
 
-class _Kubernetes(NamedTuple):
-    objects: kube.Cluster
-    scoring: Profiles
-
-    def load(self) -> kube.Cluster:
-        return self.objects
-
-    def profiles(self) -> Profiles:
-        return self.scoring
-
-
 class Cluster:
     """A cluster as it was when `load_cluster` read it. No question changes it."""
 
-    def __init__(self, loaded: _Kubernetes | SlurmCluster, zone: tzinfo | None) -> None:
-        self._loaded, self._zone = loaded, zone
+    def __init__(
+        self, loaded: kube.Cluster | SlurmCluster, zone: tzinfo | None, profiles: Profiles
+    ) -> None:
+        self._loaded, self._zone, self._profiles = loaded, zone, profiles
 
     @property
     def manager(self) -> str:
@@ -54,12 +45,12 @@ class Cluster:
         """Their names, sorted."""
         if isinstance(self._loaded, SlurmCluster):
             return sorted(node.name for node in self._loaded.nodes)
-        return sorted(self._loaded.objects.all(Node))
+        return sorted(self._loaded.all(Node))
 
     def __repr__(self) -> str:
         return f"<nodeward.Cluster: {self.manager}, {counted(len(self.nodes), 'node')}>"
 
-    def _kubernetes(self, question: str) -> _Kubernetes:
+    def _kubernetes(self, question: str) -> kube.Cluster:
         if isinstance(self._loaded, SlurmCluster):
             raise NodewardError(
                 f"{question} asks kube-scheduler's rules, and this cluster is Slurm's"
@@ -67,8 +58,9 @@ class Cluster:
         return self._loaded
 
     def _for_plan(self, scan: Scan) -> State | SlurmCluster:
-        loaded = self._loaded
-        return with_cards(loaded, scan) if isinstance(loaded, SlurmCluster) else State(*loaded)
+        if isinstance(self._loaded, SlurmCluster):
+            return with_cards(self._loaded, scan)
+        return State(self._loaded, self._profiles)
 
 
 def load_cluster(
@@ -92,10 +84,10 @@ def load_cluster(
     if slurm or any_is_slurms(given):
         if kubeconfig or context:
             raise NodewardError("kubeconfig and context are for Kubernetes, not for Slurm")
-        return Cluster(SlurmSource(given, zone).load(), zone)
+        return Cluster(SlurmSource(given, zone).load(), zone, DEFAULT_PROFILES)
     source = ClusterSource(given, values.path(kubeconfig), context, values.path(scheduler_config))
     profiles = source.profiles()
-    return Cluster(_Kubernetes(source.load(needs_budgets=True), profiles), zone)
+    return Cluster(source.load(needs_budgets=True), zone, profiles)
 
 
 def fit(
@@ -114,9 +106,8 @@ def fit(
     """
     values.expect("cluster", cluster, Cluster, "load_cluster")
     scope = Scope(namespace or None, parsed("selector", selector, parse_selector))
-    paths = values.paths(manifests)
-    pending = pending or not (pod or paths)
-    return fitting.fit(cluster._kubernetes("fit"), pod, paths, scope, pending=pending)
+    paths, objects = values.paths(manifests), cluster._kubernetes("fit")
+    return fitting.fit(lambda: objects, cluster._profiles, pod, paths, scope, pending=pending)
 
 
 @overload
@@ -156,7 +147,7 @@ def whatif(
         raise NodewardError("say what happens: drain, lose, lose_gpus or each")
     if any(count < 1 for _, count in scenario.lose_gpus):
         raise InputError("lose_gpus", "each count must be 1 or more")
-    state = State(*cluster._kubernetes("whatif"))
+    state = State(cluster._kubernetes("whatif"), cluster._profiles)
     return each_loss(state, scenario, each) if each else what_if(state, scenario)
 
 
@@ -179,6 +170,5 @@ def plan(
 
 def fleet_page(plan: Plan, scan: Scan, cluster: Cluster) -> str:
     """The HTML of `nodeward plan -o html`, given the scan and the cluster that the plan came from."""
-    return planning.page(
-        plan, scan, cluster._for_plan(scan), datetime.now().astimezone(cluster._zone)
-    )
+    now = datetime.now().astimezone(cluster._zone)
+    return planning.page(plan, scan, cluster._for_plan(scan), now)

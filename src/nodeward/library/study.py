@@ -8,6 +8,7 @@ from nodeward.library import values
 from nodeward.library.values import Duration, Path, Paths, Time, Zone
 from nodeward.reliability.inputs import Settings
 from nodeward.reliability.report import Report
+from nodeward.views.report import as_html
 
 
 def report(
@@ -54,6 +55,4 @@ def report(
 
 def report_page(report: Report) -> str:
     """The HTML of `nodeward report -o html`."""
-    from nodeward.views.report import page
-
-    return page.as_html(report)
+    return as_html(report)

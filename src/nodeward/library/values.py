@@ -20,16 +20,13 @@ Zone = tzinfo | str | None
 
 
 def path(given: Path | None) -> str | None:
-    return None if given is None else _spelled(given)
+    return None if given is None else paths([given])[0]
 
 
 def paths(given: Paths) -> list[str]:
-    return [_spelled(p) for p in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-def _spelled(given: Path) -> str:
-    """No shell has expanded a `~`."""
-    return os.path.expanduser(given)  # noqa: PTH111 (pathlib would respell the rest)
+    """List one path or several, and expand `~`, since no shell has."""
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.path.expanduser(each) for each in several]  # noqa: PTH111 (pathlib would respell the rest)
 
 
 def expect(name: str, given: object, kind: type, maker: str) -> None:

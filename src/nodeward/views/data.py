@@ -37,4 +37,4 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     # A spreadsheet would run it as a formula.
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    return printable(f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value)

@@ -59,9 +59,10 @@ class Page:
 
     def say(self, text: str, style: Style = Style.PLAIN, indent: int = 0, label: str = "") -> None:
         lead, text = " " * indent + label, printable(text)
-        room = max(20, self._width - len(lead) - 2 * (not label)) if self._width else None
+        hanging = len(lead) if label else indent + 2
+        room = max(20, self._width - hanging) if self._width else None
         for number, line in enumerate(_wrapped(text, room) if room else [text]):
-            start = " " * (len(lead) + 2 * (not label)) if number else lead
+            start = " " * hanging if number else lead
             self._lines.append(start + self._styled(line, style))
 
     def rest(self, total: int, shown: int | None, indent: int = 0) -> None:
@@ -114,7 +115,7 @@ class Page:
                     lines.append([])
                 lines[-1].append(Span(piece, style))
         for number, line in enumerate(lines):
-            start = " " * (indent + 2 * bool(number))
+            start = " " * (indent + 2 if number else indent)
             self._lines.append(start + "  ".join(self._styled(*span) for span in line))
 
     def _styled(self, text: str, style: Style) -> str:
@@ -126,9 +127,8 @@ def _wrapped(text: str, room: int) -> list[str]:
 
 
 def _clean(cell: Cell) -> Span:
-    return (
-        Span(printable(cell.text), cell.style) if isinstance(cell, Span) else Span(printable(cell))
-    )
+    text, style = cell if isinstance(cell, Span) else Span(cell)
+    return Span(printable(text), style)
 
 
 def _labelled(row: Sequence[Span], titles: Sequence[Span]) -> Iterator[Span]:

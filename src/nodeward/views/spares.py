@@ -27,7 +27,7 @@ def show(page: Page, spares: Spares) -> None:
     times = f" (MTTF {span(spares.mttf_hours)}, MTTR {span(spares.mttr_hours)})"
     page.say(
         f"Each {unit} is up {uptime(spares.availability)} of the time"
-        f"{times * bool(spares.mttf_hours)}. {_OF_THE_UNIT[spares.unit]}"
+        f"{times if spares.mttf_hours else ''}. {_OF_THE_UNIT[spares.unit]}"
     )
     alone = spares.without_spares
     page.say(
@@ -82,17 +82,11 @@ def _show_faster(page: Page, spares: Spares, faster: FasterRecovery) -> None:
     lost = spares.without_spares, faster.without_spares
     page.gap()
     page.say("What faster recovery buys:")
+    minutes = [number(size.downtime_minutes_per_day) for size in lost]
     rows = [
         ["availability of each", uptime(spares.availability), uptime(faster.availability)],
-        [
-            "minutes short a day, without spares",
-            *(number(s.downtime_minutes_per_day) for s in lost),
-        ],
-        *(
-            [f"spares, {method}", f"{now[method]:,}", f"{n:,}"]
-            for method, n in then.items()
-            if method in now
-        ),
+        ["minutes short a day, without spares", *minutes],
+        *([f"spares, {way}", f"{now[way]:,}", f"{n:,}"] for way, n in then.items() if way in now),
     ]
     page.table(rows, ["MTTR", f">{span(spares.mttr_hours)}", f">{span(faster.mttr_hours)}"], 2)
     page.say(_PUBLISHED, Style.DIM, indent=2)

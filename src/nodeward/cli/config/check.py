@@ -50,9 +50,9 @@ def check(file: ConfigFile, commands: Mapping[str, click.Command]) -> Config:
 
 
 def _defaults(file: ConfigFile, name: str, command: click.Command) -> Iterator[Default]:
-    found: dict[str, defaults.Default] = {}
+    found: dict[str, defaults.FlagDefault] = {}
     for each in defaults.leaves(command):
-        found |= defaults.of(each, command, file)
+        found |= defaults.for_command(each, command, file)
     for flag, (option, value, key) in found.items():
         try:
             text = ",".join(value) if isinstance(value, list) else str(value)

@@ -21,7 +21,7 @@ _RIVALS = [
 """Ways to say one thing. To choose one on the command line sets the file's others aside."""
 
 
-class Default(NamedTuple):
+class FlagDefault(NamedTuple):
     option: click.Option
     value: bool | str | list[str]
     key: str
@@ -40,7 +40,9 @@ def _options(command: click.Command) -> dict[str, click.Option]:
     }
 
 
-def of(command: click.Command, top: click.Command, file: ConfigFile) -> dict[str, Default]:
+def for_command(
+    command: click.Command, top: click.Command, file: ConfigFile
+) -> dict[str, FlagDefault]:
     """By flag. `top` is the command itself, or the group whose table its subcommands share."""
     own = file.commands.get(top.name or "", {})
     known = {flag for each in leaves(top) for flag in _options(each)}
@@ -50,7 +52,7 @@ def of(command: click.Command, top: click.Command, file: ConfigFile) -> dict[str
     options, beaten = _options(command), _rivals_of([f"--{flag}" for flag in own])
     shared = {flag: setting for flag, setting in file.shared.items() if f"--{flag}" not in beaten}
     return {
-        f"--{flag}": Default(options[flag], _value(file, options[flag], setting), setting.key)
+        f"--{flag}": FlagDefault(options[flag], _value(file, options[flag], setting), setting.key)
         for flag, setting in (shared | own).items()
         if flag in options
     }
@@ -64,7 +66,9 @@ def apply(ctx: click.Context, file: ConfigFile, given: Collection[str]) -> None:
     typed = {flag for param in ctx.command.params if param.name in given for flag in param.opts}
     overruled = typed | _rivals_of(typed)
     found = {
-        flag: d for flag, d in of(ctx.command, top.command, file).items() if flag not in overruled
+        flag: d
+        for flag, d in for_command(ctx.command, top.command, file).items()
+        if flag not in overruled
     }
     ctx.default_map = {str(default.option.name): default.value for default in found.values()}
     origins = {flag: (file.name, default.key) for flag, default in found.items()}

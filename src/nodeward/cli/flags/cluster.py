@@ -1,6 +1,7 @@
 """The flags of every command that reads a cluster."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -9,20 +10,19 @@ from nodeward.cli.output import Command
 from nodeward.commands.scope import Scope
 from nodeward.errors import parsed
 from nodeward.inputs.cluster import ClusterSource
+from nodeward.kube.meta import Selector
 from nodeward.kube.selectors import parse_selector
+
+
+def _paths_flag(*names: str, what: str) -> Callable[[Command], Command]:
+    text, kind = f"{what}: a file, a folder or -. Repeatable.", click.Path(readable=False)
+    return click.option(*names, multiple=True, metavar="PATH", type=kind, help=text)
 
 
 def flags(command: Command) -> Command:
     """Passes them on as `source`."""
 
-    @click.option(
-        "--cluster",
-        "dumps",
-        multiple=True,
-        metavar="PATH",
-        type=click.Path(readable=False),
-        help="A snapshot, or kubectl's JSON or YAML: a file, a folder or -. Repeatable.",
-    )
+    @_paths_flag("--cluster", "dumps", what="A snapshot, or kubectl's JSON or YAML")
     @click.option("--kubeconfig", metavar="FILE", help="Without --cluster, a live cluster is read.")
     @click.option("--context", metavar="NAME", help="The kubeconfig's context.")
     @functools.wraps(command)
@@ -38,39 +38,25 @@ def flags(command: Command) -> Command:
 scheduler_flag = click.option(
     "--scheduler-config", metavar="FILE", help="A KubeSchedulerConfiguration, for its scoring."
 )
-manifests_flag = click.option(
-    "-f",
-    "--filename",
-    "paths",
-    multiple=True,
-    metavar="PATH",
-    type=click.Path(readable=False),
-    help="Manifests: a file, a folder or -. Repeatable.",
+manifests_flag = _paths_flag("-f", "--filename", "paths", what="Manifests")
+selector_flag = click.option(
+    "-l",
+    "--selector",
+    default="",
+    metavar="LABELS",
+    help="Such as app=web,tier!=batch.",
+    callback=lambda _context, _flag, given: parsed("--selector", given, parse_selector),
 )
 
 
-def selector_flag(command: Command) -> Command:
-    """Passes it on as `scope`."""
-
-    @click.option(
-        "-l", "--selector", default="", metavar="LABELS", help="Such as app=web,tier!=batch."
-    )
-    @functools.wraps(command)
-    def wrapper(selector: str, **others: Any) -> int:
-        labels = parsed("--selector", selector, parse_selector)
-        return command(scope=Scope(others.pop("namespace", None) or None, labels), **others)
-
-    return wrapper
-
-
 def scope_flags(command: Command) -> Command:
-    """Passes them on as `scope`."""
-    with_selector = selector_flag(command)
+    """Add `-n`, `-A` and `-l`, and pass them on as `scope`."""
 
     @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.")
     @click.option("-A", "--all-namespaces", "everywhere", is_flag=True, help="The default.")
-    @functools.wraps(with_selector)
-    def wrapper(namespace: str | None, everywhere: bool, **others: Any) -> int:
-        return with_selector(namespace=None if everywhere else namespace, **others)
+    @selector_flag
+    @functools.wraps(command)
+    def wrapper(namespace: str | None, everywhere: bool, selector: Selector, **others: Any) -> int:
+        return command(scope=Scope(None if everywhere else namespace or None, selector), **others)
 
     return wrapper

@@ -3,42 +3,18 @@
 import functools
 import os
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from nodeward import files, times
+from nodeward import files
+from nodeward.cli.flags import duration_flag, parse_moment, timezone_flag
 from nodeward.cli.output import Command
 from nodeward.errors import parsed
 from nodeward.inputs.usage import UsageSource
 
-_FLAGS = [
-    click.option(
-        "--prometheus", "url", metavar="URL", help="Read usage from Prometheus, Thanos or Mimir."
-    ),
-    click.option(
-        "--prometheus-token-file",
-        "token_file",
-        metavar="FILE",
-        help="A bearer token; or set PROMETHEUS_TOKEN.",
-    ),
-    click.option("--prometheus-ca", "ca_file", metavar="FILE", help="The certificates to trust."),
-    click.option(
-        "--prometheus-header",
-        "headers",
-        multiple=True,
-        metavar="'NAME: VALUE'",
-        help="Such as X-Scope-OrgID.",
-    ),
-    click.option("--usage", "table", metavar="FILE", help="Read usage from CSV."),
-    click.option(
-        "--history", metavar="DURATION", help="How much usage counts. [default: 14d; all of a CSV]"
-    ),
-    click.option("--until", metavar="TIME", help="When that ends. [default: now]"),
-    click.option(
-        "--timezone", metavar="ZONE", default="local", help="The zone of times that give none."
-    ),
-]
+if TYPE_CHECKING:
+    from nodeward.prometheus import Server
 
 
 def _header(text: str) -> tuple[str, str]:
@@ -48,42 +24,47 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def _server(url: str, token_file: str | None, ca_file: str | None, headers: list[str]) -> "Server":
+    from nodeward.prometheus import Server
+
+    token = files.read_text(token_file) if token_file else os.environ.get("PROMETHEUS_TOKEN", "")
+    pairs = tuple(parsed("--prometheus-header", text, _header) for text in headers)
+    return Server(url, token.strip() or None, ca_file, pairs)
+
+
 def flags(command: Command) -> Command:
     """Passes them on as `usage`."""
 
+    @click.option(
+        "--prometheus", "url", metavar="URL", help="Read usage from Prometheus, Thanos or Mimir."
+    )
+    @click.option(
+        "--prometheus-token-file",
+        "token_file",
+        metavar="FILE",
+        help="A bearer token; or set PROMETHEUS_TOKEN.",
+    )
+    @click.option("--prometheus-ca", "ca_file", metavar="FILE", help="The certificates to trust.")
+    @click.option(
+        "--prometheus-header",
+        "headers",
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        help="Such as X-Scope-OrgID.",
+    )
+    @click.option("--usage", "table", metavar="FILE", help="Read usage from CSV.")
+    @duration_flag("--history", "How much usage counts. [default: 14d; all of a CSV]")
+    @click.option("--until", metavar="TIME", help="When that ends. [default: now]")
+    @timezone_flag()
     @functools.wraps(command)
-    def wrapper(
-        url: str | None,
-        token_file: str | None,
-        ca_file: str | None,
-        headers: tuple[str, ...],
-        **given: Any,
-    ) -> int:
-        table, history, until = (given.pop(name) for name in ("table", "history", "until"))
+    def wrapper(url: str | None, table: str | None, until: str | None, **given: Any) -> int:
         if url and table:
             raise click.UsageError("give --prometheus or --usage, not both")
-        now, zone = datetime.now(UTC), parsed("--timezone", given.pop("timezone"), times.parse_zone)
-        server = None
-        if url:
-            from nodeward.prometheus import Server
-
-            token = (
-                files.read_text(token_file)
-                if token_file
-                else os.environ.get("PROMETHEUS_TOKEN", "")
-            )
-            pairs = tuple(parsed("--prometheus-header", text, _header) for text in headers)
-            server = Server(url, token.strip() or None, ca_file, pairs)
-        usage = UsageSource(
-            now,
-            server,
-            table,
-            parsed("--until", until, lambda text: times.parse_moment(text, zone, now))
-            if until
-            else None,
-            parsed("--history", history, times.parse_duration) if history else None,
-            zone,
-        )
+        now, zone = datetime.now(UTC), given.pop("zone")
+        access = given.pop("token_file"), given.pop("ca_file"), given.pop("headers")
+        server = _server(url, *access) if url else None
+        end = parse_moment("--until", until, zone, now)
+        usage = UsageSource(now, server, table, end, given.pop("history"), zone)
         return command(usage=usage, **given)
 
-    return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), wrapper)
+    return wrapper

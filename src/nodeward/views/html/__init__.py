@@ -29,15 +29,12 @@ def render(
 ) -> str:
     """`template` extends `html/base.html`. A page that `refreshes` may fetch from its own server."""
     style, script = _joined("html/base.css", *styles), _joined(*scripts)
-    policy = [
-        "default-src 'none'",
-        "base-uri 'none'",
-        "form-action 'none'",
-        "img-src data:",
-        f"style-src {_digest(style)}",
-        *[f"script-src {_digest(script)}"] * bool(script),
-        *["connect-src 'self'"] * refreshes,
-    ]
+    policy = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
+    policy.append(f"style-src {_digest(style)}")
+    if script:
+        policy.append(f"script-src {_digest(script)}")
+    if refreshes:
+        policy.append("connect-src 'self'")
     frame = {"style": Markup(style), "script": Markup(script), "policy": "; ".join(policy)}
     return _environment().get_template(template).render(values, frame=frame)
 

@@ -1,11 +1,10 @@
-"""A report for a terminal or a spreadsheet."""
+"""`nodeward report` as text, CSV or HTML. The text and the page share their findings and tables."""
 
 from nodeward.reliability.report import Report
-from nodeward.views import data
+from nodeward.views import data, figures
 from nodeward.views.page import Page, Style
-from nodeward.views.report import names, tables
+from nodeward.views.report import charts, names, tables
 from nodeward.views.report.findings import findings
-from nodeward.views.report.tables import Table
 
 _TABLES = {  # and how many rows of each to show
     tables.mtbe: 12,
@@ -25,7 +24,6 @@ _TABLES = {  # and how many rows of each to show
     tables.patterns: 6,
     tables.beside_delta: 20,
 }
-_HOURS = "system_hours", "node_hours", "gpu_hours", "gb_hours"
 
 
 def show(page: Page, report: Report) -> None:
@@ -46,7 +44,7 @@ def show(page: Page, report: Report) -> None:
             page.table([[command]], indent=2)  # which is never wrapped
 
 
-def _show_table(page: Page, table: Table, limit: int | None) -> None:
+def _show_table(page: Page, table: tables.Table, limit: int | None) -> None:
     if table.rows:
         page.gap()
         page.say(table.title, Style.BOLD)
@@ -58,16 +56,34 @@ def _show_table(page: Page, table: Table, limit: int | None) -> None:
 
 def as_csv(report: Report) -> str:
     """The MTBE table."""
+    header = ["model", "group", "count", "system_hours", "node_hours", "gpu_hours", "gb_hours"]
     rows = (
-        [
-            row.model,
-            row.group,
-            row.count,
-            *(getattr(row, name) for name in _HOURS),
-            *(row.gpu_hours_ci95 or (None, None)),
-        ]
+        [*(getattr(row, name) for name in header), *(row.gpu_hours_ci95 or (None, None))]
         for row in report.mtbe
     )
-    return data.as_csv(
-        ["model", "group", "count", *_HOURS, "gpu_hours_low", "gpu_hours_high"], rows
+    return data.as_csv([*header, "gpu_hours_low", "gpu_hours_high"], rows)
+
+
+def as_html(report: Report, *, synthetic: bool = False) -> str:
+    """Render the report as one page that needs no network."""
+    from nodeward.views import html  # only a page pays for Jinja
+
+    return html.render(
+        "report/report.html",
+        styles=["report/report.css"],
+        report=report,
+        synthetic=synthetic,
+        findings=findings(report),
+        error_count=report.errors_by_code().total(),
+        charts={
+            "errors": charts.errors(report.errors_over_time),
+            "nodes": charts.heat_map(report.errors_by_node),
+            "mtbe": charts.mtbe(report),
+            "memory": [charts.flow_chart(path) for path in report.memory_paths],
+            "jobs": charts.job_failures(report),
+            "down": charts.nodes_down(report.nodes_down_over_time),
+        },
+        tables=tables,
+        figures=figures,
+        names=names,
     )

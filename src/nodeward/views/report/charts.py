@@ -44,7 +44,7 @@ class Layer(NamedTuple):
     """In a box as wide as there are steps, and 100 high."""
 
 
-class Columns(NamedTuple):
+class ColumnChart(NamedTuple):
     step: str
     steps: int
     layers: list[Layer]
@@ -54,7 +54,7 @@ class Columns(NamedTuple):
     """The highest column, if it runs off the top."""
 
 
-class Cell(NamedTuple):
+class HeatCell(NamedTuple):
     at: float
     shade: int
     title: str
@@ -63,12 +63,12 @@ class Cell(NamedTuple):
 class HeatMap(NamedTuple):
     step: str
     width: float
-    rows: dict[str, list[Cell]]
+    rows: dict[str, list[HeatCell]]
     times: list[Tick]
     shades: list[tuple[int, str]]
 
 
-def errors(timeline: Timeline | None) -> Columns | None:
+def errors(timeline: Timeline | None) -> ColumnChart | None:
     if not timeline or not timeline.series:
         return None
     series = [(names.group(name), np.array(counts)) for name, counts in timeline.series.items()]
@@ -81,18 +81,16 @@ def errors(timeline: Timeline | None) -> Columns | None:
     cut = usual >= 1 and highest > _STORM * usual
     amounts, most = _amounts(2 * usual if cut else highest)
     tops = np.minimum(tops, most).tolist()
+    floors = [[0] * len(tops[0]), *tops]
     layers = [
-        Layer(label, f"series-{number}", _bars(low, high, most, 0.1))
-        for number, ((label, _), low, high) in enumerate(
-            zip(series, [[0] * len(tops[0]), *tops], tops, strict=False), 1
-        )
+        Layer(label, f"series-{place + 1}", _bars(floors[place], tops[place], most, 0.1))
+        for place, (label, _) in enumerate(series)
     ]
-    return Columns(
-        _step(timeline), len(tops[0]), layers, _times(timeline), amounts, highest if cut else None
-    )
+    cut_from = highest if cut else None
+    return ColumnChart(_step(timeline), len(tops[0]), layers, _times(timeline), amounts, cut_from)
 
 
-def nodes_down(timeline: Timeline | None) -> Columns | None:
+def nodes_down(timeline: Timeline | None) -> ColumnChart | None:
     if not timeline or not any(peaks := timeline.series["most"]):
         return None
     (amounts, most), floor = _amounts(max(peaks)), [0.0] * len(peaks)
@@ -100,7 +98,7 @@ def nodes_down(timeline: Timeline | None) -> Columns | None:
         Layer("At most", "series-1 faint", _bars(floor, peaks, most, 0)),
         Layer("On average", "series-1", _bars(floor, timeline.series["mean"], most, 0)),
     ]
-    return Columns(_step(timeline), len(peaks), layers, _times(timeline), amounts)
+    return ColumnChart(_step(timeline), len(peaks), layers, _times(timeline), amounts)
 
 
 def heat_map(timeline: Timeline | None) -> HeatMap | None:
@@ -113,7 +111,7 @@ def heat_map(timeline: Timeline | None) -> HeatMap | None:
     width = 100 / _length(timeline)
     rows = {
         node: [
-            Cell(
+            HeatCell(
                 round(place * width, 3),
                 shades[sum(start <= count for start in starts) - 1],
                 f"{node}, from {_time(timeline, place):%Y-%m-%d %H:%M}: {counted(int(count), 'error')}",
@@ -124,7 +122,7 @@ def heat_map(timeline: Timeline | None) -> HeatMap | None:
         for node, counts in timeline.series.items()
     }
     ranges = itertools.pairwise([*starts, int(most) + 1])
-    labels = [f"{low:,}" + f"–{high - 1:,}" * (high - 1 > low) for low, high in ranges]
+    labels = [f"{low:,}–{high - 1:,}" if high - 1 > low else f"{low:,}" for low, high in ranges]
     key = list(zip(shades, labels, strict=True))
     return HeatMap(_step(timeline), round(width, 3), rows, _times(timeline), key)
 
@@ -186,21 +184,21 @@ class Mark(NamedTuple):
     title: str
 
 
-class Row(NamedTuple):
+class IntervalRow(NamedTuple):
     label: str
     note: str
     marks: list[Mark]
     tally: str = ""
 
 
-class Intervals(NamedTuple):
-    rows: list[Row]
+class IntervalChart(NamedTuple):
+    rows: list[IntervalRow]
     ticks: list[Tick]
     series: list[str]
     baseline: Tick | None = None
 
 
-def mtbe(report: Report) -> Intervals | None:
+def mtbe(report: Report) -> IntervalChart | None:
     """On a logarithmic scale, for the largest models and the commonest Xids."""
     largest = sorted(report.fleet, key=lambda own: -own.node_hours)[:_MOST_MODELS]
     models = sorted(own.model for own in largest)
@@ -227,7 +225,7 @@ def mtbe(report: Report) -> Intervals | None:
         return Mark(models.index(model) + 1, place(low), at, place(high) if high else 100, title)
 
     rows = [
-        Row(
+        IntervalRow(
             names.group(group),
             names.meaning(names.code_of(group)),
             [mark(group, model) for model in models if (group, model) in figures],
@@ -236,7 +234,7 @@ def mtbe(report: Report) -> Intervals | None:
     ]
     powers = range(first, last + 1, math.ceil((last - first) / 6))
     ticks = [Tick(place(10.0**power), _power_of_ten(power)) for power in powers]
-    return Intervals(rows, ticks, list(map(names.model, models)))
+    return IntervalChart(rows, ticks, list(map(names.model, models)))
 
 
 def _power_of_ten(power: int) -> str:
@@ -244,7 +242,7 @@ def _power_of_ten(power: int) -> str:
     return number(10.0 ** (power - 3 * thousands)) + ["", "k", "M", "G"][thousands]
 
 
-def job_failures(report: Report) -> Intervals | None:
+def job_failures(report: Report) -> IntervalChart | None:
     """For the Xids that the most jobs met, and for NVLink by the job's size."""
     if not report.job_impact or not (jobs := report.jobs):
         return None
@@ -255,16 +253,18 @@ def job_failures(report: Report) -> Intervals | None:
     rows += [_share("NVLink", f"jobs on {size}", own) for size, own in sizes.items() if own.of]
     usual = jobs.baseline.share
     baseline = None if usual is None else Tick(round(100 * usual, 2), percent(usual))
-    return Intervals(rows, [Tick(at, f"{at}%") for at in range(0, 101, 25)], [], baseline)
+    return IntervalChart(rows, [Tick(at, f"{at}%") for at in range(0, 101, 25)], [], baseline)
 
 
-def _share(label: str, note: str, failed: Proportion) -> Row:
+def _share(label: str, note: str, failed: Proportion) -> IntervalRow:
     low, high, at = (round(100 * share, 2) for share in (*failed.ci95, failed.share or 0))
     title = f"{part(failed)}; 95%: {between(failed.ci95, percent)}"
-    return Row(label, note, [Mark(1, low, at, high, title)], f"{failed.count:,} of {failed.of:,}")
+    return IntervalRow(
+        label, note, [Mark(1, low, at, high, title)], f"{failed.count:,} of {failed.of:,}"
+    )
 
 
-class Step(NamedTuple):
+class FlowStep(NamedTuple):
     label: str
     errors: int
     tone: str
@@ -281,7 +281,7 @@ class Band(NamedTuple):
 
 class FlowChart(NamedTuple):
     memory: MemoryPath
-    steps: list[Step]
+    steps: list[FlowStep]
     bands: list[Band]
     height: int
 
@@ -294,7 +294,9 @@ def flow_chart(memory: MemoryPath) -> FlowChart:
         y = (height - _BANDS - _GAP * (len(stage) - 1)) / 2
         for name in stage:
             count, tone = memory.counts[name], _TONES.get(name, "plain")
-            steps[name] = Step(names.STEPS[name], count, tone, column * _ACROSS, y, count * scale)
+            steps[name] = FlowStep(
+                names.STEPS[name], count, tone, column * _ACROSS, y, count * scale
+            )
             y += count * scale + _GAP
     leaving, arriving = ({name: step.y for name, step in steps.items()} for _ in range(2))
     bands = []

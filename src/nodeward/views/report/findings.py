@@ -19,60 +19,51 @@ _REMEDIES = {
 _DOMINANT_SHARE, _ENOUGH_ERRORS = 0.2, 10
 
 
-class Finding(NamedTuple):
+class Conclusion(NamedTuple):
     headline: str
     evidence: str
 
 
-def findings(report: Report) -> list[Finding]:
-    order = [
-        _rate,
-        _availability,
-        _jobs,
-        _worn,
-        _lemons,
-        _recovery,
-        _memory_by_model,
-        _memory_recovery,
-        _worst_gpu,
-        _together,
-        _ageing,
-    ]
-    return [finding for find in order for finding in find(report)]
+def findings(report: Report) -> list[Conclusion]:
+    costs = _rate, _availability, _jobs
+    decisions = _worn, _lemons, _recovery
+    background = _memory_by_model, _memory_recovery, _worst_gpu, _together, _ageing
+    return [found for find in (*costs, *decisions, *background) for found in find(report)]
 
 
-def _availability(report: Report) -> Iterator[Finding]:
+def _availability(report: Report) -> Iterator[Conclusion]:
     found = report.availability
     if found.measured is not None:
-        still = f", {found.open:,} still open" * bool(found.open)
-        median = found.mttr_median_hours
-        repairs = (
-            f" The mean time to repair is {span(found.mttr_hours)}"
-            + ", allowing for those" * bool(found.open)
-            + f"; half are over within {span(median)}" * (median is not None and found.outages > 1)
-        )
-        yield Finding(
-            f"Nodes were available {uptime(found.measured)} of the time.",
+        evidence = (
             f"Each lost {number(found.minutes_lost_per_day)} minutes a day, in the fleet's "
-            f"{counted(found.outages, 'outage')}{still}.{f'{repairs}.' * bool(found.mttr_hours)}",
+            f"{counted(found.outages, 'outage')}"
         )
+        evidence += f", {found.open:,} still open." if found.open else "."
+        if found.mttr_hours:
+            evidence += f" The mean time to repair is {span(found.mttr_hours)}"
+            if found.open:
+                evidence += ", allowing for those"
+            if found.mttr_median_hours is not None and found.outages > 1:
+                evidence += f"; half are over within {span(found.mttr_median_hours)}"
+            evidence += "."
+        yield Conclusion(f"Nodes were available {uptime(found.measured)} of the time.", evidence)
     elif found.formula_from_errors:
-        yield Finding(
+        yield Conclusion(
             f"By the Delta study's formula, nodes are available {uptime(found.formula_from_errors)} "
             "of the time.",
             f"That takes each error to stop its node for {span(found.mttr_hours)}. It is not measured.",
         )
 
 
-def _jobs(report: Report) -> Iterator[Finding]:
+def _jobs(report: Report) -> Iterator[Conclusion]:
     if (jobs := report.jobs) is None:
         return
     if not jobs.met.of:
-        failed = f"{part(jobs.baseline)} finished jobs failed." * bool(jobs.baseline.of)
-        met = ", and none met a GPU error" * bool(report.mtbe)
-        yield Finding(f"The fleet ran {counted(jobs.count, 'job')}{met}.", failed)
+        failed = f"{part(jobs.baseline)} finished jobs failed." if jobs.baseline.of else ""
+        met = ", and none met a GPU error" if report.mtbe else ""
+        yield Conclusion(f"The fleet ran {counted(jobs.count, 'job')}{met}.", failed)
         return
-    lost = f", losing up to {number(jobs.gpu_hours_lost)} GPU-hours" * bool(jobs.gpu_hours_lost)
+    lost = f", losing up to {number(jobs.gpu_hours_lost)} GPU-hours" if jobs.gpu_hours_lost else ""
     evidence = f"That is {percent(jobs.met.share)} of the {jobs.met.of:,} that met one."
     if jobs.baseline.of:
         evidence += (
@@ -83,17 +74,17 @@ def _jobs(report: Report) -> Iterator[Finding]:
             f" With NVLink errors, {part(jobs.nvlink_multi_gpu)} jobs on several GPUs failed, and "
             f"{part(jobs.nvlink_single_gpu)} on one."
         )
-    yield Finding(f"{counted(jobs.met.count, 'job')} failed with a GPU error{lost}.", evidence)
+    yield Conclusion(f"{counted(jobs.met.count, 'job')} failed with a GPU error{lost}.", evidence)
 
 
-def _lemons(report: Report) -> Iterator[Finding]:
+def _lemons(report: Report) -> Iterator[Conclusion]:
     if not (nodes := list(dict.fromkeys(lemon.node for lemon in report.lemons))):
         return
     worst = report.lemons[0]
     what = names.FAILURES[worst.basis]
     evidence = (
         f"{worst.node} had {worst.failures:,} {what}, where {number(worst.expected)} were to be "
-        f"expected.{f' The others: {some_of(nodes[1:], 4)}.' * (len(nodes) > 1)}"
+        f"expected.{f' The others: {some_of(nodes[1:], 4)}.' if len(nodes) > 1 else ''}"
     )
     later = next((h.against_others for h in report.holdouts if h.basis == worst.basis), None)
     if later and later.ratio is not None:
@@ -104,28 +95,30 @@ def _lemons(report: Report) -> Iterator[Finding]:
             f"(95%: {between(later.ci95)})."
         )
     verb = "fails" if len(nodes) == 1 else "fail"
-    yield Finding(f"{counted(len(nodes), 'node')} {verb} more often than chance allows.", evidence)
+    yield Conclusion(
+        f"{counted(len(nodes), 'node')} {verb} more often than chance allows.", evidence
+    )
 
 
-def _recovery(report: Report) -> Iterator[Finding]:
+def _recovery(report: Report) -> Iterator[Conclusion]:
     if first := report.recovery.shorten_first:
         phases = report.recovery.phases
         each = [f"{span(p.mean_hours)} to {p.name}" for p in phases if p.mean_hours is not None]
-        unfinished = " No repair has ended yet." * (len(each) < len(phases))
+        unfinished = " No repair has ended yet." if len(each) < len(phases) else ""
         evidence = f"On average it takes {some_of(each)}.{unfinished} {_REMEDIES[first]}"
-        yield Finding(f"Shorten the time to {first} first.", evidence)
+        yield Conclusion(f"Shorten the time to {first} first.", evidence)
 
 
-def _together(report: Report) -> Iterator[Finding]:
+def _together(report: Report) -> Iterator[Conclusion]:
     if (down := report.nodes_down) and down.p99 > down.p99_if_independent:
-        yield Finding(
+        yield Conclusion(
             f"Covering 99% of the time takes {counted(down.p99, 'spare node')}.",
             f"Independent failures would take {down.p99_if_independent:,}, but nodes are down "
             f"together, {down.most:,} at worst. `nodeward spares` works it out for a job.",
         )
 
 
-def _ageing(report: Report) -> Iterator[Finding]:
+def _ageing(report: Report) -> Iterator[Conclusion]:
     """Of the pattern that is most surely not memoryless."""
     fits = [(pattern, pattern.weibull) for pattern in report.patterns if pattern.weibull]
     if not fits:
@@ -138,7 +131,7 @@ def _ageing(report: Report) -> Iterator[Finding]:
         headline = "The longer a node has run, the likelier it is to fail."
     else:
         headline = "There is no sign that a node fails more, or less, the longer it has run."
-    whose = f" on {names.model(pattern.model)}" * (len(report.fleet) > 1)
+    whose = f" on {names.model(pattern.model)}" if len(report.fleet) > 1 else ""
     evidence = (
         f"The Weibull shape of {names.FAILURES[pattern.basis]}{whose} is {weibull.shape:.2f} "
         f"(95%: {low:.2f} to {high:.2f}), where 1 is memoryless."
@@ -148,10 +141,10 @@ def _ageing(report: Report) -> Iterator[Finding]:
             f" They come in bursts: daily counts vary {number(pattern.daily_dispersion)} times as "
             "much as by chance."
         )
-    yield Finding(headline, evidence)
+    yield Conclusion(headline, evidence)
 
 
-def _rate(report: Report) -> Iterator[Finding]:
+def _rate(report: Report) -> Iterator[Conclusion]:
     rows = report.mtbe_of(xids.ALL)
     if not rows or not report.log_period:
         return
@@ -161,25 +154,25 @@ def _rate(report: Report) -> Iterator[Finding]:
             for row in rows
             if row.node_hours_ci95
         ]
-        yield Finding("The logs show no GPU error that counts for this fleet.", " ".join(bounds))
+        yield Conclusion("The logs show no GPU error that counts for this fleet.", " ".join(bounds))
         return
     each = [
-        f"{span(row.node_hours)}{f' on {row.model}' * (len(rows) > 1)} "
+        f"{span(row.node_hours)}{f' on {row.model}' if len(rows) > 1 else ''} "
         f"(95%: {between(row.node_hours_ci95, span)})"
         for row in rows
         if row.node_hours
     ]
     ((code, most),) = report.errors_by_code().most_common(1)
     hours = report.log_period.hours
-    pace = f", one every {span(hours / count)}" * (hours > 0)
-    per_node = f"A node has one every {some_of(each, 4)}. " * bool(each)
+    pace = f", one every {span(hours / count)}" if hours > 0 else ""
+    per_node = f"A node has one every {some_of(each, 4)}. " if each else ""
     commonest = (
         f"The commonest, with {percent(most / count)}, is Xid {code}: {names.meaning(code)}."
     )
-    yield Finding(f"The fleet logged {counted(count, 'GPU error')}{pace}.", per_node + commonest)
+    yield Conclusion(f"The fleet logged {counted(count, 'GPU error')}{pace}.", per_node + commonest)
 
 
-def _memory_by_model(report: Report) -> Iterator[Finding]:
+def _memory_by_model(report: Report) -> Iterator[Conclusion]:
     compared = [c for c in report.comparisons if c.group == xids.UNCORRECTABLE]
     if not compared:
         return
@@ -190,11 +183,11 @@ def _memory_by_model(report: Report) -> Iterator[Finding]:
         headline = (
             f"The counts do not show whether {pair.model} or {pair.other} has more memory errors."
         )
-        yield Finding(headline, f"There were {counts} uncorrectable ones; {ratio}.")
+        yield Conclusion(headline, f"There were {counts} uncorrectable ones; {ratio}.")
         return
     times = pair.per_gpu.ratio
     often = f"{number(times)} times as often as" if times else "more often than"
-    yield Finding(
+    yield Conclusion(
         f"{pair.model} GPUs have uncorrectable memory errors {often} {pair.other} GPUs.",
         f"There were {counts}; {ratio}. {_by_memory(pair)}",
     )
@@ -209,7 +202,7 @@ def _by_memory(pair: Comparison) -> str:
     return f"{ratio}, so the amount of memory may explain it."
 
 
-def _worst_gpu(report: Report) -> Iterator[Finding]:
+def _worst_gpu(report: Report) -> Iterator[Conclusion]:
     whole = {row.model: row for row in report.mtbe_of(xids.ALL)}
     for worst in report.worst_gpus:
         if worst.share >= _DOMINANT_SHARE and worst.count >= _ENOUGH_ERRORS:
@@ -218,26 +211,26 @@ def _worst_gpu(report: Report) -> Iterator[Finding]:
                 f"a node's MTBE is {number(worst.without.node_hours)} h, not "
                 f"{number(whole[worst.model].node_hours)} h"
             )
-            yield Finding(
+            yield Conclusion(
                 f"One GPU made {percent(worst.share)} of {whose} errors.",
                 f"It is {worst.pci} of {worst.node}, with {worst.count:,}. Without it, "
                 f"{without if worst.without.node_hours else 'there are none'}.",
             )
 
 
-def _worn(report: Report) -> Iterator[Finding]:
+def _worn(report: Report) -> Iterator[Conclusion]:
     if replace := [gpu for gpu in report.worn_gpus if gpu.replace]:
         each = [f"{gpu.node} {gpu.pci or gpu.uuid or ''}: {gpu.reasons[0]}." for gpu in replace[:3]]
-        more = f" And {len(replace) - 3:,} more." * (len(replace) > 3)
-        yield Finding(f"Replace {counted(len(replace), 'GPU')}.", " ".join(each) + more)
+        more = f" And {len(replace) - 3:,} more." if len(replace) > 3 else ""
+        yield Conclusion(f"Replace {counted(len(replace), 'GPU')}.", " ".join(each) + more)
 
 
-def _memory_recovery(report: Report) -> Iterator[Finding]:
+def _memory_recovery(report: Report) -> Iterator[Conclusion]:
     def total(step: str) -> int:
         return sum(path.counts[step] for path in report.memory_paths)
 
     if errors := total("uncorrectable"):
-        yield Finding(
+        yield Conclusion(
             f"{total('reset_now'):,} of {counted(errors, 'uncorrectable memory error')} needed "
             "a reset at once.",
             f"A row was remapped for {total('remapped'):,}, and the remap failed for "

@@ -42,7 +42,8 @@ def group(name: str) -> str:
 def meaning(code: int | None) -> str:
     if code is None:
         return ""
-    return "not counted: " * (code in xids.NOT_COUNTED) + xids.entry(code).name
+    name = xids.entry(code).name
+    return f"not counted: {name}" if code in xids.NOT_COUNTED else name
 
 
 def model(name: str) -> str:

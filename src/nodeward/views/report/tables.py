@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nodeward.reliability import xids
+from nodeward.reliability.analyses.job_impact import JobImpact
 from nodeward.reliability.analyses.rates import Mtbe
 from nodeward.reliability.fleet import UNKNOWN_MODEL
 from nodeward.reliability.report import Report
@@ -13,22 +14,31 @@ from nodeward.views import faults
 from nodeward.views.figures import UNKNOWN, between, chance, number, percent, span, uptime
 from nodeward.views.report import names
 
-Cells = list[str]
-_MTBE = [">Errors", ">Per system", ">Per node", ">Per GPU", ">Per GB"]
+Cells = dict[str, str]
+"""The cells of one row, by the titles of their columns."""
+_WHY_NO_PHASE = {
+    "detect": "No error in the logs, and no `fault` time, shows how long detection takes.",
+    "drain": "The outages do not say how long draining takes; slurmctld.log and `nodeward repairs "
+    "export` do.",
+}
 
 
 class Table(NamedTuple):
     title: str
     header: Sequence[str]
-    rows: list[Cells]
+    rows: list[list[str]]
     note: str = ""
 
 
-def table(title: str, header: Sequence[str], rows: list[Cells], note: str = "") -> Table:
+def _grid(title: str, header: Sequence[str], rows: list[list[str]], note: str = "") -> Table:
     """Without the columns of which nothing is known."""
     unknown = "", UNKNOWN, names.model(UNKNOWN_MODEL)
     known = [n for n in range(len(header)) if any(row[n] not in unknown for row in rows)]
     return Table(title, [header[n] for n in known], [[row[n] for n in known] for row in rows], note)
+
+
+def _table(title: str, rows: list[Cells], note: str = "") -> Table:
+    return _grid(title, list(rows[0]) if rows else [], [list(row.values()) for row in rows], note)
 
 
 def per_gpu(report: Report) -> bool:
@@ -37,41 +47,42 @@ def per_gpu(report: Report) -> bool:
 
 
 def _mtbe(report: Report, title: str, rows: Sequence[tuple[str, Mtbe]], note: str = "") -> Table:
-    by_gpu = per_gpu(report)
+    unit = "GPU" if per_gpu(report) else "node"
     cells = [
-        [
-            names.model(row.model),
-            label,
-            f"{row.count:,}",
-            *map(number, (row.system_hours, row.node_hours, row.gpu_hours, row.gb_hours)),
-            between(row.gpu_hours_ci95 if by_gpu else row.node_hours_ci95),
-            names.meaning(names.code_of(row.group)),
-        ]
+        {
+            "Model": names.model(row.model),
+            "Group": label,
+            ">Errors": f"{row.count:,}",
+            ">Per system": number(row.system_hours),
+            ">Per node": number(row.node_hours),
+            ">Per GPU": number(row.gpu_hours),
+            ">Per GB": number(row.gb_hours),
+            f">95%, per {unit}": between(
+                row.gpu_hours_ci95 if unit == "GPU" else row.node_hours_ci95
+            ),
+            "Meaning": names.meaning(names.code_of(row.group)),
+        }
         for label, row in rows
     ]
-    interval = f">95%, per {'GPU' if by_gpu else 'node'}"
-    return table(title, ["Model", "Group", *_MTBE, interval, "Meaning"], cells, note)
+    return _table(title, cells, note)
 
 
 def mtbe(report: Report) -> Table:
     rows = [(names.group(row.group), row) for row in report.mtbe if row.group in xids.GROUPS]
     rows += [("Without the worst GPU", worst.without) for worst in report.worst_gpus]
-    resampled = [
-        f"{between(row.node_hours_resampled_ci95)} h{f' on {row.model}' * (len(report.fleet) > 1)}"
+    rows.sort(key=lambda row: row[1].model)
+    mixed, notes = len(report.fleet) > 1, []
+    if gpus := "; ".join(
+        f"{gpu.node} {gpu.pci}{f' for {gpu.model}' if mixed else ''}" for gpu in report.worst_gpus
+    ):
+        notes.append(f"The worst GPU is {gpus}.")
+    if resampled := "; ".join(
+        f"{between(row.node_hours_resampled_ci95)} h{f' on {row.model}' if mixed else ''}"
         for row in report.mtbe_of(xids.ALL)
         if row.node_hours_resampled_ci95
-    ]
-    worst = [
-        f"{gpu.node} {gpu.pci}{f' for {gpu.model}' * (len(report.fleet) > 1)}"
-        for gpu in report.worst_gpus
-    ]
-    notes = [
-        f"The worst GPU is {'; '.join(worst)}." * bool(worst),
-        f"Allowing for errors that cluster on nodes, a node's MTBE is {'; '.join(resampled)}."
-        * bool(resampled),
-    ]
-    rows.sort(key=lambda row: row[1].model)
-    return _mtbe(report, "Mean time between errors (MTBE), in hours", rows, " ".join(notes).strip())
+    ):
+        notes.append(f"Allowing for errors that cluster on nodes, a node's MTBE is {resampled}.")
+    return _mtbe(report, "Mean time between errors (MTBE), in hours", rows, " ".join(notes))
 
 
 def _commonest(rows: Sequence[Mtbe]) -> list[tuple[str, Mtbe]]:
@@ -89,7 +100,7 @@ def by_component(report: Report) -> Table:
 
 
 def comparisons(report: Report) -> Table:
-    def cells(ratio: RateRatio | None) -> Cells:
+    def cells(ratio: RateRatio | None) -> list[str]:
         if ratio is None:
             return [UNKNOWN] * 3
         return [number(ratio.ratio), between(ratio.ci95), chance(ratio.p_value)]
@@ -100,46 +111,44 @@ def comparisons(report: Report) -> Table:
     ]
     header = ["Group", "Models", ">Per GPU", ">95%", ">p", ">Per GB", ">95%", ">p"]
     note = "These tests take errors to be independent, so one bad GPU can make a model look worse."
-    return table("Models compared: how many times as often", header, rows, note)
+    return _grid("Models compared: how many times as often", header, rows, note)
 
 
 def persistence(report: Report) -> Table:
     rows = [
-        [
-            names.model(p.model),
-            f"Xid {p.code}",
-            f"{p.count:,}",
-            f"{p.lines:,}",
-            *(
-                span(seconds / HOUR)
-                for seconds in (p.mean_seconds, p.median_seconds, p.p95_seconds, p.longest_seconds)
-            ),
-        ]
+        {
+            "Model": names.model(p.model),
+            "Error": f"Xid {p.code}",
+            ">Errors": f"{p.count:,}",
+            ">Lines": f"{p.lines:,}",
+            ">Mean": span(p.mean_seconds / HOUR),
+            ">Median": span(p.median_seconds / HOUR),
+            ">p95": span(p.p95_seconds / HOUR),
+            ">Longest": span(p.longest_seconds / HOUR),
+        }
         for p in sorted(report.persistence, key=lambda p: -p.mean_seconds * p.count)
         if p.longest_seconds
     ]
     counts = [f"{w.count:,} with {span(w.window_seconds / HOUR)}" for w in report.windows]
-    header = ["Model", "Error", ">Errors", ">Lines", ">Mean", ">Median", ">p95", ">Longest"]
     note = f"The number of errors depends on the window that joins lines: {', '.join(counts)}."
-    return table("How long errors persist", header, rows, note)
+    return _table("How long errors persist", rows, note)
 
 
 def propagation(report: Report) -> Table:
-    counted = [p for p in report.propagation if not {p.source, p.target} & set(xids.NOT_COUNTED)]
     rows = [
-        [
-            names.model(p.model),
-            f"Xid {p.source} → {p.target}",
-            "the same GPU" if p.scope == "gpu" else "another GPU",
-            f"{p.count:,} of {p.of:,}",
-            percent(p.probability),
-            between(p.ci95, percent),
-            span(p.mean_delay_seconds / HOUR),
-        ]
-        for p in sorted(counted, key=lambda p: -p.ci95[0])
+        {
+            "Model": names.model(p.model),
+            "Errors": f"Xid {p.source} → {p.target}",
+            "On": "the same GPU" if p.scope == "gpu" else "another GPU",
+            ">Followed": f"{p.count:,} of {p.of:,}",
+            ">Share": percent(p.probability),
+            ">95%": between(p.ci95, percent),
+            ">Mean delay": span(p.mean_delay_seconds / HOUR),
+        }
+        for p in sorted(report.propagation, key=lambda p: -p.ci95[0])
+        if p.source not in xids.NOT_COUNTED and p.target not in xids.NOT_COUNTED
     ]
-    header = ["Model", "Errors", "On", ">Followed", ">Share", ">95%", ">Mean delay"]
-    return table("What follows within 5 s", header, rows, "This is order in time, not cause.")
+    return _table("What follows within 5 s", rows, "This is order in time, not cause.")
 
 
 def memory_paths(report: Report) -> Table:
@@ -150,10 +159,22 @@ def memory_paths(report: Report) -> Table:
         if any(path.counts[step] for path in paths)
     ]
     header = ["Step", *(f">{names.model(path.model)}" for path in paths)]
-    return table("The memory recovery path", header, rows)
+    return _grid("The memory recovery path", header, rows)
 
 
 def job_impact(report: Report) -> Table:
+    def cells(met: str, jobs: Proportion, model: str = "", xid: JobImpact | None = None) -> Cells:
+        return {
+            "Met": met,
+            "Model": model if len(report.fleet) > 1 else "",
+            ">Jobs": f"{jobs.of:,}",
+            ">Failed": f"{jobs.count:,}",
+            ">Share": percent(jobs.share),
+            ">95%": between(jobs.ci95, percent),
+            ">GPU-hours lost": number(xid.gpu_hours_lost) if xid else "",
+            "Meaning": names.meaning(xid.code) if xid else "",
+        }
+
     rows = []
     if report.job_impact and (jobs := report.jobs):
         groups = {
@@ -161,154 +182,130 @@ def job_impact(report: Report) -> Table:
             "NVLink, one GPU": jobs.nvlink_single_gpu,
             "NVLink, several GPUs": jobs.nvlink_multi_gpu,
         }
-        rows = [[label, "", *_failures(own), "", ""] for label, own in groups.items() if own.of]
-        each = [(model, row) for model, own in jobs.by_model.items() for row in own]
+        rows = [cells(label, own) for label, own in groups.items() if own.of]
+        each = [(model, xid) for model, own in jobs.by_model.items() for xid in own]
         each.sort(key=lambda pair: (pair[1].code in xids.NOT_COUNTED, -pair[1].failed))
-        rows += [
-            [
-                f"Xid {row.code}",
-                model if len(report.fleet) > 1 else "",
-                *_failures(row.failures),
-                number(row.gpu_hours_lost),
-                names.meaning(row.code),
-            ]
-            for model, row in each
-        ]
-    header = ["Met", "Model", ">Jobs", ">Failed", ">Share", ">95%", ">GPU-hours lost", "Meaning"]
-    note = "A job counts under each Xid that it met."
-    return table("Jobs that failed with an error", header, rows, note)
-
-
-def _failures(jobs: Proportion) -> Cells:
-    return [f"{jobs.of:,}", f"{jobs.count:,}", percent(jobs.share), between(jobs.ci95, percent)]
+        rows += [cells(f"Xid {xid.code}", xid.failures, model, xid) for model, xid in each]
+    return _table(
+        "Jobs that failed with an error", rows, "A job counts under each Xid that it met."
+    )
 
 
 def hit_jobs(report: Report) -> Table:
     rows = [
-        [
-            job.job,
-            job.name or "",
-            job.user or "",
-            job.state,
-            faults.clock(job.end),
-            job.node,
-            ", ".join(map(str, job.codes)),
-            number(job.gpu_hours),
-        ]
+        {
+            "Job": job.job,
+            "Name": job.name or "",
+            "User": job.user or "",
+            "State": job.state,
+            "Ended": faults.clock(job.end),
+            "Node": job.node,
+            "Xids": ", ".join(map(str, job.codes)),
+            ">GPU-hours": number(job.gpu_hours),
+        }
         for job in (report.jobs.hit if report.jobs else [])
     ]
-    header = ["Job", "Name", "User", "State", "Ended", "Node", "Xids", ">GPU-hours"]
-    return table("The jobs that were hit, the costliest first", header, rows)
+    return _table("The jobs that were hit, the costliest first", rows)
 
 
 def availability(report: Report) -> Table:
     models = report.availability_by_model if len(report.fleet) > 1 else {}
-    columns = [report.availability, *models.values()]
-    rows = [
-        [label, *cells]
-        for label, cells in {
-            "Measured": [uptime(c.measured) for c in columns],
-            "Minutes lost a day": [number(c.minutes_lost_per_day) for c in columns],
-            "Outages": [UNKNOWN if c.measured is None else f"{c.outages:,}" for c in columns],
-            "MTTF, in hours": [number(c.mttf_hours) for c in columns],
-            "MTTF, 95%": [between(c.mttf_hours_ci95) for c in columns],
-            "MTTR": [span(c.mttr_hours) for c in columns],
-            "Median outage": [span(c.mttr_median_hours) for c in columns],
-            "MTTF / (MTTF + MTTR)": [uptime(c.formula) for c in columns],
-            "The same, if each error were an outage": [
-                uptime(c.formula_from_errors) for c in columns
-            ],
-        }.items()
-        if set(cells) != {UNKNOWN}
+    columns = [
+        {
+            "Measured": uptime(own.measured),
+            "Minutes lost a day": number(own.minutes_lost_per_day),
+            "Outages": UNKNOWN if own.measured is None else f"{own.outages:,}",
+            "MTTF, in hours": number(own.mttf_hours),
+            "MTTF, 95%": between(own.mttf_hours_ci95),
+            "MTTR": span(own.mttr_hours),
+            "Median outage": span(own.mttr_median_hours),
+            "MTTF / (MTTF + MTTR)": uptime(own.formula),
+            "The same, if each error were an outage": uptime(own.formula_from_errors),
+        }
+        for own in (report.availability, *models.values())
     ]
+    rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
     header = ["Per node", ">Fleet", *(f">{names.model(model)}" for model in models)]
-    return table("Availability", header, rows)
+    return _grid("Availability", header, [row for row in rows if set(row[1:]) != {UNKNOWN}])
 
 
 def recovery(report: Report) -> Table:
-    phases = report.recovery.phases
     rows = [
-        [
-            f"To {phase.name}",
-            f"{phase.outages:,}",
-            *map(span, (phase.mean_hours, phase.median_hours, phase.p90_hours)),
-        ]
-        for phase in phases
+        {
+            "Time": f"To {phase.name}",
+            ">Outages": f"{phase.outages:,}",
+            ">Mean": span(phase.mean_hours),
+            ">Median": span(phase.median_hours),
+            ">p90": span(phase.p90_hours),
+        }
+        for phase in report.recovery.phases
     ]
-    shown = {phase.name for phase in phases}
-    notes = [
-        "No error in the logs, and no `fault` time, shows how long detection takes."
-        * ("detect" not in shown),
-        "The outages do not say how long draining takes; slurmctld.log and `nodeward repairs "
-        "export` do." * ("drain" not in shown),
-    ]
-    header = ["Time", ">Outages", ">Mean", ">Median", ">p90"]
-    return table("Where recovery takes its time", header, rows, " ".join(filter(None, notes)))
+    shown = {phase.name for phase in report.recovery.phases}
+    note = " ".join(why for name, why in _WHY_NO_PHASE.items() if name not in shown)
+    return _table("Where recovery takes its time", rows, note)
 
 
 def reasons(report: Report) -> Table:
     whole = report.availability.down_hours
     rows = [
-        [
-            r.reason or "none given",
-            f"{r.outages:,}",
-            number(r.down_hours),
-            percent(r.down_hours / whole),
-        ]
+        {
+            "Reason": r.reason or "none given",
+            ">Outages": f"{r.outages:,}",
+            ">Node-hours": number(r.down_hours),
+            ">Share": percent(r.down_hours / whole),
+        }
         for r in report.outage_reasons
         if whole and any(other.reason for other in report.outage_reasons)
     ]
-    return table("Why nodes were out", ["Reason", ">Outages", ">Node-hours", ">Share"], rows)
+    return _table("Why nodes were out", rows)
 
 
 def worn_gpus(report: Report) -> Table:
     rows = [
-        [
-            "replace" if gpu.replace else "watch",
-            gpu.node,
-            gpu.pci or "",
-            f"{gpu.wear.remaps:,}",
-            f"{gpu.wear.remap_failures:,}",
-            f"{gpu.wear.repairs:,}",
-            gpu.serial or gpu.uuid or "",
-            gpu.reasons[0] if gpu.replace else "",
-        ]
+        {
+            "Action": "replace" if gpu.replace else "watch",
+            "Node": gpu.node,
+            "GPU": gpu.pci or "",
+            ">Remaps": f"{gpu.wear.remaps:,}",
+            ">Failed remaps": f"{gpu.wear.remap_failures:,}",
+            ">Repairs": f"{gpu.wear.repairs:,}",
+            "Card": gpu.serial or gpu.uuid or "",
+            "Why": gpu.reasons[0] if gpu.replace else "",
+        }
         for gpu in report.worn_gpus
     ]
-    header = ["Action", "Node", "GPU", ">Remaps", ">Failed remaps", ">Repairs", "Card", "Why"]
-    return table("Worn GPUs", header, rows)
+    return _table("Worn GPUs", rows)
 
 
 def evidence(gpu: WornGpu) -> Table:
     rows = [
-        [
-            f"Xid {errors.code}",
-            f"{errors.count:,}",
-            *(faults.clock(time) if time else "" for time in (errors.first, errors.last)),
-            f"{errors.file}:{errors.line}",
-            names.meaning(errors.code),
-        ]
+        {
+            "At this address": f"Xid {errors.code}",
+            ">Errors": f"{errors.count:,}",
+            "First": faults.clock(errors.first) if errors.first else "",
+            "Last": faults.clock(errors.last) if errors.last else "",
+            "The last is at": f"{errors.file}:{errors.line}",
+            "Meaning": names.meaning(errors.code),
+        }
         for errors in gpu.errors
     ]
-    header = ["At this address", ">Errors", "First", "Last", "The last is at", "Meaning"]
-    return table(f"The errors of {gpu.node} {gpu.pci}", header, rows)
+    return _table(f"The errors of {gpu.node} {gpu.pci}", rows)
 
 
 def lemons(report: Report) -> Table:
     rows = [
-        [
-            lemon.node,
-            names.model(lemon.model),
-            names.FAILURES[lemon.basis],
-            f"{lemon.failures:,}",
-            number(lemon.expected),
-            chance(lemon.q_value),
-        ]
+        {
+            "Node": lemon.node,
+            "Model": names.model(lemon.model),
+            "Counting": names.FAILURES[lemon.basis],
+            ">Had": f"{lemon.failures:,}",
+            ">Expected": number(lemon.expected),
+            ">q": chance(lemon.q_value),
+        }
         for lemon in report.lemons
     ]
-    header = ["Node", "Model", "Counting", ">Had", ">Expected", ">q"]
     note = "q is the false-discovery rate: up to one in twenty of these may be here by chance."
-    return table("Nodes that fail more than chance allows", header, rows, note)
+    return _table("Nodes that fail more than chance allows", rows, note)
 
 
 def patterns(report: Report) -> Table:
@@ -316,28 +313,19 @@ def patterns(report: Report) -> Table:
         return UNKNOWN if value is None else f"{value:.2f}"
 
     rows = [
-        [
-            names.model(p.model),
-            names.FAILURES[p.basis],
-            f"{p.failures:,}",
-            exact(p.gap_variation),
-            exact(p.daily_dispersion),
-            exact(p.weibull.shape if p.weibull else None),
-            between(p.weibull.shape_ci95 if p.weibull else None, exact),
-        ]
+        {
+            "Model": names.model(p.model),
+            "Counting": names.FAILURES[p.basis],
+            ">Failures": f"{p.failures:,}",
+            ">Gaps vary": exact(p.gap_variation),
+            ">Days vary": exact(p.daily_dispersion),
+            ">Weibull shape": exact(p.weibull.shape if p.weibull else None),
+            ">95%": between(p.weibull.shape_ci95 if p.weibull else None, exact),
+        }
         for p in report.patterns
     ]
-    header = [
-        "Model",
-        "Counting",
-        ">Failures",
-        ">Gaps vary",
-        ">Days vary",
-        ">Weibull shape",
-        ">95%",
-    ]
     note = "Chance gives 1 for each. Above 1, the first two mean bursts, and the shape means wear."
-    return table("Bursts and ageing", header, rows, note)
+    return _table("Bursts and ageing", rows, note)
 
 
 def beside_delta(report: Report) -> Table:
@@ -356,17 +344,11 @@ def beside_delta(report: Report) -> Table:
         rows.append(
             [whose, *map(number, published), str(delta.mttr_hours), share(delta.availability)]
         )
-    header = [
-        "Fleet",
-        ">MTBE per node",
-        ">Memory, per GPU",
-        ">Memory, per GB",
-        ">MTTR",
-        ">By the formula",
-    ]
+    mtbes = [">MTBE per node", ">Memory, per GPU", ">Memory, per GB"]
+    header = ["Fleet", *mtbes, ">MTTR", ">By the formula"]
     note = (
         "Times are in hours. Memory is the MTBE of uncorrectable errors. The formula gives a node's "
         "availability if each error were an outage; it is not measured. Delta's figures are from "
         f"{report.published[0].source}."
     )
-    return table("Beside the Delta study", header, rows, note)
+    return _grid("Beside the Delta study", header, rows, note)
