@@ -2,7 +2,7 @@ import pytest
 
 from nodeward.protocol.health import NodeHealth
 from nodeward.slurm.client import messages
-from nodeward.slurm.parse.gres import GresConf, Order
+from nodeward.slurm.parse.gres import GpuOrder, GresConf
 from tests.lines import BANNER, at, card, xid
 from tests.slurm.output import job, node
 from tests.slurm.samples import FOLDER
@@ -88,14 +88,14 @@ def test_an_agents_report_gives_the_order(plan):
 @pytest.mark.parametrize(
     ("conf", "order"),
     [
-        ("AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]", Order(True)),
+        ("AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3]", GpuOrder(True)),
         (
             "AutoDetect=nvml\nNodeName=g[1-2] AutoDetect=off Name=gpu File=/dev/nvidia1",
-            Order(False, (1,)),
+            GpuOrder(False, (1,)),
         ),
         (
             "NodeName=g9 AutoDetect=nvml\nName=gpu File=/dev/nvidia[0,2-3] # all",
-            Order(False, (0, 2, 3)),
+            GpuOrder(False, (0, 2, 3)),
         ),
         ("Name=gpu File=/dev/nvidia0 Links=-1,2", None),
         ("Name=gpu File=/dev/nvidia1\nName=gpu File=/dev/nvidia0", None),
@@ -108,7 +108,7 @@ def test_the_order_by_gres_conf(conf, order):
 
 
 def test_device_files_need_not_be_in_pci_order():
-    assert Order(False, (0, 1)).addresses({"0000:07:00": 1, "0000:3b:00": 0})[0] == "0000:3b:00"
+    assert GpuOrder(False, (0, 1)).addresses({"0000:07:00": 1, "0000:3b:00": 0})[0] == "0000:3b:00"
 
 
 def test_the_whole_job_counts_towards_the_cost_of_a_requeue(plan):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from nodeward.errors import InputError
 from nodeward.inputs.inventory import parse_slurm_inventory
-from nodeward.reliability.inputs import Machine
+from nodeward.reliability.inputs import InventoryNode
 from nodeward.slurm.parse import hostlist, values
 from nodeward.slurm.parse.jobs import parse_jobs
 from nodeward.slurm.parse.nodes import parse_nodes
@@ -59,7 +59,7 @@ def test_every_form_of_nodes(name):
         out["reason"] for out in truth(name)["outages"] if not out["end"]
     ]
     assert {(node.partitions, node.comment, node.extra) for node in nodes} == {(("gpu",), "", "")}
-    machines = [Machine(node, 4, "a100") for node in truth(name)["nodes"]]
+    machines = [InventoryNode(node, 4, "a100") for node in truth(name)["nodes"]]
     assert parse_slurm_inventory(name, sample(name)) == machines
 
 

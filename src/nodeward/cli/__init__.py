@@ -1,4 +1,4 @@
-"""The command line: one small module for each command, which reads flags, calls and prints."""
+"""The command line: a module for each command or family of them, which reads flags, calls and prints."""
 
 import gc
 import os

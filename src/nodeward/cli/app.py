@@ -52,7 +52,7 @@ _SHARED_MODULES = {
     "scheduler": ("fit", "whatif"),
     "sizing": ("audit", "rightsize", "nodes"),
 }
-"""The modules that hold several commands. Any other is the `command` in a module of its name."""
+"""The modules that hold several commands. Any other command is `command` in a module of its name."""
 COULD_NOT_RUN, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _SWITCHES = ("-A", "--all-namespaces")
 _WITH_VALUE = (
@@ -68,7 +68,7 @@ def _import_command(name: str) -> click.Command:
 
 
 class _Commands(click.Group):
-    """Imports only the command that runs, which is most of why a small scan answers at once."""
+    """The group of all commands. It imports only the one that runs, so that a small scan answers at once."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -145,12 +145,12 @@ def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
 
 
 def _is_slurms_hook(arguments: Sequence[str]) -> bool:
-    """If a prolog fails, even on a slip in the configuration, Slurm drains the node."""
+    """Say if this is `agent --once`. It must exit with 0 on any error, or Slurm drains the node."""
     return _command_first(arguments)[:1] == ["agent"] and "--once" in arguments
 
 
 def _command_first(words: Sequence[str]) -> list[str]:
-    """`-n ml fit` as kubectl takes it, and `help fit` and `version` as git and kubectl do."""
+    """Accept `-n ml fit` as kubectl does, and `help fit` and `version` as git and kubectl do."""
     words = list(words)
     if words[:1] == ["help"]:
         return [*words[1:], "--help"]

@@ -5,11 +5,11 @@ import click
 from nodeward.cli.output import write
 
 VARIABLE = "_NODEWARD_COMPLETE"
-"""By which a shell asks for completions."""
+"""The environment variable by which a shell asks for completions."""
 
 
 def offering_files(command: click.Command) -> click.Command:
-    """Click completes a file's name only for a flag of its own type for paths."""
+    """Make the flags that take files complete their names, which click does only for `Path`."""
     from nodeward.cli.config.defaults import leaves
 
     for each in leaves(command):

@@ -19,7 +19,7 @@ _MOST_WARNINGS = 20
 
 
 class PipeClosedError(Exception):
-    """The reader has seen enough. Not an OSError, for which click would exit with status 1."""
+    """The reader closed the pipe. It is no OSError, for which click would exit with status 1."""
 
 
 class Output(NamedTuple):
@@ -29,7 +29,7 @@ class Output(NamedTuple):
     def emit(
         self, result: Result, show: Callable[[Page, Result], None], **forms: Callable[[Result], str]
     ) -> None:
-        """`forms` renders those that the command has beside table and JSON."""
+        """Print the warnings and the result. `forms` renders the forms beside table and JSON."""
         self.warn(getattr(result, "warnings", ()))
         if self.form == "table":
             show(page := self.page(), result)
@@ -54,7 +54,7 @@ class Output(NamedTuple):
 
 
 def flags(*forms: str) -> Callable[[Command], Command]:
-    """Adds `-o` and `--all`, and passes them on as `output`."""
+    """Add `-o` and `--all`, and pass them on as `output`."""
 
     def decorate(command: Command) -> Command:
         @click.option(
@@ -97,7 +97,7 @@ def complain(level: str, message: str) -> None:
 
 @contextlib.contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Appears on a terminal, once the work has proved to have more than one step."""
+    """Show progress on a terminal, once the work has proved to have more than one step."""
     with contextlib.ExitStack() as stack:
 
         @functools.cache

@@ -63,7 +63,7 @@ def report(
       nodeward report --outages outages.csv --fleet-size 400
     """
     from nodeward.commands import report as api
-    from nodeward.reliability.inputs import Settings
+    from nodeward.reliability.inputs import StudySettings
     from nodeward.views import report as view
 
     named = click.get_current_context().params["paths"]
@@ -71,7 +71,7 @@ def report(
         raise NodewardError("standard input can be only one of the inputs")
     piped = logs.paths and not (named or jobs or outages or files.STDIN in inventory)
     reads_logs = named or not (inventory or jobs or outages) or (piped and _has_input())
-    settings = Settings(
+    settings = StudySettings(
         since=logs.options.since,
         until=logs.options.until,
         zone=logs.options.zone,
@@ -79,7 +79,7 @@ def report(
         policy=logs.policy,
         **durations,
     )
-    records = api.Records(inventory, jobs, outages, fleet_size)
+    records = api.RecordFiles(inventory, jobs, outages, fleet_size)
     report = api.report(logs.scan if reads_logs else None, records, settings)
     output.emit(report, view.show, csv=view.as_csv, html=view.as_html)
     return 0
@@ -130,11 +130,13 @@ def spares(since: str | None, until: str | None, output: output.Output, **given:
       nodeward spares --outages outages.csv --fleet-size 400 --target 99%
     """
     from nodeward.commands import spares as api
-    from nodeward.reliability.spares.estimates import Question
+    from nodeward.reliability.spares.estimates import SparesQuestion
     from nodeward.views import spares as view
 
     now = datetime.now(UTC)
-    question = Question(**{name: given.pop(name) for name in Question.__struct_fields__})
+    question = SparesQuestion(
+        **{name: given.pop(name) for name in SparesQuestion.__struct_fields__}
+    )
     failures = api.NodeFailures(
         since=parse_moment("--since", since, given["zone"], now),
         until=parse_moment("--until", until, given["zone"], now),

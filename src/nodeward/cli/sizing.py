@@ -68,7 +68,7 @@ def audit(
 
 
 def _percentile(text: str) -> float:
-    """`95`, `p95`, `95%` or `0.95`."""
+    """Parse `95`, `p95`, `95%` or `0.95`."""
     share = parse_share(text.removeprefix("p"))
     if not 0 < (percent := share * 100 if share <= 1 else share) <= 100:
         raise ValueError(f"{text!r} is not a percentile, such as 95")

@@ -53,7 +53,7 @@ def fit(
 
 
 def _none_pending(cluster: Cluster, scope: Scope) -> str:
-    """A misspelt namespace should not read as one in which all is well."""
+    """Say that no pod is Pending, so that a misspelt namespace does not read as all being well."""
     pods = cluster.all(Pod).values()
     if scope.narrows and not any(scope.holds(pod.namespace, pod.labels) for pod in pods):
         return f"None is Pending, since {scope.found_no('pod')} at all."

@@ -14,7 +14,7 @@ from nodeward.errors import InputError, NodewardError
 from nodeward.health import Scan
 from nodeward.inputs.inventory import read_inventory
 from nodeward.inputs.outages import read_outages
-from nodeward.reliability.inputs import Inputs, Settings
+from nodeward.reliability.inputs import StudyInputs, StudySettings
 from nodeward.reliability.report import Missing, Report
 from nodeward.reliability.study import study
 from nodeward.slurm.history.accounting import parse_runs
@@ -23,7 +23,7 @@ from nodeward.slurm.parse import command_lines
 _SECONDS_TO_FAIL = 0.3
 
 
-class Records(NamedTuple):
+class RecordFiles(NamedTuple):
     """The files that say what the fleet is and did. Each may be missing."""
 
     inventory: Sequence[str] = ()
@@ -32,8 +32,10 @@ class Records(NamedTuple):
     fleet_size: int | None = None
 
 
-def report(scan: Callable[[], Scan] | None, records: Records, settings: Settings) -> Report:
-    """`scan` reads the logs. That comes last, as a slip in a table should not wait for them."""
+def report(
+    scan: Callable[[], Scan] | None, records: RecordFiles, settings: StudySettings
+) -> Report:
+    """Run the study. `scan` reads the logs, last, so that a slip in a table is reported at once."""
     if settings.since and settings.until and settings.since > settings.until:
         raise NodewardError("--since is later than --until")
     warnings: list[str] = []
@@ -45,7 +47,7 @@ def report(scan: Callable[[], Scan] | None, records: Records, settings: Settings
         jobs = aside.submit(_read_jobs, records.jobs, zone, warn)
         with contextlib.suppress(TimeoutError):
             jobs.result(_SECONDS_TO_FAIL)
-        inputs = Inputs(
+        inputs = StudyInputs(
             scan=scan() if scan else None,
             inventory=inventory,
             jobs=jobs.result(),
@@ -76,7 +78,7 @@ def _read_jobs(
     return jobs.unique(["job", "start"], keep="last", maintain_order=True)
 
 
-def _missing(inputs: Inputs, found: Report) -> Iterator[Missing]:
+def _missing(inputs: StudyInputs, found: Report) -> Iterator[Missing]:
     def dated(command: str) -> str:
         period = found.period
         return command.replace("YYYY-MM-DD", f"{period.since:%Y-%m-%d}") if period else command

@@ -12,7 +12,7 @@ _DEFAULT = "default"
 
 
 class Scope(NamedTuple):
-    """It narrows the answer. The scheduler still counts every pod."""
+    """The namespace and labels that narrow an answer. The scheduler still counts every pod."""
 
     namespace: str | None = None
     selector: Selector = Selector()
@@ -22,7 +22,7 @@ class Scope(NamedTuple):
         return bool(self.namespace or self.selector.expressions)
 
     def holds(self, namespace: str, *labels: Labels) -> bool:
-        """Any one of the sets of labels may match, as a workload's or its pods'."""
+        """Say if an object is in scope. Any set of labels may match, as a workload's or its pods'."""
         return self.namespace in (None, namespace) and any(map(self.selector.matches, labels))
 
     def found_no(self, what: str) -> str:
@@ -31,7 +31,7 @@ class Scope(NamedTuple):
         return f"there is no {what}{where}{f' with {labels}' if labels else ''}"
 
     def manifests(self, paths: Sequence[str]) -> Manifests:
-        """As with kubectl, those that name no namespace go into this one."""
+        """Load manifests. As with kubectl, those that name no namespace go into this one."""
         found = load_manifests(paths)
         if not (namespace := self.namespace):
             return found

@@ -23,7 +23,7 @@ from nodeward.sizing.usage import FleetUsage
 
 
 def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> tuple[list[Subject], State]:
-    """With manifests, no cluster is used unless one is named."""
+    """Load the workloads to size. With manifests, no cluster is read unless one is named."""
     if not paths:
         state = source.state()
         return subjects_of(state.cluster, None, {}), state
@@ -53,7 +53,7 @@ def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
 def _usage(
     usage: UsageSource, subjects: list[Subject], scope: Scope, percentile: float
 ) -> FleetUsage:
-    """Of whole namespaces, whatever `-l` says, or one workload could be given another's pods."""
+    """Read usage for whole namespaces, whatever `-l` says, lest a workload get another's pods."""
     if usage.server:
         subjects = [s for s in subjects if scope.namespace in (None, s.sample.namespace)]
     return usage.read(subjects, percentile)

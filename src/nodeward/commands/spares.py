@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from nodeward.errors import InputError, NodewardError
 from nodeward.inputs.outages import read_outages
 from nodeward.reliability.spares import estimates as model
-from nodeward.reliability.spares.estimates import Question, Spares
-from nodeward.reliability.spares.failure_model import TrackRecord
+from nodeward.reliability.spares.estimates import Spares, SparesQuestion
+from nodeward.reliability.spares.failure_model import FailureModel
 
 _HOUR = timedelta(hours=1)
 _ONLY_MEASURED = "repairs", "fleet_size", "history", "warnings"
@@ -18,7 +18,10 @@ _LEAST_AVAILABILITY = 0.01
 
 
 class NodeFailures(NamedTuple):
-    """An availability, or two of the first three. Outages supply what is not stated."""
+    """How a node fails, as the user states it: an availability, or two of the first three fields.
+
+    Outages supply what is not stated.
+    """
 
     availability: float | None = None
     mttf: timedelta | None = None
@@ -29,7 +32,7 @@ class NodeFailures(NamedTuple):
     until: datetime | None = None
     zone: tzinfo | None = None
 
-    def track_record(self) -> TrackRecord:
+    def failure_model(self) -> FailureModel:
         share = self.availability
         mttf, mttr = (None if span is None else span / _HOUR for span in (self.mttf, self.mttr))
         if None not in (share, mttf, mttr):
@@ -38,7 +41,7 @@ class NodeFailures(NamedTuple):
             return replace(_stated(share, mttf, mttr), fleet_size=self.fleet_size or 0)
         warnings: list[str] = []
         outages = read_outages(self.outages, self.zone, warnings.append)
-        record = TrackRecord.of_outages(outages, self.fleet_size, self.since, self.until)
+        record = FailureModel.of_outages(outages, self.fleet_size, self.since, self.until)
         if (share, mttf, mttr) != (None, None, None):
             if mttr is None and None in (share, mttf):
                 mttr = record.mttr_hours
@@ -49,29 +52,29 @@ class NodeFailures(NamedTuple):
         return replace(record, warnings=[*warnings, *record.warnings])
 
 
-def _stated(share: float | None, mttf: float | None, mttr: float | None) -> TrackRecord:
+def _stated(share: float | None, mttf: float | None, mttr: float | None) -> FailureModel:
     if mttf == 0:
         raise InputError("--mttf", "it must be longer than zero")
     if share is None:
         if mttf is None or mttr is None:
             raise NodewardError("give --availability, or --mttf and --mttr, or --outages")
-        return TrackRecord.of_means(mttf, mttr)
+        return FailureModel.of_means(mttf, mttr)
     if not 0 < share <= 1:
         raise InputError("--availability", "it must be above 0 and at most 1; write 0.993 or 99.3%")
     if mttf:
-        return TrackRecord(share, mttf, mttf * (1 - share) / share)
+        return FailureModel(share, mttf, mttf * (1 - share) / share)
     if mttr and share < 1:
-        return TrackRecord(share, mttr * share / (1 - share), mttr)
-    return TrackRecord(share)
+        return FailureModel(share, mttr * share / (1 - share), mttr)
+    return FailureModel(share)
 
 
-def spares(question: Question, failures: NodeFailures) -> Spares:
+def spares(question: SparesQuestion, failures: NodeFailures) -> Spares:
     if not 0 < question.target < 1:
         raise InputError("--target", "it must be above 0 and below 1; write 0.999 or 99.9%")
     for flag, span in [("--duration", question.duration), ("--checkpoint", question.checkpoint)]:
         if not span:
             raise InputError(flag, "it must be longer than zero")
-    record = failures.track_record()
+    record = failures.failure_model()
     if record.availability < _LEAST_AVAILABILITY:
         raise NodewardError("by these figures a node is up under 1% of the time; check their units")
     return model.spares(question, record)

@@ -51,7 +51,7 @@ def write_fleet(folder: Path, now: datetime) -> None:
 
 
 def _usage(now: datetime) -> Iterator[str]:
-    """A week with a daily rhythm."""
+    """Yield a CSV of one week's usage, with a daily rhythm."""
     yield "time,namespace,workload,container,cpu_cores,memory_bytes\n"
     for step in range(7 * 48):
         time = (now - timedelta(minutes=30 * step)).isoformat(timespec="seconds")

@@ -19,12 +19,12 @@ _LEMON, _WORN = 8, 16
 
 class _Fault(NamedTuple):
     xids: tuple[int, ...]
-    """One a second. A negative one is on the next GPU."""
+    """The Xids that it logs, one a second. A negative one is on the next GPU."""
     counts: tuple[int, int]
-    """For each model."""
+    """How often it occurs on each model."""
     kills: float
     reason: str = ""
-    """Of the outage that follows, if one does."""
+    """The reason of the outage that follows, if one does."""
 
 
 _HANG = _Fault((119,) * 9, (22, 6), 0.97, "GSP firmware hang")
@@ -44,7 +44,7 @@ _FAULTS = [
 
 
 class _History:
-    """Times are epoch seconds."""
+    """Collects the log lines, jobs and outages that it draws. Times are epoch seconds."""
 
     def __init__(self, end: datetime) -> None:
         self._zone, self._end = end.tzinfo, int(end.timestamp())
@@ -55,7 +55,7 @@ class _History:
         self.outages = ["node,start,end,reason,drained"]
 
     def faults(self, model: int, nodes: int) -> Iterator[tuple[int, int, int, _Fault]]:
-        """Each with its node among those of the model, its time and its GPU."""
+        """Draw a model's faults, each with its node among those of the model, its time and its GPU."""
         draw = self._random.randrange
         for fault in _FAULTS:
             for _ in range(fault.counts[model]):
@@ -69,7 +69,7 @@ class _History:
             yield from ((self._end - days * _DAY, 4, _REMAP_FAILURE) for days in (20, 6))
 
     def run(self, node: str, faults: list[tuple[int, int, _Fault]]) -> None:
-        """One job after another, until a fault ends one or an outage comes between them."""
+        """Run one job after another on a node. Faults end some, and outages come between them."""
         draw, now = self._random, self._start
         self._boot(node, now)
         while now < self._end:
@@ -106,7 +106,7 @@ class _History:
             self.lines.append(f"{self._stamp(second)} {node} kernel: {xid}")
 
     def _outage(self, node: str, fault: int, job_end: int, reason: str) -> int:
-        """When the node is back."""
+        """Record an outage, and return when the node is back."""
         start = fault + 60 + int(self._random.lognormvariate(1.2, 0.8) * _HOUR)
         drained = max(start + 30, job_end)
         end = drained + 600 + int(self._random.lognormvariate(0, 1.1) * _HOUR)

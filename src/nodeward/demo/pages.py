@@ -10,7 +10,7 @@ from nodeward.demo import history
 from nodeward.health import Policy
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.logs import ReadOptions
-from nodeward.reliability.inputs import Settings
+from nodeward.reliability.inputs import StudySettings
 from nodeward.repair import Cap, Rules, make_plan
 from nodeward.views.fleet import plan_page
 from nodeward.views.report import as_html
@@ -27,5 +27,5 @@ def report_page() -> str:
     names = history.LOG, history.INVENTORY, history.JOBS, history.OUTAGES
     logs, inventory, jobs, outages = ([f"{demo.HISTORY}/{name}"] for name in names)
     read_logs = functools.partial(scan, logs, ReadOptions(), Policy())
-    found = report.report(read_logs, report.Records(inventory, jobs, outages), Settings())
+    found = report.report(read_logs, report.RecordFiles(inventory, jobs, outages), StudySettings())
     return as_html(found, synthetic=True)

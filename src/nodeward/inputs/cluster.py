@@ -13,7 +13,7 @@ from nodeward.scheduler.state import State
 
 
 class ClusterSource(NamedTuple):
-    """Saved files, or else a live cluster."""
+    """Where a Kubernetes cluster is read from: saved files, or else the live cluster."""
 
     paths: Sequence[str] = ()
     kubeconfig: str | None = None

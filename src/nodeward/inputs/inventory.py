@@ -10,7 +10,7 @@ from nodeward import files, times
 from nodeward.errors import InputError
 from nodeward.kube.decoding import decode_file
 from nodeward.kube.objects import Node
-from nodeward.reliability.inputs import Machine
+from nodeward.reliability.inputs import InventoryNode
 from nodeward.repair.hosts import aliases_of
 from nodeward.slurm import model as slurm
 from nodeward.slurm.parse import hostlist
@@ -42,12 +42,12 @@ _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum)\W*", re.I)
 _KUBERNETES = re.compile(rb"""\s*[{\[]|(?s:.*?)^[- ]*["']?(?:apiVersion|kind)["']?:""", re.M)
 
 
-def read_inventory(paths: Sequence[str], zone: tzinfo | None) -> list[Machine]:
-    """Of a node that several files list, the last counts."""
+def read_inventory(paths: Sequence[str], zone: tzinfo | None) -> list[InventoryNode]:
+    """Read the nodes of all the files. Where several list a node, the last counts."""
     return list({m.node.casefold(): m for path in paths for m in _read(path, zone)}.values())
 
 
-def _read(path: str, zone: tzinfo | None) -> list[Machine]:
+def _read(path: str, zone: tzinfo | None) -> list[InventoryNode]:
     name, data = files.display_name(path), files.read_bytes(path)
     machines = parse_slurm_inventory(name, data)
     if machines is None and _KUBERNETES.match(data[: 1 << 16]):
@@ -61,7 +61,7 @@ def _read(path: str, zone: tzinfo | None) -> list[Machine]:
     return machines
 
 
-def parse_slurm_inventory(name: str, data: bytes) -> list[Machine] | None:
+def parse_slurm_inventory(name: str, data: bytes) -> list[InventoryNode] | None:
     """Parse `scontrol show node`, or a snapshot of Slurm. Return None for other data."""
     snapshot = parse_snapshot(name, data)
     nodes = snapshot.nodes if snapshot else parse_nodes(name, data)
@@ -70,15 +70,15 @@ def parse_slurm_inventory(name: str, data: bytes) -> list[Machine] | None:
     return [_of_slurm_node(node) for node in nodes if "FUTURE" not in node.state]
 
 
-def _of_slurm_node(node: slurm.Node) -> Machine:
+def _of_slurm_node(node: slurm.Node) -> InventoryNode:
     models = [kind for kind in node.gres if kind and not _MIG_SLICE.search(kind)]
     model = models[0] if len(models) == 1 else None
     memory = re.search(r"(?<![\d.])(\d+)gb?(?![a-z])", model or "", re.I)
-    return Machine(node.name, node.gpus, model, float(memory[1]) if memory else None)
+    return InventoryNode(node.name, node.gpus, model, float(memory[1]) if memory else None)
 
 
-def _of_kubernetes_node(node: Node) -> Machine:
-    """With MIG or time slicing, the capacity counts shares, and only the labels count cards."""
+def _of_kubernetes_node(node: Node) -> InventoryNode:
+    """Describe a node by its labels first, since with MIG or time slicing capacity counts shares."""
 
     def number(label: str) -> int:
         text = node.labels.get(f"nvidia.com/{label}", "")
@@ -90,13 +90,13 @@ def _of_kubernetes_node(node: Node) -> Machine:
     cards = number("gpu.count") or shares // (number("gpu.replicas") or 1)
     aliases = tuple(filter(None, aliases_of([node])[node.name]))
     if sliced:  # under the `single` strategy, the labels too are about slices
-        return Machine(node.name, None, model, aliases=aliases)
+        return InventoryNode(node.name, None, model, aliases=aliases)
     memory = round(number("gpu.memory") / 1024)
-    return Machine(node.name, cards, model or None, memory or None, aliases=aliases)
+    return InventoryNode(node.name, cards, model or None, memory or None, aliases=aliases)
 
 
-def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[Machine]:
-    seen: dict[str, tuple[Machine, int]] = {}
+def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[InventoryNode]:
+    seen: dict[str, tuple[InventoryNode, int]] = {}
     models: dict[str, str] = {}
     for row in parse_table(name, text, _COLUMNS):
         if _TOTAL.fullmatch(row.text("node")):
@@ -112,23 +112,23 @@ def _of_table(name: str, text: str, zone: tzinfo | None) -> Iterator[Machine]:
                 raise row.error("node", cause)
 
 
-def _of_row(row: Row, model: str | None, zone: tzinfo | None) -> list[Machine]:
+def _of_row(row: Row, model: str | None, zone: tzinfo | None) -> list[InventoryNode]:
     time = functools.partial(times.parse_time, zone=zone)
     since, until = row.optional("since", time), row.optional("until", time)
     if since and until and until < since:
         raise row.error("until", "it is before `since`")
     rest = row.value("gpus", _count), model, row.optional("memory_gb", _size)
-    return [Machine(node, *rest, since, until) for node in row.value("node", nodes_in)]
+    return [InventoryNode(node, *rest, since, until) for node in row.value("node", nodes_in)]
 
 
 def nodes_in(cell: str) -> list[str]:
-    """A name, or several as in `a1, a2` and `a[1-2]`."""
+    """Parse a node's name, or several as in `a1, a2` and `a[1-2]`."""
     text = re.sub(r"\s*,\s*", ",", single_spaced(cell))
     return hostlist.expand(text) if "[" in text or "," in text else [text]
 
 
 def _number(text: str) -> float:
-    """NaN, which passes no test, for anything else."""
+    """Parse a plain number. Anything else gives NaN, which fails every comparison."""
     plain = re.fullmatch(r"\d{1,7}(?:[.,]\d+)?(?:e\+?\d\d?)?", text, re.I)
     return float(text.replace(",", ".")) if plain else math.nan
 
@@ -141,7 +141,7 @@ def _count(text: str) -> int:
 
 
 def _size(text: str) -> float:
-    """`80`, `80 GB`, or `81559 MiB` as nvidia-smi has it."""
+    """Parse `80`, `80 GB`, or nvidia-smi's `81559 MiB`, into GB."""
     amount, *unit = re.split(r"\s*([gm])(?:i?b|i)?$", text.lower())
     size = _number(amount) / (1024 if "m" in unit else 1)
     # No GPU has under half a GB: such a figure had a comma for its thousands.

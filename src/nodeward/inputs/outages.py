@@ -10,7 +10,7 @@ import msgspec
 from nodeward import files, times
 from nodeward.errors import InputError
 from nodeward.inputs.inventory import nodes_in
-from nodeward.reliability.inputs import Outage
+from nodeward.reliability.inputs import OutageRecord
 from nodeward.slurm.history.outages import parse_outages
 from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
@@ -43,7 +43,7 @@ class _Export(msgspec.Struct):
 
 def read_outages(
     paths: Sequence[str], zone: tzinfo | None, warn: Callable[[str], None]
-) -> list[Outage]:
+) -> list[OutageRecord]:
     outages = []
     for path in paths:
         name, data = files.display_name(path), files.read_bytes(path)
@@ -56,7 +56,7 @@ def read_outages(
 
 def _of_table(
     name: str, rows: Sequence[Row], zone: tzinfo | None, warn: Callable[[str], None]
-) -> list[Outage]:
+) -> list[OutageRecord]:
     def from_epoch(text: str) -> datetime:
         if not _SMALL_NUMBER.fullmatch(text):
             return times.parse_time(text, zone)
@@ -87,7 +87,7 @@ def _rows(name: str, data: bytes) -> Iterator[Row]:
     )
 
 
-def _of_row(row: Row, time: Callable[[str], datetime]) -> list[Outage]:
+def _of_row(row: Row, time: Callable[[str], datetime]) -> list[OutageRecord]:
     start = row.value("start", time)
     end = None if row.text("end").lower() in ("open", "ongoing") else row.optional("end", time)
     if end and end < start:
@@ -97,4 +97,4 @@ def _of_row(row: Row, time: Callable[[str], datetime]) -> list[Outage]:
     fault = row.optional("fault", time) if exported else None
     reason = single_spaced(row.text("reason") or ("" if exported else row.text("fault")))
     rest = start, end, reason, fault, row.optional("drained", time)
-    return [Outage(node, *rest) for node in row.value("node", nodes_in)]
+    return [OutageRecord(node, *rest) for node in row.value("node", nodes_in)]

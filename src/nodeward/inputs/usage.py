@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 USUAL_HISTORY = timedelta(days=14)
 _LEAST_MEMORY = 256 << 10
-"""A peak below this is in another unit, or no measurement."""
+"""The least plausible peak. A lower one is in another unit, or no measurement."""
 _COLUMNS = [
     Column("time", ("timestamp", "ts", "date", "datetime")),
     Column("namespace", ("ns",)),
@@ -38,7 +38,7 @@ _COLUMNS = [
     ),
 ]
 _Samples = dict[tuple[Subject, str], list[tuple[float, float, float, str]]]
-"""By container: seconds, millicores, bytes, and the pod's name if the row gives one."""
+"""Each container's samples: seconds, millicores, bytes, and the pod's name if the row gives one."""
 
 
 class UsageSource(NamedTuple):
@@ -47,7 +47,7 @@ class UsageSource(NamedTuple):
     table: str | None = None
     until: datetime | None = None
     history: timedelta | None = None
-    """By default two weeks from Prometheus, and all of a table."""
+    """How much usage counts: by default two weeks from Prometheus, and all of a table."""
     zone: tzinfo | None = None
 
     @property
@@ -74,7 +74,7 @@ class UsageSource(NamedTuple):
 
 
 def _number(text: str, delimiter: str) -> float:
-    """A number as spreadsheets write it, or a quantity such as 250m or 1.5Gi."""
+    """Parse a number as spreadsheets write it, or a quantity such as 250m or 1.5Gi."""
     if text.lower() in ("nan", "n/a", "na", "null", "-"):
         return math.nan
     # Spreadsheets separate with semicolons where the comma marks decimals.

@@ -1,4 +1,4 @@
-"""`nodeward.load_cluster`"""
+"""`nodeward.load_cluster`, and the questions that a cluster answers: `fit`, `whatif` and `plan`."""
 
 from collections.abc import Mapping
 from datetime import datetime, tzinfo
@@ -37,12 +37,12 @@ class Cluster:
 
     @property
     def manager(self) -> str:
-        """`kubernetes` or `slurm`."""
+        """The cluster manager: `kubernetes` or `slurm`."""
         return "slurm" if isinstance(self._loaded, SlurmCluster) else "kubernetes"
 
     @property
     def nodes(self) -> list[str]:
-        """Their names, sorted."""
+        """The nodes' names, sorted."""
         if isinstance(self._loaded, SlurmCluster):
             return sorted(node.name for node in self._loaded.nodes)
         return sorted(self._loaded.all(Node))
@@ -169,6 +169,6 @@ def plan(
 
 
 def fleet_page(plan: Plan, scan: Scan, cluster: Cluster) -> str:
-    """The HTML of `nodeward plan -o html`, given the scan and the cluster that the plan came from."""
+    """Return the HTML of `nodeward plan -o html`, given the scan and cluster behind the plan."""
     now = datetime.now().astimezone(cluster._zone)
     return planning.page(plan, scan, cluster._for_plan(scan), now)

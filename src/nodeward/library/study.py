@@ -6,7 +6,7 @@ from nodeward.errors import InputError
 from nodeward.health import Scan
 from nodeward.library import values
 from nodeward.library.values import Duration, Path, Paths, Time, Zone
-from nodeward.reliability.inputs import Settings
+from nodeward.reliability.inputs import StudySettings
 from nodeward.reliability.report import Report
 from nodeward.views.report import as_html
 
@@ -37,7 +37,7 @@ def report(
     if fleet_size is not None and fleet_size < 1:
         raise InputError("fleet_size", "it must be 1 or more")
     zone = values.zone(timezone)
-    settings = Settings(
+    settings = StudySettings(
         since=values.moment("since", since, zone),
         until=values.moment("until", until, zone),
         zone=zone,
@@ -47,12 +47,12 @@ def report(
         mttr=None if mttr is None else values.duration("mttr", mttr),
         policy=load_policy(values.path(policy)),
     )
-    records = api.Records(
+    records = api.RecordFiles(
         values.paths(inventory), values.paths(jobs), values.paths(outages), fleet_size
     )
     return api.report(None if scan is None else lambda: scan, records, settings)
 
 
 def report_page(report: Report) -> str:
-    """The HTML of `nodeward report -o html`."""
+    """Return the HTML of `nodeward report -o html`."""
     return as_html(report)

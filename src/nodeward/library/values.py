@@ -1,4 +1,4 @@
-"""Arguments as Python has them, or as the command line spells them."""
+"""Converts the library's arguments, which may be Python values or spelled as on the command line."""
 
 import os
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def paths(given: Paths) -> list[str]:
 
 
 def expect(name: str, given: object, kind: type, maker: str) -> None:
-    """The commands take paths where these functions take results, which invites a slip."""
+    """Raise TypeError for a slip, such as a path, which a command takes, in place of a result."""
     if not isinstance(given, kind):
         raise TypeError(f"{name} must be what nodeward.{maker} returns, not {type(given).__name__}")
 
@@ -58,6 +58,6 @@ def duration(name: str, given: Duration) -> timedelta:
 
 
 def to_dict(result: msgspec.Struct) -> dict[str, Any]:
-    """A result as its command's `-o json` gives it, for `json.dump` or a data frame."""
+    """Return a result as its command's `-o json` gives it, for `json.dump` or a data frame."""
     plain: dict[str, Any] = msgspec.json.decode(data.as_json(result))
     return plain

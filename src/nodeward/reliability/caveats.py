@@ -9,8 +9,8 @@ from nodeward import times
 from nodeward.health import Scan
 from nodeward.logs import Kind
 from nodeward.reliability import xids
-from nodeward.reliability.fleet import Fleet, Period
-from nodeward.reliability.inputs import Inputs
+from nodeward.reliability.fleet import Period, StudyFleet
+from nodeward.reliability.inputs import StudyInputs
 from nodeward.words import counted, some_of
 
 _ENOUGH_COVERAGE, _LITTLE_COVERAGE = 0.8, 0.5
@@ -21,7 +21,7 @@ def log_times(scan: Scan) -> list[datetime]:
     return [time for span in spans for time in span if time]
 
 
-def about_fleet(inputs: Inputs, fleet: Fleet) -> Iterator[str]:
+def about_fleet(inputs: StudyInputs, fleet: StudyFleet) -> Iterator[str]:
     if not inputs.inventory and inputs.fleet_size is None and fleet.names:
         yield (
             f"the fleet is taken to be the {counted(len(fleet.names), 'node')} that the inputs "
@@ -38,7 +38,7 @@ def about_fleet(inputs: Inputs, fleet: Fleet) -> Iterator[str]:
         yield f"left out, for want of exactly one match in the inventory: {some_of(fleet.strangers)}"
 
 
-def about_logs(scan: Scan, fleet: Fleet, period: Period | None) -> Iterator[str]:
+def about_logs(scan: Scan, fleet: StudyFleet, period: Period | None) -> Iterator[str]:
     ids = {covered.host: fleet.id_of(covered.host) for covered in scan.hosts}
     logged = set(ids.values())
     if silent := fleet.size - len(logged - {None}):
@@ -67,7 +67,7 @@ def about_logs(scan: Scan, fleet: Fleet, period: Period | None) -> Iterator[str]
         yield from _about_coverage(scan, fleet, period)
 
 
-def _about_coverage(scan: Scan, fleet: Fleet, period: Period) -> Iterator[str]:
+def _about_coverage(scan: Scan, fleet: StudyFleet, period: Period) -> Iterator[str]:
     if not period.hours:
         yield "the logs span no time, so there are no rates; --since and --until set the period"
     elif period.hours < 1:
@@ -88,8 +88,8 @@ def _about_coverage(scan: Scan, fleet: Fleet, period: Period) -> Iterator[str]:
             )
 
 
-def _cut_short(scan: Scan, fleet: Fleet, period: Period) -> list[str]:
-    """Only where most nodes log all the time does silence mean that a log is missing."""
+def _cut_short(scan: Scan, fleet: StudyFleet, period: Period) -> list[str]:
+    """Name the nodes with short logs, but only if most log all the time: else silence is usual."""
     # A log of nothing but errors says nothing of the time before the first.
     errors = {(incident.host, incident.first) for incident in scan.incidents}
     spans = pl.DataFrame(

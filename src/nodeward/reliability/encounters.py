@@ -7,7 +7,7 @@ to know, for each job, the latest line of any error that began on its hardware b
 import numpy as np
 import polars as pl
 
-from nodeward.reliability.fleet import Fleet
+from nodeward.reliability.fleet import StudyFleet
 from nodeward.reliability.statistics import Array
 
 _ALL_TIME = 1 << 36
@@ -15,7 +15,7 @@ _ALL_TIME = 1 << 36
 _WHOLE_NODE = ""
 
 
-def placements(jobs: pl.DataFrame, fleet: Fleet) -> pl.DataFrame:
+def placements(jobs: pl.DataFrame, fleet: StudyFleet) -> pl.DataFrame:
     """A `row` of the jobs for each node `id` that it ran on, or each `pci` where that is known."""
     jobs = jobs.select("nodes", "cards").with_row_index("row")
     by_card = pl.col("cards").list.len().fill_null(0) > 0

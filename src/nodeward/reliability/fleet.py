@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from nodeward.errors import InputError
 from nodeward.logs import HostIndex
-from nodeward.reliability.inputs import Machine
+from nodeward.reliability.inputs import InventoryNode
 from nodeward.reliability.statistics import HOUR
 from nodeward.words import counted
 
@@ -37,12 +37,12 @@ class Period(Struct, frozen=True):
     def spanning(
         cls, times: Sequence[datetime], since: datetime | None, until: datetime | None
     ) -> Self | None:
-        """An end that is not given is that of the times."""
+        """Make the period from `since` to `until`. An end that is not given is that of the times."""
         since, until = since or min(times, default=None), until or max(times, default=None)
         return cls(since, until) if since and until and since <= until else None
 
     def covered_by(self, times: Sequence[datetime], span: Self) -> Self:
-        """The part for which there are logs, given some of their times and the span of these.
+        """Return the part for which there are logs, given some of their times and the span of these.
 
         A few lines may lie close together by chance, and then silence is good news. Many do not:
         the rest was rotated away, and was not free of errors.
@@ -66,24 +66,24 @@ class Period(Struct, frozen=True):
 
 
 class Exposure(Struct, frozen=True):
-    """Of one GPU model. None is what the inventory did not say."""
+    """The size and hours in service of one GPU model. None is what the inventory did not say."""
 
     model: str
     nodes: int
     gpus: int | None
     memory_gb: float | None
-    """Of each GPU, on average."""
+    """The memory of each GPU, on average."""
     hours: float
     node_hours: float
     gpu_hours: float | None
     gb_hours: float | None
 
 
-class Fleet:
-    """The inventory's nodes with GPUs, or else all that the other inputs name."""
+class StudyFleet:
+    """The nodes under study: the inventory's with GPUs, or else all that the other inputs name."""
 
     def __init__(
-        self, inventory: Sequence[Machine], named: Iterable[str], size: int | None
+        self, inventory: Sequence[InventoryNode], named: Iterable[str], size: int | None
     ) -> None:
         self._listed = HostIndex(machine.node for machine in inventory)
         self._aliases = {alias: m.node for m in inventory for alias in m.aliases}
@@ -91,16 +91,16 @@ class Fleet:
         self._spelling = HostIndex(named).unify()
         machines = [machine for machine in inventory if machine.gpus != 0] or list(inventory)
         self.strangers = sorted({n for n in self._spelling.values() if not self._in_inventory(n)})
-        """Named by an input, but no part of the fleet."""
+        """The nodes that an input names, but that are no part of the fleet."""
         if not inventory or (size or 0) > len(machines):
-            machines += [Machine(name, None) for name in self.strangers]
+            machines += [InventoryNode(name, None) for name in self.strangers]
             self.strangers = []
         if size is not None and size < len(machines):
             cause = f"it is {size:,}, but the inputs name {counted(len(machines), 'node')}"
             raise InputError("--fleet-size", cause)
         self.names = [machine.node for machine in machines]
         self._ids = {name: number for number, name in enumerate(self.names)}
-        machines += [Machine("", None)] * ((size or 0) - len(machines))
+        machines += [InventoryNode("", None)] * ((size or 0) - len(machines))
         self.size = len(machines)
         self._nodes = pl.DataFrame(map(_row, machines), _NODES, orient="row").with_row_index("id")
 
@@ -114,12 +114,12 @@ class Fleet:
         return self._ids.get(self._in_inventory(name) or name)
 
     def ids_of(self, names: pl.Series) -> pl.Series:
-        """Null for a name that is not of the fleet."""
+        """Map names to node ids, with null for a name that is not of the fleet."""
         ids = {name: self.id_of(name) for name in names.drop_nulls().unique()}
         return names.replace_strict(ids, default=None, return_dtype=pl.UInt32).alias("id")
 
     def during(self, period: Period) -> pl.DataFrame:
-        """The nodes in service, with `since` and `until` cut to the period, and their `hours`."""
+        """List the nodes in service, with `since` and `until` cut to the period, and their `hours`."""
         since, until = period.ends
         return (
             self._nodes.filter(pl.col("since") <= until, pl.col("until") >= since)
@@ -132,7 +132,7 @@ class Fleet:
         return [exposure_of(own) for _, own in by_model(nodes)]
 
 
-def _row(machine: Machine) -> tuple[object, ...]:
+def _row(machine: InventoryNode) -> tuple[object, ...]:
     in_name = re.search(r"(\d+) ?GB", machine.model or "", re.I)  # such as A100-SXM4-80GB
     return (
         machine.node,
@@ -150,12 +150,12 @@ def by_model(frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
 
 
 def total(column: pl.Series) -> float | None:
-    """None if any part of it is not known."""
+    """Sum a column, or return None if any part of it is not known."""
     return None if column.has_nulls() else float(column.sum())
 
 
 def exposure_of(nodes: pl.DataFrame) -> Exposure:
-    """The nodes are of one model."""
+    """Add up the exposure of nodes that are all of one model."""
     hours, gigabytes = nodes["hours"], nodes["gpus"] * nodes["memory_gb"]
     gpus, memory = total(nodes["gpus"]), total(gigabytes)
     span = nodes["until"].to_numpy().max() - nodes["since"].to_numpy().min()

@@ -8,29 +8,29 @@ from msgspec import Struct
 from nodeward.health import Policy, Scan
 
 
-class Machine(Struct, frozen=True):
+class InventoryNode(Struct, frozen=True):
     """A node of the inventory. None means that the source did not say."""
 
     node: str
     gpus: int | None
     model: str | None = None
     memory_gb: float | None = None
-    """Of each GPU."""
+    """The memory of each GPU."""
     since: datetime | None = None
     until: datetime | None = None
-    """With `since`, its time in service, if that is not the whole period."""
+    """The end of its time in service, which counts where that is not the whole period."""
     aliases: tuple[str, ...] = ()
     """Other names by which logs may know it."""
 
 
-class Outage(Struct, frozen=True):
-    """As its source gives it: rows may touch and overlap."""
+class OutageRecord(Struct, frozen=True):
+    """One outage as its source gives it. Those of a node may touch and overlap."""
 
     node: str
     start: datetime
     """When the node stopped taking work."""
     end: datetime | None
-    """None while it is still out."""
+    """When it came back, or None while it is still out."""
     reason: str = ""
     fault: datetime | None = None
     """When the error that caused it was logged."""
@@ -56,25 +56,25 @@ JOBS = pl.Schema(
 """One row for each run of a job that started. Steps are left out."""
 
 
-class Inputs(Struct, frozen=True, kw_only=True):
-    """Each may be missing."""
+class StudyInputs(Struct, frozen=True, kw_only=True):
+    """The logs and records to study. Each may be missing."""
 
     scan: Scan | None = None
-    inventory: list[Machine] = []
+    inventory: list[InventoryNode] = []
     jobs: pl.DataFrame | None = None
-    outages: list[Outage] | None = None
+    outages: list[OutageRecord] | None = None
     fleet_size: int | None = None
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class StudySettings(Struct, frozen=True, kw_only=True):
     since: datetime | None = None
     until: datetime | None = None
     zone: tzinfo | None = None
     window: timedelta = timedelta(seconds=5)
-    """That made incidents of the lines."""
+    """The window by which the scan made incidents of the lines."""
     job_window: timedelta = timedelta(seconds=20)
     """How soon after an error's last line a job must end to have failed with it."""
     slurmd_timeout: timedelta = timedelta(seconds=300)
     mttr: timedelta | None = None
-    """For the formula, in place of the measured one."""
+    """A repair time for the availability formula, in place of the measured one."""
     policy: Policy = Policy()

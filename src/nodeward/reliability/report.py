@@ -34,7 +34,7 @@ class Published(Struct, frozen=True):
     uncorrectable_gb_hours: float
     mttr_hours: float
     availability: float
-    """Of a node, by the formula. It was not measured."""
+    """A node's availability by the formula. It was not measured."""
     source: str = SOURCE
 
 
@@ -57,11 +57,11 @@ class Missing(Struct, frozen=True):
     input: str
     adds: str
     commands: list[str]
-    """Any of these supplies it."""
+    """Commands of which any one supplies it."""
 
 
 class NodesDown(Struct, frozen=True):
-    """At once: on average, for 99% of the time, and at worst."""
+    """How many nodes were down at once: on average, for 99% of the time, and at worst."""
 
     mean: float
     p99: int
@@ -72,7 +72,7 @@ class NodesDown(Struct, frozen=True):
 class Report(Struct, frozen=True, kw_only=True):
     period: Period | None
     log_period: Period | None
-    """Over which errors are counted: the period, unless the logs plainly cover less of it."""
+    """The time over which errors are counted: the period, unless the logs plainly cover less."""
     fleet: list[Exposure]
 
     mtbe: list[Mtbe] = []
@@ -109,11 +109,11 @@ class Report(Struct, frozen=True, kw_only=True):
     events: list[Event] | UnsetType = UNSET
 
     def mtbe_of(self, group: str) -> list[Mtbe]:
-        """For each model."""
+        """Return one group's MTBE for each model."""
         return [row for row in self.mtbe if row.group == group]
 
     def errors_by_code(self) -> Counter[int]:
-        """Those of the group `all`, in the whole fleet."""
+        """Count the errors of the group `all` in the whole fleet, by Xid."""
         counts = Counter[int]()
         for own in self.persistence:
             if own.code not in xids.NOT_COUNTED:

@@ -17,16 +17,16 @@ _SHAPES = 0.02, 50.0
 
 Array = NDArray[Any]
 Interval = tuple[float, float | None]
-"""A high end of None is unbounded."""
+"""A confidence interval. A high end of None is unbounded."""
 
 
 def per(amount: float | None, count: float) -> float | None:
-    """None where nothing was counted, or the amount is not known."""
+    """Divide, or return None where nothing was counted or the amount is not known."""
     return amount / count if amount is not None and count else None
 
 
 def mean_time_interval(count: int, exposure: float) -> Interval:
-    """For exposure / count, if events are Poisson. With no event, the one-sided bound."""
+    """Bound exposure / count for Poisson events. With no event, the bound is one-sided."""
     if not count:
         return exposure / -math.log(ALPHA), None
     return (
@@ -36,7 +36,7 @@ def mean_time_interval(count: int, exposure: float) -> Interval:
 
 
 def share_interval(count: int, of: int) -> tuple[float, float]:
-    """Clopper-Pearson."""
+    """Return the Clopper-Pearson interval of a share."""
     return (
         float(special.betaincinv(count, of - count + 1, ALPHA / 2)) if count else 0.0,
         float(special.betaincinv(count + 1, of - count, 1 - ALPHA / 2)) if count < of else 1.0,
@@ -66,7 +66,7 @@ class RateRatio(Struct, frozen=True):
 
 
 def rate_ratio(count: int, exposure: float, other_count: int, other_exposure: float) -> RateRatio:
-    """The exact conditional test: given their sum, either count is binomial."""
+    """Compare two rates by the exact conditional test: given their sum, a count is binomial."""
     total, scale = count + other_count, other_exposure / exposure
     low, high = share_interval(count, total)
     even = 1 / (1 + scale)
@@ -79,12 +79,12 @@ def rate_ratio(count: int, exposure: float, other_count: int, other_exposure: fl
 
 
 def at_least(counts: Array, total: int, shares: Array) -> Array:
-    """The chance of each count or more, were the total dealt out by these shares."""
+    """Return the chance of each count or more, were the total dealt out by these shares."""
     return np.asarray(special.bdtrc(counts - 1, total, shares))
 
 
 def q_values(p_values: Array) -> Array:
-    """Benjamini-Hochberg: the false-discovery rate at which each would be flagged."""
+    """Return the false-discovery rate at which each would be flagged (Benjamini-Hochberg)."""
     order = np.argsort(p_values)
     scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
     adjusted = np.empty(len(order))
@@ -95,7 +95,7 @@ def q_values(p_values: Array) -> Array:
 def binomial_spares(
     nodes: int, availability: float, target: float, *, spares_fail: bool
 ) -> tuple[int, float]:
-    """The fewest that cover independent failures for the target's share of time, and their share."""
+    """Return the fewest spares that meet the target if failures are independent, and their share."""
 
     def covered(spares: int) -> float:
         exposed = nodes + spares if spares_fail else nodes
@@ -109,7 +109,7 @@ def binomial_spares(
 
 
 def quantile(lengths: Array, ended: Array, share: float) -> float | None:
-    """Kaplan-Meier. None if too many are still going to tell."""
+    """Estimate a quantile by Kaplan-Meier, or return None if too many have not ended."""
     order = np.lexsort((~ended, lengths))
     lengths, ended = lengths[order], ended[order]
     surviving = np.cumprod(1 - ended / np.arange(len(order), 0, -1))
@@ -122,7 +122,7 @@ def quantile(lengths: Array, ended: Array, share: float) -> float | None:
 
 class Weibull(Struct, frozen=True):
     shape: float
-    """Below 1, failures come early or repeat; 1 is memoryless; above 1 is wear."""
+    """The shape: below 1, failures come early or repeat; 1 is memoryless; above 1 is wear."""
     shape_ci95: tuple[float, float]
     scale_hours: float
     ended: int
@@ -130,14 +130,14 @@ class Weibull(Struct, frozen=True):
 
 
 def fit_weibull(hours: Array, ended: Array) -> Weibull | None:
-    """Maximum likelihood. None if there are too few, or all are alike."""
+    """Fit by maximum likelihood, or return None if the times are too few or all alike."""
     hours, ended = hours[hours > 0], ended[hours > 0]
     if (count := int(ended.sum())) < _FEWEST_TO_FIT:
         return None
     logs = np.log(hours / hours.max())  # so that no power overflows
 
     def slope(shape: float) -> float:
-        """Of the log-likelihood with the scale at its best. It only falls."""
+        """Return the log-likelihood's slope with the scale at its best. It only falls."""
         return float(
             1 / shape + logs[ended].mean() - np.average(logs, weights=np.exp(shape * logs))
         )

@@ -18,17 +18,17 @@ from nodeward.reliability.analyses import (
     sequences,
     timeline,
 )
-from nodeward.reliability.fleet import Fleet, Period, by_model
-from nodeward.reliability.inputs import Inputs, Settings
+from nodeward.reliability.fleet import Period, StudyFleet, by_model
+from nodeward.reliability.inputs import StudyInputs, StudySettings
 from nodeward.reliability.report import Assumptions, NodesDown, Report
 from nodeward.reliability.statistics import HOUR, binomial_spares, per
 
 _Fields = dict[str, Any]
-"""Some of a report's."""
+"""Some of a report's fields, by name."""
 
 
-def study(inputs: Inputs, settings: Settings) -> Report:
-    scan, fleet = inputs.scan, Fleet(inputs.inventory, list(_names(inputs)), inputs.fleet_size)
+def study(inputs: StudyInputs, settings: StudySettings) -> Report:
+    scan, fleet = inputs.scan, StudyFleet(inputs.inventory, list(_names(inputs)), inputs.fleet_size)
     logged = caveats.log_times(scan) if scan else []
     period = Period.spanning([*logged, *_times(inputs, settings)], settings.since, settings.until)
     span = Period.spanning(logged, settings.since, settings.until) if scan else None
@@ -57,7 +57,7 @@ def study(inputs: Inputs, settings: Settings) -> Report:
     )
 
 
-def _names(inputs: Inputs) -> Iterator[str]:
+def _names(inputs: StudyInputs) -> Iterator[str]:
     yield from (covered.host for covered in inputs.scan.hosts) if inputs.scan else ()
     yield from (outage.node for outage in inputs.outages or ())
     if inputs.jobs is not None:
@@ -65,7 +65,7 @@ def _names(inputs: Inputs) -> Iterator[str]:
         yield from with_gpus["nodes"].explode().drop_nulls().unique()
 
 
-def _times(inputs: Inputs, settings: Settings) -> Iterator[datetime]:
+def _times(inputs: StudyInputs, settings: StudySettings) -> Iterator[datetime]:
     yield from outages.times_of(inputs.outages or ())
     if inputs.jobs is not None:
         start = pl.col("start")
@@ -75,7 +75,11 @@ def _times(inputs: Inputs, settings: Settings) -> Iterator[datetime]:
 
 
 def _analyse(
-    inputs: Inputs, settings: Settings, fleet: Fleet, period: Period, log_period: Period | None
+    inputs: StudyInputs,
+    settings: StudySettings,
+    fleet: StudyFleet,
+    period: Period,
+    log_period: Period | None,
 ) -> _Fields:
     """Run each analysis for which there are inputs."""
     nodes = fleet.during(period)
@@ -122,7 +126,7 @@ def _analyse(
 
 
 def _error_fields(
-    errors: pl.DataFrame, fleet: Fleet, period: Period, settings: Settings
+    errors: pl.DataFrame, fleet: StudyFleet, period: Period, settings: StudySettings
 ) -> _Fields:
     nodes = fleet.during(period)
     mtbe = rates.by_xid(errors, nodes)

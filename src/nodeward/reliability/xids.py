@@ -6,7 +6,7 @@ import polars as pl
 
 from nodeward.health import Incident
 from nodeward.logs import Kind
-from nodeward.reliability.fleet import Fleet, Period
+from nodeward.reliability.fleet import Period, StudyFleet
 from nodeward.sources.nvidia import catalog
 
 NOT_COUNTED = (13, 43, 45, 154)
@@ -43,7 +43,7 @@ def entry(code: int) -> catalog.Entry:
     return catalog.look_up(Kind.XID, code)
 
 
-def errors_of(incidents: Iterable[Incident], fleet: Fleet, period: Period) -> pl.DataFrame:
+def errors_of(incidents: Iterable[Incident], fleet: StudyFleet, period: Period) -> pl.DataFrame:
     """In order of node and time, with the node's `id`, name and model, and a number for the `gpu`."""
     rows = [
         (

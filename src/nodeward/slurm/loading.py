@@ -1,4 +1,4 @@
-"""Where a Slurm cluster comes from, and its plan."""
+"""Loads a Slurm cluster from saved files or from scontrol, and takes a snapshot of it."""
 
 import functools
 from collections import defaultdict
@@ -19,20 +19,20 @@ from nodeward.slurm.model import Job, Node, SlurmCluster
 from nodeward.slurm.parse import command_lines, gres
 from nodeward.slurm.parse.jobs import parse_jobs
 from nodeward.slurm.parse.nodes import parse_nodes
-from nodeward.slurm.parse.snapshot import Snapshot, parse_snapshot
+from nodeward.slurm.parse.snapshot import SlurmSnapshot, parse_snapshot
 
 _HISTORY_TIMEOUT = 3600
 
 
 class SlurmSource(NamedTuple):
-    """Saved files, or else the cluster that `scontrol` reaches."""
+    """Where a Slurm cluster is read from: saved files, or else the one that `scontrol` reaches."""
 
     paths: Sequence[str] = ()
     zone: tzinfo | None = None
-    """Of saved times."""
+    """The zone of the times in saved files."""
 
     def load(self, scan: Scan | None = None) -> SlurmCluster:
-        """With a scan, which may know the PCI address of each GPU."""
+        """Load the cluster. A scan may supply the PCI address of each GPU."""
         cluster = self._saved() if self.paths else _live()
         return with_cards(replace(cluster, nodes=list(map(_as_reported, cluster.nodes))), scan)
 
@@ -59,8 +59,8 @@ class SlurmSource(NamedTuple):
         return SlurmCluster(list(nodes.values()), listed, conf, warnings)
 
 
-def take_snapshot(since: datetime, warn: Callable[[str], None]) -> Snapshot:
-    """Of the live cluster. A cluster without accounting still gives all that a plan needs."""
+def take_snapshot(since: datetime, warn: Callable[[str], None]) -> SlurmSnapshot:
+    """Save the live cluster. One without accounting still gives all that a plan needs."""
     cluster, now = SlurmSource().load(), datetime.now(UTC)
     # Both commands take a reading of the local clock, and no offset.
     window = f"{since.astimezone():%Y-%m-%dT%H:%M:%S}", "now"
@@ -72,7 +72,7 @@ def take_snapshot(since: datetime, warn: Callable[[str], None]) -> Snapshot:
             warn(f"{error}; the snapshot will serve `plan`, but not all of `report`")
             return None
 
-    return Snapshot(
+    return SlurmSnapshot(
         int(now.timestamp()),
         [replace(node, comment="", extra="") for node in cluster.nodes],
         [job for job in cluster.jobs or () if job.on_nodes or job.state == "PENDING"],
@@ -114,7 +114,7 @@ def _as_reported(node: Node) -> Node:
 
 
 def with_cards(cluster: SlurmCluster, scan: Scan | None) -> SlurmCluster:
-    """PCI order is Slurm's if gres.conf says so, and is known if the scan has every GPU."""
+    """Give nodes their GPUs' addresses, where gres.conf orders by PCI and the scan has them all."""
     if not scan or not cluster.gres_conf:
         return cluster
     aliases = {node.name: node.aliases for node in cluster.nodes}

@@ -1,4 +1,4 @@
-"""Results for programs and spreadsheets."""
+"""Results as JSON and CSV, for programs and spreadsheets."""
 
 import csv
 import io

@@ -9,7 +9,7 @@ UNKNOWN = "–"
 
 
 def number(value: float | None) -> str:
-    """`88,768`, `14.3` or `0.39`"""
+    """Spell a number as `88,768`, `14.3` or `0.39`."""
     if value is None:
         return UNKNOWN
     digits = (
@@ -19,7 +19,7 @@ def number(value: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """With the digits that tell it from 0 and from 100%."""
+    """Spell a share with the digits that tell it from 0 and from 100%."""
     if share is None:
         return UNKNOWN
     nearest = min(share, 1 - share)
@@ -29,12 +29,12 @@ def percent(share: float | None) -> str:
 
 
 def uptime(share: float | None) -> str:
-    """An availability, to the last digit that is worth minutes a day."""
+    """Spell an availability, to the last digit that is worth minutes a day."""
     return UNKNOWN if share is None else f"{share:.3%}"
 
 
 def span(hours: float | None) -> str:
-    """`41 min`, `2.2 h` or `234 days`"""
+    """Spell hours as `41 min`, `2.2 h` or `234 days`."""
     if hours is None:
         return UNKNOWN
     seconds = hours * HOUR
@@ -51,7 +51,7 @@ def between(interval: Interval | None, spell: Callable[[float], str] = number) -
 
 
 def part(proportion: Proportion) -> str:
-    """`12 of 40 (30%)`"""
+    """Spell a proportion as `12 of 40 (30%)`."""
     share = f" ({percent(proportion.share)})" if proportion.of else ""
     return f"{proportion.count:,} of {proportion.of:,}{share}"
 

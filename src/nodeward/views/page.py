@@ -28,12 +28,12 @@ Cell = str | Span
 
 
 def printable(text: str) -> str:
-    """With control and text-direction characters spelled out, so that none can act."""
+    """Spell out control and text-direction characters, so that none can act."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 class Page:
-    """`width` is None where the output is no terminal: lines then stay whole, for grep."""
+    """Collects lines of output. `width` is None if it is no terminal: lines stay whole, for grep."""
 
     def __init__(
         self, width: int | None = None, *, colour: bool = False, full: bool = False
@@ -45,7 +45,7 @@ class Page:
         return "\n".join(self._lines).strip("\n") + "\n"
 
     def limit(self, usual: int) -> int | None:
-        """How many items of a long list to show."""
+        """Return how many items of a long list to show, or None for all."""
         return None if self._full else usual
 
     @property
@@ -85,7 +85,7 @@ class Page:
     def table(
         self, rows: Sequence[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0
     ) -> None:
-        """A title that starts with `>` stands over a column that is aligned right."""
+        """Add a table. A title that starts with `>` stands over a column that is aligned right."""
         titles = [Span(printable(title.removeprefix(">")), Style.DIM) for title in header]
         body = [[_clean(cell) for cell in row] for row in rows]
         lines = [titles, *body] if header else body
@@ -106,7 +106,7 @@ class Page:
         return self._width is not None and width > self._width
 
     def _flow(self, spans: Sequence[Span], indent: int) -> None:
-        """One row as a paragraph, which breaks between its cells where it can."""
+        """Add one row as a paragraph, which breaks between its cells where it can."""
         room = max(20, (self._width or _FULL_WIDTH) - indent - 2)
         lines: list[list[Span]] = []
         for text, style in spans:
@@ -132,7 +132,7 @@ def _clean(cell: Cell) -> Span:
 
 
 def _labelled(row: Sequence[Span], titles: Sequence[Span]) -> Iterator[Span]:
-    """Without a header above it, each cell but the first says what it is."""
+    """Put its title before each cell but the first, for a row with no header above it."""
     for place, (text, style) in enumerate(row):
         title = titles[place].text.lower() if titles and place else ""
         yield Span(f"{title}: {text}" if title and text else text, style)

@@ -47,7 +47,7 @@ def _names(ctx: click.Context) -> list[str]:
 
 
 flag = click.option(cls=_Flag)
-"""For a command that wants the file's `policy`."""
+"""Declares `--config` on a command that wants the file's `policy` as an argument."""
 
 
 def with_flag(command: click.Command) -> click.Command:

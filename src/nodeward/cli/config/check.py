@@ -1,4 +1,4 @@
-"""`nodeward config`: the whole file against every command, where a run checks only its own part."""
+"""Checks the whole file against every command, for `nodeward config`. A run checks only its part."""
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
@@ -26,7 +26,7 @@ _PARSERS: dict[str | None, Callable[[str], object]] = {
     "TIME": lambda text: times.parse_moment(text, None, datetime.now(UTC)),
     "ZONE": times.parse_zone,
 }
-"""By the word that stands for a flag's value in its help."""
+"""The parser of a flag's value, by the word that stands for the value in its help."""
 
 
 class Default(Struct, frozen=True):

@@ -18,7 +18,7 @@ _RIVALS = [
     [{"--availability"}, {"--mttf", "--mttr"}],
     [{"--namespace"}, {"--all-namespaces"}],
 ]
-"""Ways to say one thing. To choose one on the command line sets the file's others aside."""
+"""Flags that say one thing in different ways. To type one sets the file's others aside."""
 
 
 class FlagDefault(NamedTuple):
@@ -43,7 +43,7 @@ def _options(command: click.Command) -> dict[str, click.Option]:
 def for_command(
     command: click.Command, top: click.Command, file: ConfigFile
 ) -> dict[str, FlagDefault]:
-    """By flag. `top` is the command itself, or the group whose table its subcommands share."""
+    """Map flags to the file's defaults. `top` is the command, or the group whose table it shares."""
     own = file.commands.get(top.name or "", {})
     known = {flag for each in leaves(top) for flag in _options(each)}
     for flag in own.keys() - known:
@@ -59,7 +59,7 @@ def for_command(
 
 
 def apply(ctx: click.Context, file: ConfigFile, given: Collection[str]) -> None:
-    """`given` names the parameters that are on the command line."""
+    """Set a command's defaults from the file. `given` names the parameters on the command line."""
     top = ctx
     while top.parent and top.parent.parent:
         top = top.parent
@@ -77,7 +77,7 @@ def apply(ctx: click.Context, file: ConfigFile, given: Collection[str]) -> None:
 
 @contextlib.contextmanager
 def blaming_the_file(ctx: click.Context) -> Iterator[None]:
-    """An error in a flag that nobody typed should say where it came from."""
+    """Make an error in a flag that nobody typed name the file and key that set it."""
     try:
         yield
     except InputError as error:
@@ -115,7 +115,7 @@ def _value(file: ConfigFile, option: click.Option, setting: Setting) -> bool | s
 
 
 def _word(value: object) -> str:
-    """As a shell would pass it."""
+    """Spell a TOML value as a shell would pass it."""
     if isinstance(value, bool) or not isinstance(value, str | int | float | date):
         found = "a table" if isinstance(value, dict) else str(value).lower()
         raise ValueError(f"expected a string or a number, found {found}")

@@ -38,11 +38,11 @@ SHARED = (
 class Setting(NamedTuple):
     value: object
     key: str
-    """As the file spells it, with its tables."""
+    """The key as the file spells it, with its tables."""
 
 
 Settings = dict[str, Setting]
-"""By flag, without its dashes."""
+"""The settings of one table, by flag without its dashes."""
 
 
 class ConfigFile(NamedTuple):
@@ -53,7 +53,7 @@ class ConfigFile(NamedTuple):
 
 
 def find() -> str | None:
-    """Never in the working folder, where a checkout or an unpacked bug report could put one."""
+    """Find the file. The working folder is not searched, as a checkout could plant one there."""
     if VARIABLE in os.environ:
         return os.environ[VARIABLE]
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111 (pathlib raises for a user without a home)

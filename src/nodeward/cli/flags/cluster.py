@@ -20,7 +20,7 @@ def _paths_flag(*names: str, what: str) -> Callable[[Command], Command]:
 
 
 def flags(command: Command) -> Command:
-    """Passes them on as `source`."""
+    """Add the flags that name a cluster, and pass them on as `source`."""
 
     @_paths_flag("--cluster", "dumps", what="A snapshot, or kubectl's JSON or YAML")
     @click.option("--kubeconfig", metavar="FILE", help="Without --cluster, a live cluster is read.")

@@ -33,7 +33,7 @@ class Logs(NamedTuple):
 
 
 def flags(command: Command) -> Command:
-    """Passes them on as `logs`."""
+    """Add the paths of logs and the flags for reading them, and pass them on as `logs`."""
 
     @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False))
     @click.option("--host", metavar="NAME", help="The host of lines that name none.")
@@ -86,5 +86,5 @@ def flags(command: Command) -> Command:
 
 
 def _is_piped() -> bool:
-    """Neither a terminal nor /dev/null, which is what cron and systemd give."""
+    """Say if standard input is neither a terminal nor /dev/null, which cron and systemd give."""
     return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)

@@ -33,7 +33,7 @@ def _server(url: str, token_file: str | None, ca_file: str | None, headers: list
 
 
 def flags(command: Command) -> Command:
-    """Passes them on as `usage`."""
+    """Add the flags that say where usage comes from, and pass them on as `usage`."""
 
     @click.option(
         "--prometheus", "url", metavar="URL", help="Read usage from Prometheus, Thanos or Mimir."

@@ -6,20 +6,20 @@ import polars as pl
 from msgspec import Struct
 
 from nodeward.reliability import encounters, xids
-from nodeward.reliability.fleet import Fleet, Period, by_model, total
-from nodeward.reliability.inputs import Settings
+from nodeward.reliability.fleet import Period, StudyFleet, by_model, total
+from nodeward.reliability.inputs import StudySettings
 from nodeward.reliability.statistics import HOUR, Proportion, share_interval
 from nodeward.sources.nvidia import catalog
 
 _FAILED = pl.col("state").is_in(["FAILED", "NODE_FAIL"])
 _PING_DELAY = 5 / 3
-"""slurmctld pings three times in each SlurmdTimeout, and judges a node as of the round before."""
+"""How many SlurmdTimeouts pass until a node is down: pings come thrice in each, judged a round late."""
 
 
 class JobImpact(Struct, frozen=True):
     code: int
     jobs: int
-    """That met it."""
+    """How many jobs met this Xid."""
     failed: int
     probability: float
     ci95: tuple[float, float]
@@ -51,18 +51,22 @@ class Jobs(Struct, frozen=True):
     baseline: Proportion
     """The failures among finished jobs that met no error."""
     met: Proportion
-    """Those that failed with an error, among those that met one."""
+    """The jobs that failed with an error, among those that met one."""
     gpu_hours_lost: float | None
-    """All that these had run: the most that they can have lost."""
+    """All the GPU-hours that the failed jobs had run: the most that they can have lost."""
     nvlink_single_gpu: Proportion
     nvlink_multi_gpu: Proportion
     by_model: dict[str, list[JobImpact]]
     hit: list[HitJob]
-    """The costliest first."""
+    """The jobs that failed with an error, the costliest first."""
 
 
 def job_impact(
-    jobs: pl.DataFrame, errors: pl.DataFrame, fleet: Fleet, period: Period, settings: Settings
+    jobs: pl.DataFrame,
+    errors: pl.DataFrame,
+    fleet: StudyFleet,
+    period: Period,
+    settings: StudySettings,
 ) -> tuple[list[JobImpact], Jobs]:
     since, until = period.ends
     end = pl.col("end").fill_null(int(until))
@@ -98,8 +102,8 @@ def job_impact(
     )
 
 
-def _failed_with_it(settings: Settings) -> pl.Expr:
-    """A job on a dead node ends only when Slurm notices."""
+def _failed_with_it(settings: StudySettings) -> pl.Expr:
+    """Select the jobs that failed soon after the error. On a dead node, Slurm notices late."""
     late = settings.slurmd_timeout.total_seconds() * _PING_DELAY
     delay = pl.when(pl.col("state") == "NODE_FAIL").then(late).otherwise(0)
     allowed = settings.job_window.total_seconds() + delay

@@ -1,4 +1,4 @@
-"""The way of each uncorrectable memory error: remapping, containment, reset."""
+"""The path of each uncorrectable memory error: remapping, containment, reset."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -37,33 +37,33 @@ class Flow(Struct, frozen=True, rename={"source": "from", "target": "to"}):
 class MemoryPath(Struct, frozen=True):
     model: str
     counts: dict[str, int]
-    """Of each step of `STAGES`."""
+    """How many errors took each step of `STAGES`."""
     flows: list[Flow]
     relieved: Proportion
-    """Those that needed no reset at once."""
+    """The errors that needed no reset at once."""
 
 
 def memory_paths(errors: pl.DataFrame, window: float) -> Iterator[MemoryPath]:
-    """A GPU's memory Xids within the window of each other are about one error."""
+    """Count each model's paths. A GPU's memory Xids within the window are about one error."""
     chains = xids.chained(
         errors.filter(pl.col("code").is_in(_CODES)), ["gpu"], "first", "last", window
     )
     for model, own in by_model(chains):
         codes = own.group_by("chain").agg(pl.col("code").unique())["code"].to_list()
-        ways = [_way(set(logged)) for logged in codes]
-        steps = Counter(step for way in ways for step in way)
-        flows = Counter(pair for way in ways for pair in pairwise(way))
+        paths = [_path(set(logged)) for logged in codes]
+        steps = Counter(step for path in paths for step in path)
+        flows = Counter(pair for path in paths for pair in pairwise(path))
         order = [step for stage in STAGES for step in stage]
         yield MemoryPath(
             model,
             {step: steps[step] for step in order},
             [Flow(a, b, flows[a, b]) for a in order for b in order if flows[a, b]],
-            Proportion.among(np.array([way[-1] != "reset_now" for way in ways])),
+            Proportion.among(np.array([path[-1] != "reset_now" for path in paths])),
         )
 
 
-def _way(codes: set[int]) -> tuple[str, str, str, str]:
-    """Where both outcomes of a step were logged, the worse counts."""
+def _path(codes: set[int]) -> tuple[str, str, str, str]:
+    """Name an error's step at each stage. Where both outcomes were logged, the worse counts."""
     remaps = {REMAP_FAILED: "remap_failed", ROW_REMAP: "remapped"}
     containments = {UNCONTAINED: "uncontained", CONTAINED: "contained"}
     if codes & {REMAP_FAILED, UNCONTAINED} or (DOUBLE_BIT in codes and CONTAINED not in codes):

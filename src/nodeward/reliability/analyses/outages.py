@@ -9,8 +9,8 @@ import polars as pl
 from msgspec import Struct
 
 from nodeward.reliability import statistics, xids
-from nodeward.reliability.fleet import Fleet, Period
-from nodeward.reliability.inputs import Outage
+from nodeward.reliability.fleet import Period, StudyFleet
+from nodeward.reliability.inputs import OutageRecord
 from nodeward.reliability.statistics import (
     HOUR,
     MINUTES_A_DAY,
@@ -25,12 +25,12 @@ _COLUMNS = {"name": pl.String(), "reason": pl.String()} | dict.fromkeys(
 )
 
 
-def times_of(outages: Iterable[Outage]) -> Iterator[datetime]:
+def times_of(outages: Iterable[OutageRecord]) -> Iterator[datetime]:
     return (time for outage in outages for time in (outage.start, outage.end) if time)
 
 
-def merged(outages: Iterable[Outage], fleet: Fleet, period: Period) -> pl.DataFrame:
-    """Those of the fleet that touch the period, in order of node and time.
+def merged(outages: Iterable[OutageRecord], fleet: StudyFleet, period: Period) -> pl.DataFrame:
+    """Merge the fleet's outages that touch the period, in order of node and time.
 
     `end` is cut to the period, and `ended` says if it is a real end. `down_hours` is the part of
     the outage within the period.
@@ -55,7 +55,7 @@ def merged(outages: Iterable[Outage], fleet: Fleet, period: Period) -> pl.DataFr
     )
 
 
-def _row(outage: Outage) -> tuple[object, ...]:
+def _row(outage: OutageRecord) -> tuple[object, ...]:
     return (
         outage.node,
         outage.reason or None,
@@ -67,12 +67,12 @@ def _row(outage: Outage) -> tuple[object, ...]:
 
 
 def hours_of(outages: pl.DataFrame) -> tuple[Array, Array]:
-    """The length of each, and whether it has ended."""
+    """Return the length of each outage, and whether it has ended."""
     return ((outages["end"] - outages["start"]) / HOUR).to_numpy(), outages["ended"].to_numpy()
 
 
 def nodes_down(outages: pl.DataFrame, period: Period) -> tuple[Array, Array]:
-    """Times from the period's start to its end, and how many nodes were down from each to the next."""
+    """Return the times at which the number of nodes down may change, and the number until the next."""
     starts, ends = (np.sort(outages[c].clip(*period.ends).to_numpy()) for c in ("start", "end"))
     times = np.unique(np.concatenate([period.ends, starts, ends]))
     down = np.searchsorted(starts, times, side="right") - np.searchsorted(ends, times, side="right")
@@ -80,22 +80,22 @@ def nodes_down(outages: pl.DataFrame, period: Period) -> tuple[Array, Array]:
 
 
 def shares_of_time(outages: pl.DataFrame, period: Period) -> Array:
-    """With no node down, with one, and so on."""
+    """Return the share of the period with no node down, with one, and so on."""
     times, down = nodes_down(outages, period)
     return np.asarray(np.bincount(down, weights=np.diff(times)) / (times[-1] - times[0]))
 
 
 def fewest(shares: Array, target: float) -> int:
-    """The least count that is not exceeded for this share of the whole."""
+    """Return the least count that is not exceeded for the target's share of the whole."""
     return min(int(np.searchsorted(np.cumsum(shares), target - 1e-12)), len(shares) - 1)
 
 
 class Availability(Struct, frozen=True):
-    """Of one node. None is what the inputs do not show."""
+    """The availability of one node. A figure that the inputs do not show is None."""
 
     measured: float | None = None
     outages: int = 0
-    """Merged ones, open ones included."""
+    """The number of outages after merging, open ones included."""
     open: int = 0
     down_hours: float | None = None
     minutes_lost_per_day: float | None = None
@@ -123,7 +123,7 @@ def steady_state(mttf: float | None, mttr: float | None) -> float | None:
 def availability(
     outages: pl.DataFrame | None, nodes: pl.DataFrame, mtbe: float | None, mttr: float | None
 ) -> Availability:
-    """`mtbe` is a node's. An `mttr` that is given stands in for the measured one in the formula."""
+    """Measure availability. `mtbe` is a node's, and a given `mttr` serves `formula_from_errors`."""
     if outages is None:
         return Availability(mttr_hours=mttr, formula_from_errors=steady_state(mtbe, mttr))
     exposure, down = float(nodes["hours"].sum()), float(outages["down_hours"].sum())
@@ -148,7 +148,7 @@ def availability(
 
 
 def reasons(outages: pl.DataFrame, most: int = 10) -> list[Reason]:
-    """Those that cost the most time."""
+    """List the reasons that cost the most time."""
     table = outages.group_by("reason").agg(pl.len(), pl.col("down_hours").sum())
     ranked = table.sort("down_hours", "reason", descending=[True, False])
     return [Reason(*row) for row in ranked.head(most).iter_rows()]

@@ -1,4 +1,4 @@
-"""Whether failures come by chance, in bursts, or with age."""
+"""Whether failures come by chance, in bursts or with age, and which nodes (lemons) have too many."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -14,7 +14,7 @@ from nodeward.reliability.statistics import ALPHA, DAY, HOUR, RateRatio
 Basis = Literal["errors", "outages"]
 """What is taken for a node's failure: a spell of errors, or an outage."""
 SPELL_GAP = HOUR
-"""One fault logs many errors, which would pass for many failures."""
+"""The quiet time that ends a spell. One fault logs many errors, which are not many failures."""
 _FEWEST_FAILURES, _FEWEST_DAYS = 10, 7
 
 
@@ -27,11 +27,11 @@ class Pattern(Struct, frozen=True):
     daily_dispersion: float | None
     """The variance of the daily counts over their mean: 1 by chance."""
     weibull: statistics.Weibull | None
-    """Of the times for which a node ran until it failed."""
+    """The fit of the times for which a node ran until it failed."""
 
 
 def spells(errors: pl.DataFrame) -> pl.DataFrame:
-    """A node's errors with no quiet hour between them, as `start` and `end`, like outages."""
+    """Join a node's errors with no quiet hour between them, with `start` and `end` like outages."""
     return (
         xids.chained(xids.counted_errors(errors), ["id"], "first", "last", SPELL_GAP)
         .group_by("id", "chain")
@@ -56,7 +56,7 @@ def patterns(basis: Basis, failures: pl.DataFrame, nodes: pl.DataFrame) -> Itera
 
 
 def _weibull(failures: pl.DataFrame, nodes: pl.DataFrame) -> statistics.Weibull | None:
-    """Each node's time since its last failure is censored."""
+    """Fit the times between a node's failures. Its time since the last one is censored."""
     back = pl.col("end").shift().over("id").fill_null(pl.col("since"))
     ran = failures.select(pl.col("start") - back).to_series()
     latest = nodes.join(failures.group_by("id").agg(pl.col("end").max()), "id", how="left")
@@ -71,7 +71,7 @@ class Lemon(Struct, frozen=True):
     basis: Basis
     failures: int
     expected: float
-    """Were it like all the nodes of its model."""
+    """The failures that it would have, were it like all the nodes of its model."""
     p_value: float
     q_value: float
 
@@ -115,7 +115,7 @@ def _tally(failures: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _flagged(failures: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
-    """Every node is tested, so those that never failed count in the correction."""
+    """Find the nodes that fail too often. Those that never failed count in the correction too."""
     exposure = pl.col("hours") * pl.col("gpus").fill_null(1)
     parts = []
     for _, own in by_model(_tally(failures, nodes)):

@@ -23,7 +23,7 @@ _RESAMPLES, _FEWEST_TO_RESAMPLE = 1000, 10
 
 
 class Mtbe(Struct, frozen=True):
-    """Hours are None where there was no error, or the inventory does not say."""
+    """The mean time between one group's errors. Hours are None without an error or an exposure."""
 
     model: str
     group: str
@@ -35,7 +35,7 @@ class Mtbe(Struct, frozen=True):
     node_hours_ci95: Interval | None
     gpu_hours_ci95: Interval | None
     node_hours_resampled_ci95: Interval | None = None
-    """From resampling whole nodes: wider than the exact one if errors cluster on a few."""
+    """The interval from resampling whole nodes: wider than the exact one if errors cluster on a few."""
 
 
 class WorstGpu(Struct, frozen=True):
@@ -44,7 +44,7 @@ class WorstGpu(Struct, frozen=True):
     pci: str
     count: int
     share: float
-    """Of its model's errors."""
+    """Its share of its model's errors."""
     without: Mtbe
 
 
@@ -80,7 +80,7 @@ def _by_group(
 
 
 def _resampled(counts: Array, hours: Array) -> list[Interval | None]:
-    """For each column of a table with a row for each node."""
+    """Bootstrap an MTBE interval for each column of a table that has a row for each node."""
     nodes, groups = counts.shape
     if nodes < _FEWEST_TO_RESAMPLE or not hours.all():
         return [None] * groups
@@ -92,7 +92,7 @@ def _resampled(counts: Array, hours: Array) -> list[Interval | None]:
 
 
 def worst_gpus(errors: pl.DataFrame, nodes: pl.DataFrame) -> Iterator[WorstGpu]:
-    """One bad card can make most of a fleet's errors."""
+    """Find each model's GPU with the most errors, since one bad GPU can make most of a fleet's."""
     for model, own in by_model(xids.counted_errors(errors)):
         tally = own.group_by("id", "node", "pci").len().sort(-pl.col("len").cast(int), "id", "pci")
         number, node, pci, count = tally.row(0)
@@ -105,7 +105,7 @@ def worst_gpus(errors: pl.DataFrame, nodes: pl.DataFrame) -> Iterator[WorstGpu]:
 class Comparison(Struct, frozen=True):
     group: str
     model: str
-    """The one with more errors for each GPU-hour."""
+    """The model with more errors for each GPU-hour."""
     other: str
     count: int
     other_count: int

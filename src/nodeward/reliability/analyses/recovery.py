@@ -16,7 +16,7 @@ PhaseName = Literal["detect", "drain", "repair"]
 class Phase(Struct, frozen=True):
     name: PhaseName
     outages: int
-    """That show it."""
+    """How many outages show this phase."""
     mean_hours: float | None
     median_hours: float | None
     p90_hours: float | None
@@ -24,9 +24,9 @@ class Phase(Struct, frozen=True):
 
 class Recovery(Struct, frozen=True):
     phases: list[Phase] = []
-    """Those that the inputs show."""
+    """The phases that the inputs show."""
     shorten_first: PhaseName | None = None
-    """The longest on average. None if there is no other to compare it with."""
+    """The longest phase on average, or None if there is no other to compare it with."""
 
 
 def recovery(outages: pl.DataFrame, errors: pl.DataFrame) -> Recovery:
@@ -50,7 +50,7 @@ def recovery(outages: pl.DataFrame, errors: pl.DataFrame) -> Recovery:
 
 
 def _with_causes(outages: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:
-    """Where its source names no fault: the first error since the last outage that calls for a drain."""
+    """Fill in an outage's missing `fault`: the first error since the last that calls for a drain."""
     grave = [code for code in errors["code"].unique() if xids.entry(code).need.action.needs_drain]
     earliest = pl.max_horizontal(pl.col("start") - LOOK_BACK, pl.col("end").shift().over("id"))
     causes = errors.filter(pl.col("code").is_in(grave)).select("id", "first")

@@ -1,4 +1,4 @@
-"""How long errors go on, and how much their number owes to the window that joins their lines."""
+"""Errors in sequence: how long each goes on, and which others follow it."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -17,7 +17,7 @@ _WIDER_WINDOWS = 10, 60, HOUR
 
 
 class Persistence(Struct, frozen=True):
-    """From an error's first line to its last."""
+    """How long the errors of one Xid last, from their first line to their last."""
 
     model: str
     code: int
@@ -48,7 +48,7 @@ def persistence(errors: pl.DataFrame) -> list[Persistence]:
 
 
 def at_other_windows(errors: pl.DataFrame, window: float) -> list[WindowCount]:
-    """A hung GSP logs every 6 s, for one, so that 5 s makes many errors of it."""
+    """Count errors at wider windows too. A hung GSP logs every 6 s, so 5 s makes many errors of it."""
     errors = xids.counted_errors(errors)
     counts = [WindowCount(window, len(errors))]
     for wider in (each for each in _WIDER_WINDOWS if each > window):
@@ -62,7 +62,7 @@ class Propagation(Struct, frozen=True, rename={"source": "from", "target": "to"}
     source: int
     target: int
     scope: Reach
-    """On the same GPU, or on another of the same node."""
+    """Where the second error is: on the same GPU, or on another of the same node."""
     count: int
     of: int
     probability: float
@@ -79,7 +79,7 @@ def propagation(errors: pl.DataFrame) -> list[Propagation]:
 
 
 def _within(scope: Reach, model: str, errors: pl.DataFrame) -> Iterator[Propagation]:
-    """The errors are in order of time within each GPU or node, as the scope is."""
+    """Find which Xids follow which. The errors must be in order of time within each GPU or node."""
     codes, gpus, first, last = (errors[c].to_numpy() for c in ("code", "gpu", "first", "last"))
     places = gpus if scope == "gpu" else errors["id"].to_numpy()
     totals = dict(errors["code"].value_counts().iter_rows())
@@ -96,7 +96,7 @@ def _within(scope: Reach, model: str, errors: pl.DataFrame) -> Iterator[Propagat
 
 
 def _next_of(targets: Array, gpus: Array, *, elsewhere: bool) -> tuple[Array, Array]:
-    """The rows that a target comes after, and the first such target for each."""
+    """Return the rows that a target comes after, and the first such target for each."""
     rows = np.arange(len(gpus))
     places = np.searchsorted(targets, rows, side="right")
     if elsewhere:  # step over the targets on the row's own GPU

@@ -16,14 +16,14 @@ _WEEK = 7 * DAY
 _STEPS = 60, 600, HOUR, 6 * HOUR, DAY, _WEEK
 _MOST_NODES = 40
 _SLIVER = 0.1
-"""Of a step. As a step of its own, so little would pass for a sudden calm."""
+"""The share of a step that joins the one before, as alone it would pass for a sudden calm."""
 
 
 class Timeline(Struct, frozen=True):
     since: datetime
     step_seconds: int
     series: dict[str, list[float]]
-    """Each has a value for every step. The last step may be cut short, or a little longer."""
+    """A value for every step, by series. The last step may be cut short, or a little longer."""
 
 
 def errors_by_component(errors: pl.DataFrame, period: Period) -> Timeline:
@@ -31,12 +31,12 @@ def errors_by_component(errors: pl.DataFrame, period: Period) -> Timeline:
 
 
 def errors_by_node(errors: pl.DataFrame, period: Period) -> Timeline:
-    """For the nodes with the most, by week unless the period is only a few."""
+    """Count errors for the nodes with the most, by week unless the period is only a few weeks."""
     return _counts(errors, "node", period, max(_step(period, 28, _WEEK), _step(period, 160)))
 
 
 def down_at_once(outages: pl.DataFrame, period: Period) -> Timeline:
-    """The `mean` and the `most` in each step."""
+    """Count the nodes that were down in each step: the `mean` and the `most`."""
     step = _step(period, 400)
     times, down = nodes_down(outages, period)
     edges = np.append(times[0] + step * np.arange(_length(period, step)), times[-1])
@@ -48,7 +48,7 @@ def down_at_once(outages: pl.DataFrame, period: Period) -> Timeline:
 
 
 def _step(period: Period, most: int, longest: int | None = None) -> int:
-    """The shortest that makes no more than so many."""
+    """Choose the shortest step that divides the period into no more than `most`."""
     least = period.hours * HOUR / most
     return next((s for s in _STEPS if s >= least), longest or math.ceil(least / _WEEK) * _WEEK)
 

@@ -1,4 +1,4 @@
-"""What failures cost a job that needs all of its nodes, and how often it should checkpoint."""
+"""How many spares a job needs, what failures cost it, and how often it should checkpoint."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from nodeward.reliability.analyses.outages import fewest
 from nodeward.reliability.spares import simulation
-from nodeward.reliability.spares.failure_model import TrackRecord
+from nodeward.reliability.spares.failure_model import FailureModel
 from nodeward.reliability.statistics import MINUTES_A_DAY, Array, binomial_spares
 from nodeward.words import counted
 
@@ -18,11 +18,11 @@ Method = Literal["independent", "simulated", "replay"]
 _AN_HOUR = timedelta(hours=1)
 _SIZES = 1, 4, 8, 32, 128, 512, 2048
 _RUNS_BEYOND_TARGET = 5
-"""With fewer, the simulation cannot place the target."""
+"""The fewest simulated runs beyond the target that can place it."""
 
 
 class JobSize(Struct, frozen=True):
-    """All but the first three are None where the MTTF is not known."""
+    """What failures cost a job of one size. The last three fields need a known MTTF."""
 
     nodes: int
     availability: float
@@ -35,7 +35,7 @@ class JobSize(Struct, frozen=True):
 
 
 def checkpoint_interval(mttf: float, cost: float) -> float:
-    """Daly's (2006) optimum."""
+    """Return the best time between checkpoints, by Daly (2006)."""
     x = cost / (2 * mttf)
     if x >= 1:
         return mttf
@@ -43,14 +43,14 @@ def checkpoint_interval(mttf: float, cost: float) -> float:
 
 
 def effective_time(mttf: float, interval: float, cost: float, restart: float) -> float:
-    """Exact for memoryless failures, so it holds for the largest jobs too."""
+    """Return the share of time that makes progress. It is exact for memoryless failures."""
     step = (interval + cost) / mttf
     return interval / mttf * math.exp(-step - restart / mttf) / -math.expm1(-step)
 
 
-class Question(Struct, frozen=True, kw_only=True):
+class SparesQuestion(Struct, frozen=True, kw_only=True):
     nodes: int | None = None
-    """That the job needs. None is the whole fleet, or one if its size is not known."""
+    """How many the job needs. None is the whole fleet, or one if its size is not known."""
     unit: Literal["node", "gpu"] = "node"
     """What `nodes` counts, and what the failure figures are about."""
     target: float = 0.999
@@ -65,7 +65,7 @@ class Estimate(Struct, frozen=True):
     method: Method
     spare_nodes: int
     share: float
-    """Of the job's nodes."""
+    """The spares as a share of the job's nodes."""
     achieved: float
     """The share of time with enough nodes; for `simulated`, of runs that never lacked one."""
     runs: int | None = None
@@ -88,7 +88,7 @@ class Spares(Struct, frozen=True):
     checkpoint_hours: float
     restart_hours: float
     availability: float
-    """Of one node, as are the next two."""
+    """The availability of one node. The next two fields are of one node too."""
     mttf_hours: float | None
     mttr_hours: float | None
     without_spares: JobSize
@@ -98,7 +98,7 @@ class Spares(Struct, frozen=True):
     warnings: list[str]
 
 
-def spares(question: Question, record: TrackRecord) -> Spares:
+def spares(question: SparesQuestion, record: FailureModel) -> Spares:
     nodes = question.nodes or record.fleet_size or 1
     estimates = list(_estimates(nodes, question, record))
     return Spares(
@@ -119,7 +119,7 @@ def spares(question: Question, record: TrackRecord) -> Spares:
     )
 
 
-def _job_size(nodes: int, question: Question, record: TrackRecord) -> JobSize:
+def _job_size(nodes: int, question: SparesQuestion, record: FailureModel) -> JobSize:
     whole = record.availability**nodes
     if not record.mttf_hours:
         return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY)
@@ -129,7 +129,7 @@ def _job_size(nodes: int, question: Question, record: TrackRecord) -> JobSize:
     return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY, mttf, interval, effective)
 
 
-def _faster(nodes: int, question: Question, record: TrackRecord) -> FasterRecovery | None:
+def _faster(nodes: int, question: SparesQuestion, record: FailureModel) -> FasterRecovery | None:
     mttr = question.faster / _AN_HOUR
     if (faster := record.with_mttr(mttr)) is None:
         return None
@@ -137,7 +137,7 @@ def _faster(nodes: int, question: Question, record: TrackRecord) -> FasterRecove
     return FasterRecovery(mttr, faster.availability, size, list(estimates))
 
 
-def _estimates(nodes: int, question: Question, record: TrackRecord) -> Iterator[Estimate]:
+def _estimates(nodes: int, question: SparesQuestion, record: FailureModel) -> Iterator[Estimate]:
     target, replayed = question.target, record.shares_down(nodes)
 
     def share_within(count: int, shares: Array) -> float:
@@ -164,7 +164,9 @@ def _estimates(nodes: int, question: Question, record: TrackRecord) -> Iterator[
         yield estimate("replay", count, share_within(count, replayed))
 
 
-def _warnings(question: Question, record: TrackRecord, estimates: list[Estimate]) -> Iterator[str]:
+def _warnings(
+    question: SparesQuestion, record: FailureModel, estimates: list[Estimate]
+) -> Iterator[str]:
     runs = next((estimate.runs for estimate in estimates if estimate.runs), None)
     if runs is None and record.mttf_hours and record.mttr_hours is not None:
         yield "the job has too many failures to simulate; a shorter --duration would do"

@@ -12,18 +12,18 @@ from scipy import special
 
 from nodeward.errors import NodewardError
 from nodeward.reliability.analyses import outages
-from nodeward.reliability.fleet import Fleet, Period
-from nodeward.reliability.inputs import Outage
+from nodeward.reliability.fleet import Period, StudyFleet
+from nodeward.reliability.inputs import OutageRecord
 from nodeward.reliability.statistics import HOUR, Array
 from nodeward.words import counted
 
 
-class TrackRecord(Struct, frozen=True):
+class FailureModel(Struct, frozen=True):
     availability: float
     mttf_hours: float | None = None
     mttr_hours: float | None = None
     repairs: Array | None = None
-    """Measured, in hours. An open outage counts as long as it is so far."""
+    """The measured repair times, in hours. An open outage counts as long as it is so far."""
     fleet_size: int = 0
     history: tuple[pl.DataFrame, Period] | None = None
     """The fleet's merged outages."""
@@ -36,7 +36,7 @@ class TrackRecord(Struct, frozen=True):
     @classmethod
     def of_outages(
         cls,
-        rows: Sequence[Outage],
+        rows: Sequence[OutageRecord],
         size: int | None,
         since: datetime | None,
         until: datetime | None,
@@ -46,7 +46,7 @@ class TrackRecord(Struct, frozen=True):
             raise NodewardError(
                 "the outages span no time; give the period with --since and --until"
             )
-        fleet = Fleet([], (row.node for row in rows), size)
+        fleet = StudyFleet([], (row.node for row in rows), size)
         merged, nodes = outages.merged(rows, fleet, period), fleet.during(period)
         found = outages.availability(merged, nodes, None, None)
         if not found.measured:
@@ -66,13 +66,13 @@ class TrackRecord(Struct, frozen=True):
         )
 
     def repair_times(self) -> Array | None:
-        """Stretched to the MTTR, which allows for what is still to come of open outages."""
+        """Return the repair times, stretched to the MTTR, which allows for outages still open."""
         if self.repairs is None or not self.repairs.any() or not self.mttr_hours:
             return None
         return np.asarray(self.repairs * self.mttr_hours / self.repairs.mean())
 
-    def with_mttr(self, mttr: float) -> "TrackRecord | None":
-        """The same failures, were each repaired so soon. None if that is no sooner."""
+    def with_mttr(self, mttr: float) -> "FailureModel | None":
+        """Model the same failures with faster repairs, or return None if `mttr` is no faster."""
         if not self.mttf_hours or (self.mttr_hours or 0) <= mttr:
             return None
         faster = self.of_means(self.mttf_hours, mttr)
@@ -83,7 +83,7 @@ class TrackRecord(Struct, frozen=True):
         return replace(faster, fleet_size=self.fleet_size, history=(cut, period))
 
     def shares_down(self, nodes: int) -> Array | None:
-        """The share of time with none down, with one, and so on, of so many picked at random."""
+        """Return the share of time with none down, one, and so on, of so many random nodes."""
         if self.history is None or nodes > self.fleet_size:
             return None
         shares = outages.shares_of_time(*self.history)
@@ -93,5 +93,5 @@ class TrackRecord(Struct, frozen=True):
 
 
 def _log_choose(n: Array, k: Array) -> Array:
-    """Minus infinity where k is above n."""
+    """Return the logarithm of n choose k, which is minus infinity where k is above n."""
     return np.asarray(special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1))

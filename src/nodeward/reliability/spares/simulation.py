@@ -12,12 +12,12 @@ from nodeward.reliability.statistics import Array
 
 _MOST_RUNS, _FEWEST_RUNS = 40_000, 100
 _BUDGET, _BATCH = 16_000_000, 10_000
-"""In failures: for all runs, and for as many as stay in a core's cache."""
+"""How many failures to simulate: in all runs, and in a batch that stays in a core's cache."""
 
 
 class Failures(NamedTuple):
     per_hour: float
-    """Among all of the job's nodes."""
+    """The rate of failures among all of the job's nodes."""
     mttr_hours: float
     measured: Array | None = None
     """Repair times to draw from, in hours. Without them, they are exponential."""
@@ -28,7 +28,7 @@ class Failures(NamedTuple):
         return np.asarray(random.choice(self.measured, size))
 
     def remainders(self, random: np.random.Generator, size: tuple[int, int]) -> Array:
-        """Of the repairs under way at some instant, which are more often the long ones."""
+        """Draw the time left of repairs under way at some instant, which tend to be long ones."""
         if self.measured is None:
             return self.repairs(random, size)
         weights = self.measured / self.measured.sum()
@@ -36,7 +36,7 @@ class Failures(NamedTuple):
 
 
 def peaks(failures: Failures, hours: float, seed: int) -> Array | None:
-    """The most nodes down at once, for each run. None if the job is too large to simulate."""
+    """Return the most nodes down at once in each run, or None if the job is too large."""
     each = 1 + failures.per_hour * (hours + failures.mttr_hours)
     runs, batch = min(_MOST_RUNS, int(_BUDGET / each)), max(1, int(_BATCH / each))
     if runs < _FEWEST_RUNS:
@@ -47,7 +47,7 @@ def peaks(failures: Failures, hours: float, seed: int) -> Array | None:
 
 
 def _run(failures: Failures, hours: float, runs: int, random: np.random.Generator) -> Array:
-    """Each run is a row of failures and returns, in which what does not happen is at infinity."""
+    """Simulate runs, each as a row of failures and returns. What does not happen is at infinity."""
     already = _present(random.poisson(failures.per_hour * failures.mttr_hours, runs))
     coming = _present(random.poisson(failures.per_hour * hours, runs))
     failing = np.where(coming, random.random(coming.shape) * hours, np.inf)

@@ -69,6 +69,8 @@ def parse_runs(
 
 
 class _Reader:
+    """Converts blocks of sacct's text into typed columns, and notes which sacct cut short."""
+
     def __init__(self, name: str, zone: tzinfo | None, fixed: bool) -> None:
         self._name, self._zone, self._fixed = name, zone, fixed
         self._offsets_at = functools.cache(functools.partial(_utc_offsets, zone))
@@ -123,7 +125,7 @@ class _Reader:
     def mapped(
         self, block: pl.DataFrame, key: str, parse: Callable[[str], object], kind: type[pl.DataType]
     ) -> pl.Series:
-        """A column through a parser that raises ValueError, and sees each distinct value once."""
+        """Parse a column, each distinct value once. `parse` raises ValueError for a bad one."""
         distinct, parsed = block[key].unique(), []
         for text in distinct.to_list():
             try:
@@ -145,14 +147,14 @@ def _utc_offsets(zone: tzinfo | None, hour: int) -> tuple[int, int]:
 
 
 def _once_each(runs: pl.DataFrame) -> pl.DataFrame:
-    """The outputs for two periods both have the jobs that ran through their border."""
+    """Drop repeats: the outputs for two periods both have the jobs that crossed their border."""
     if runs.select(pl.col("job").hash() ^ pl.col("start").hash(1)).n_unique() == runs.height:
         return runs
     return runs.sort("end", maintain_order=True).unique(["job", "start"], keep="last")
 
 
 def _state(text: str) -> str:
-    """`CANCELLED by 5001` names a user."""
+    """Parse a job's state, without the user that `CANCELLED by 5001` names."""
     word = text.strip().upper().partition(" ")[0].removesuffix("+")
     if not word.replace("_", "").isalpha():
         raise ValueError(f"{text!r} is not the state of a job")
@@ -160,7 +162,7 @@ def _state(text: str) -> str:
 
 
 def _exit_code(text: str) -> int | None:
-    """As a shell has it."""
+    """Parse `code:signal` into the exit status that a shell would give."""
     code, _, signal = text.strip().partition(":")
     if not (code.isdecimal() and signal.isdecimal() and len(text) < 10):
         return None

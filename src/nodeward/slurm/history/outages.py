@@ -1,4 +1,4 @@
-"""`sacctmgr show event`. A row opens when the node is empty, so it leaves out the time to drain."""
+"""Outages from `sacctmgr show event` or slurmctld.log. Only the log shows the time to drain."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nodeward import times
 from nodeward.errors import InputError
-from nodeward.reliability.inputs import Outage
+from nodeward.reliability.inputs import OutageRecord
 from nodeward.slurm.history import text_table
 from nodeward.slurm.history.text_table import LINE
 from nodeward.slurm.parse import command_lines, hostlist, values
@@ -18,13 +18,13 @@ from nodeward.slurm.parse.snapshot import history_in
 
 _COLUMNS = ["nodename", "timestart", "timeend", "reason", "state"]
 _NO_OUTAGE = ("Powered down", "FUTURE", "Set to State=FUTURE")
-"""Slurm notes nodes that it has switched off to save power, and nodes yet to be bought."""
+"""The reasons that Slurm gives for nodes switched off to save power, or yet to be bought."""
 _ADVICE = f"save the output of `{command_lines.EVENTS}`"
 
 
 def parse_outages(
     name: str, data: bytes, zone: tzinfo | None, warn: Callable[[str], None]
-) -> list[Outage] | None:
+) -> list[OutageRecord] | None:
     """Parse sacctmgr's events, a snapshot's, or slurmctld.log. Return None for other data."""
     data = history_in(name, data, "sacctmgr")
     if not (header := text_table.find_header(data, "nodename", "timestart")):
@@ -46,7 +46,7 @@ def parse_outages(
         except ValueError as error:
             raise InputError(name, str(error), f"line {row[LINE]}") from None
         # An end before the start is in the hour that repeats when the clocks go back.
-        outages.append(Outage(node, start, end and max(start, end), reason))
+        outages.append(OutageRecord(node, start, end and max(start, end), reason))
     if fixed and any(outage.reason.endswith("+") for outage in outages):
         warn(f"{name}: sacctmgr cut reasons short; {_ADVICE}")
     return outages
@@ -75,8 +75,8 @@ _OUT = ("DRAIN", "DOWN", "FAIL", "INVAL", "REBOOT")
 _EMPTY = ("DRAINED", "DOWN", "FAIL")
 
 
-def _parse_log(name: str, data: bytes, zone: tzinfo | None) -> list[Outage] | None:
-    """None if this is something else."""
+def _parse_log(name: str, data: bytes, zone: tzinfo | None) -> list[OutageRecord] | None:
+    """Parse slurmctld.log. Return None for other data."""
     if not _SIGNS.search(data[: 1 << 20]) and not _LINE.search(data[: 1 << 20]):
         return None
     replay = _LogReplay(zone)
@@ -96,14 +96,14 @@ class _LogReplay:
 
     def __init__(self, zone: tzinfo | None) -> None:
         self._zone, self._stamp = zone, ""
-        self._over: list[Outage] = []
-        self._out: dict[str, Outage] = {}
-        """One with an end has `returned to service`, which Slurm logs even if it stays drained."""
+        self._over: list[OutageRecord] = []
+        self._out: dict[str, OutageRecord] = {}
+        """Each node's current outage. Slurm logs `returned to service` even if it stays drained."""
         self._reasons: dict[str, str] = {}
         self._nodes: dict[str, list[str]] = {}
         self._jobs: dict[str, set[str]] = defaultdict(set)
 
-    def outages(self) -> list[Outage]:
+    def outages(self) -> list[OutageRecord]:
         return sorted([*self._over, *self._out.values()], key=lambda out: (out.node, out.start))
 
     @property
@@ -141,11 +141,11 @@ class _LogReplay:
             if last_response and last_response <= out.start and not out.fault:
                 self._out[node] = replace(out, fault=last_response)
 
-    def _open(self, node: str, reason: str, *, empty: bool) -> Outage:
+    def _open(self, node: str, reason: str, *, empty: bool) -> OutageRecord:
         if (out := self._out.get(node)) and out.end:
             self._over.append(out)
         if not out or out.end:
-            out = Outage(node, self._now, None, reason)
+            out = OutageRecord(node, self._now, None, reason)
         self._out[node] = replace(out, drained=self._now) if empty and not out.drained else out
         return self._out[node]
 

@@ -45,18 +45,18 @@ _SHAPES = {
 
 class Header(NamedTuple):
     titles: list[str]
-    """In lower case."""
+    """The columns' titles, in lower case."""
     delimiter: str | None
-    """None where the columns have fixed widths."""
+    """What separates cells, or None where the columns have fixed widths."""
     edges: list[int]
     """Where each column of fixed width ends."""
     body: int
     lines: int
-    """How many come before the body."""
+    """How many lines come before the body."""
 
 
 def find_header(data: bytes, *known: str) -> Header | None:
-    """The first line that has all the `known` titles, each a pattern."""
+    """Find the first line that has all the `known` titles, each a pattern."""
     lines, offset = data[: 1 << 16].splitlines(keepends=True)[:_TITLE_LINES], 0
     for number, (raw, following) in enumerate(zip(lines, [*lines[1:], b""], strict=False), 1):
         line, offset = files.as_text(raw).lower().replace('"', "").strip("\r\n "), offset + len(raw)
@@ -77,7 +77,7 @@ def find_header(data: bytes, *known: str) -> Header | None:
 def read_columns(
     name: str, data: bytes, header: Header, wanted: Sequence[str]
 ) -> Iterator[pl.DataFrame]:
-    """The wanted columns that it has, and `rows.LINE`, in blocks. An empty cell is `""`."""
+    """Yield blocks of the wanted columns that the table has, and `LINE`. An empty cell is `""`."""
     places = {title: header.titles.index(title) for title in wanted if title in header.titles}
     if header.delimiter in (",", ";", "\t") and re.search(rb'(?:^|[,;\t])"', data[: 1 << 20]):
         yield _quoted(name, data, list(places))
@@ -111,7 +111,7 @@ def _cleaned(block: bytes) -> bytes:
 
 
 def _quoted(name: str, data: bytes, titles: list[str]) -> pl.DataFrame:
-    """Slurm quotes nothing: this has been through a spreadsheet."""
+    """Read a table with quotes. Slurm writes none, so it has been through a spreadsheet."""
     rows = tables.parse_table(name, files.as_text(data), list(map(tables.Column, titles)))
     return _frame([[*map(row.text, titles), row.line] for row in rows], titles)
 
@@ -122,7 +122,7 @@ def _frame(rows: Sequence[Sequence[object]], columns: Iterable[str]) -> pl.DataF
 
 
 def _lines(block: bytes) -> tuple[Offsets, Offsets]:
-    """Where each starts, and where its line break is."""
+    """Return where each line starts, and where its line break is."""
     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
     return np.concatenate([[0], ends[:-1] + 1]), ends
 
@@ -130,7 +130,7 @@ def _lines(block: bytes) -> tuple[Offsets, Offsets]:
 def _split(
     block: bytes, separator: bytes, width: int, places: Mapping[str, int], lines: Offsets
 ) -> pl.DataFrame:
-    """Lines that each have `width` cells."""
+    """Split lines that each have `width` cells into the wanted columns."""
     if not block:
         return _frame([], places)
     titles = separator.join(b"c%d" % place for place in range(width)) + b"\n"
@@ -199,7 +199,7 @@ class _DelimitedReader:
     def _row_at(
         self, number: int, line: Callable[[int], str | None], first: int
     ) -> tuple[list[str], int]:
-        """The wanted cells of the row that starts there, if one does, and how many lines it takes."""
+        """Return the wanted cells of the row that starts there, if any, and its number of lines."""
         separator = self._separator.decode()
         opening = text = line(number) or ""
         for count in range(1, _MOST_ROW_LINES):

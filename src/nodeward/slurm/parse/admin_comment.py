@@ -12,12 +12,12 @@ def cards_remark(node: str, addresses: Iterable[str]) -> str:
 
 
 def recorded(comment: str) -> dict[str, list[str]]:
-    """By node. The last counts, as a requeued job keeps the remarks of its earlier runs."""
+    """Return the recorded GPUs by node. The last counts, as a requeued job keeps earlier ones."""
     return {node: [*filter(None, cards.split("+"))] for node, cards in _CARDS.findall(comment)}
 
 
 def cards_in(comment: str, nodes: Sequence[str]) -> list[str] | None:
-    """Each as a node, a space and a PCI address. None unless every node recorded its own."""
+    """List a job's GPUs, each as `node address`, or return None unless every node recorded."""
     cards = recorded(comment)
     if not all(node in cards for node in nodes):
         return None

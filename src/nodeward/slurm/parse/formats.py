@@ -1,4 +1,4 @@
-"""What the outputs of Slurm's commands have in common."""
+"""Recognises and decodes the outputs of Slurm's commands."""
 
 import re
 from collections.abc import Sequence
@@ -18,12 +18,12 @@ _SIGNS = re.compile(
 
 
 def with_line_feeds(data: bytes) -> bytes:
-    """Some spreadsheets end lines with a carriage return alone."""
+    """Turn lone carriage returns, with which some spreadsheets end lines, into line feeds."""
     return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def lists(data: bytes, key: str) -> bool:
-    """Whether this is Slurm's JSON with a list under `key`, which follows a short `meta` at most."""
+    """Say if this is Slurm's JSON with a list under `key`, after a short `meta` at most."""
     head = data[:_HEAD_BYTES]
     return head.lstrip().startswith(b"{") and bool(
         re.search(rb'"%b"\s*:\s*\[' % key.encode(), head)
@@ -43,7 +43,7 @@ def decode(name: str, data: bytes, kind: type[T]) -> T:
 
 
 def any_is_slurms(paths: Sequence[str]) -> bool:
-    """Pipes are left unread, and files that cannot be read to the reader that reports them."""
+    """Say if any file is Slurm's. Pipes are left unread, and errors to the file's real reader."""
     for path in paths:
         inside = files.walk(Path(path), lambda _: None) if files.is_folder(path) else [Path(path)]
         for file, _ in zip(inside, range(10), strict=False):

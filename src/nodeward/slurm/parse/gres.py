@@ -11,13 +11,13 @@ from nodeward.slurm.parse import hostlist
 _FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
 
 
-class Order(NamedTuple):
+class GpuOrder(NamedTuple):
     by_pci: bool
     minors: tuple[int, ...] = ()
     """The N of each /dev/nvidiaN, where the order is not by PCI address."""
 
     def addresses(self, minor_of: Mapping[str, int | None]) -> tuple[str, ...]:
-        """By index, given all of a node's GPUs. Empty if they do not settle it."""
+        """List PCI addresses by Slurm's index, given all of a node's GPUs. Empty if in doubt."""
         if self.by_pci:
             return tuple(sorted(minor_of))
         address_of = {minor: pci for pci, minor in minor_of.items()}
@@ -32,7 +32,7 @@ def looks_like_conf(text: str) -> bool:
 
 
 def installed_conf() -> str:
-    """It lies beside slurm.conf. Empty if there is none on this machine."""
+    """Read the gres.conf beside slurm.conf, or return nothing if this machine has none."""
     named = os.environ.get("SLURM_CONF")
     for folder in [Path(named).parent] if named else map(Path, _FOLDERS):
         try:
@@ -54,8 +54,8 @@ class GresConf:
                 nodes, field = None, {"include": ""}
             self._lines.append((nodes, field))
 
-    def order_on(self, node: str) -> Order | None:
-        """None where the file does not say, or says it in a way that is not followed here."""
+    def order_on(self, node: str) -> GpuOrder | None:
+        """Return a node's order of GPUs, or None where the file is silent or not understood."""
         lines = [field for nodes, field in self._lines if nodes is None or node in nodes]
         gpus = [field for field in lines if field.get("name", "").lower() == "gpu"]
         if any("include" in field or "multiplefiles" in field for field in lines):
@@ -63,7 +63,7 @@ class GresConf:
         # A setting for this node beats the one for all.
         settings = sorted((f for f in lines if "autodetect" in f), key=lambda f: "nodename" in f)
         if settings and (detect := settings[-1]["autodetect"].lower()) != "off":
-            return Order(by_pci=True) if detect == "nvml" else None
+            return GpuOrder(by_pci=True) if detect == "nvml" else None
         if not gpus or any("links" in field for field in gpus):
             return None
         minors = []
@@ -72,4 +72,4 @@ class GresConf:
                 return None
             minors += hostlist.numbers(match[1] or match[2])
         # Slurm's versions differ on files that are not listed in rising order.
-        return Order(False, tuple(minors)) if minors == sorted(minors) else None
+        return GpuOrder(False, tuple(minors)) if minors == sorted(minors) else None

@@ -14,7 +14,7 @@ _NOTHING = ("", "(null)", "None assigned")
 
 
 def expand(text: str) -> list[str]:
-    """The names, in the list's order. Raises ValueError."""
+    """Return the names in the list's order, or raise ValueError."""
     if text in _NOTHING:
         return []
     if not _LIST.fullmatch(text):
@@ -30,7 +30,7 @@ def expand(text: str) -> list[str]:
 
 
 def numbers(ranges: str) -> list[int]:
-    """0, 2 and 3 for `0,2-3`. Raises ValueError."""
+    """Expand `0,2-3` to 0, 2 and 3, or raise ValueError."""
     return [int(number) for part in ranges.split(",") for number in _span(part)]
 
 
@@ -60,7 +60,7 @@ def _span(part: str) -> tuple[str, ...]:
 
 
 def compress(names: Iterable[str]) -> str:
-    """A short list that expands to these names."""
+    """Write a short list that expands to these names."""
     numbered: dict[str, list[str]] = defaultdict(list)
     items = []
     for name in set(names):

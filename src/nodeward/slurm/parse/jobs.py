@@ -27,11 +27,11 @@ _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\S* GRES=(\S*)")
 _ASKED = re.compile(r" TresPer(Node|Job)=(\S+)")
 _NO_JOBS = b"No jobs in the system"
 _Held = dict[str, tuple[int, ...] | None]
-"""By node, the indices of a job's GPUs, or None where Slurm does not say."""
+"""The indices of a job's GPUs on each node, or None where Slurm does not say."""
 
 
 def parse_jobs(name: str, data: bytes, zone: tzinfo | None) -> list[Job] | None:
-    """None if this is something else."""
+    """Parse scontrol's jobs. Return None for other data."""
     if formats.lists(data, "jobs"):
         return _parse_json(name, data)
     text = files.as_text(formats.with_line_feeds(data)).replace("\t", " ")
@@ -47,7 +47,7 @@ def parse_jobs(name: str, data: bytes, zone: tzinfo | None) -> list[Job] | None:
 
 
 def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
-    """None for what only looks like a record, as a line of a job's comment can."""
+    """Parse one job. Return None for a lookalike, such as a line of a job's comment."""
     if not (head := _HEAD.match(record)):
         return None
     digits, array, task, het, offset, name, user = head.groups()
@@ -155,7 +155,7 @@ def _from_json(job: _JsonJob, now: int | None) -> Job:
 
 
 def job_id(plain: int, array: object, task: object, het: object, offset: object) -> str:
-    """`11_2`, `34_[1-5]`, `12+1` or the plain number."""
+    """Spell a job's id as squeue does: `11_2`, `34_[1-5]`, `12+1` or the plain number."""
     if array and task is not None:
         return f"{array}_{task}" if str(task).isdecimal() else f"{array}_[{task}]"
     return f"{het}+{offset}" if het else str(plain)
@@ -163,7 +163,7 @@ def job_id(plain: int, array: object, task: object, het: object, offset: object)
 
 @functools.lru_cache(1024)
 def _indices_held(gres: str, whole_job: str) -> tuple[int, ...] | None:
-    """Slurm forgets the indices when a job ends, and gives none for a share of a GPU."""
+    """Return the indices of a job's GPUs. Slurm has none for an ended job or a share of a GPU."""
     shares = re.search(r"\b(?:gpu|shard|mps)\b", whole_job)
     return values.gpu_indices(gres) or (None if shares else ())
 
@@ -171,7 +171,7 @@ def _indices_held(gres: str, whole_job: str) -> tuple[int, ...] | None:
 def _gpu_counts(
     tres: dict[str, int], per_node: str, per_job: str, node_count: int, nodes: _Held
 ) -> tuple[int, int, str]:
-    """In all, on each node, and their type. TRES has none where the site does not account for them."""
+    """Count a job's GPUs in all and per node, with their type. TRES has them only if accounted."""
     each, whole = _requested(per_node), _requested(per_job)
     total = (
         tres.get("")
@@ -184,6 +184,6 @@ def _gpu_counts(
 
 @functools.lru_cache(1024)
 def _requested(text: str) -> dict[str, int]:
-    """`gres:gpu:2` became `gres/gpu:2` and then `gres/gpu=2`, and a count of 1 may be left out."""
+    """Count requested GPUs by type, from `gres:gpu:2`, `gres/gpu:2` or `gres/gpu=2`; 1 by default."""
     found = re.findall(r"\bgpu(?::([^,:=]+?))??(?:[:=](\d{1,9}))?(?=,|$)", text)
     return {kind: int(count or 1) for kind, count in found}

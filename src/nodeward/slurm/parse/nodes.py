@@ -19,7 +19,7 @@ _LATER = r"(?:Instance\w+|ReservationName|TLSCert\w+|Topology|Parameters)="
 
 
 def _texts(gap: str) -> re.Pattern[str]:
-    """Free text comes last, in this order. It can hold anything, such as `State=IDLE`."""
+    """Match the free text that ends a record. It can hold anything, such as `State=IDLE`."""
     rest = rf"(?={gap}(?:Comment=|Extra=|{_LATER})|\Z)"
     return re.compile(
         rf"(?>\s+Reason=(?:(?P<reason>[^\n]*?) \[[^\s@]*@[^\]\n]*\])?(?P<more>.*?){rest})?"
@@ -52,7 +52,7 @@ class _Document(Struct, frozen=True):
 
 
 def parse_nodes(name: str, data: bytes) -> list[Node] | None:
-    """None if this is something else."""
+    """Parse scontrol's nodes. Return None for other data."""
     if formats.lists(data, "nodes") and b'"gres"' in data:
         return list(map(_from_json, formats.decode(name, data, _Document).nodes))
     data = formats.with_line_feeds(data)

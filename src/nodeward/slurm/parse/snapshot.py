@@ -17,16 +17,16 @@ class _Version(Struct, frozen=True, rename="camel"):
     slurm_snapshot_version: int
 
 
-class Snapshot(Struct, frozen=True, rename="camel"):
+class SlurmSnapshot(Struct, frozen=True, rename="camel"):
     taken: int
-    """Epoch seconds."""
+    """When it was taken, in epoch seconds."""
     nodes: list[Node]
     jobs: list[Job]
     gres_conf: str = ""
     accounting: str | None = None
-    """As `command_lines.sacct` prints it. None if that failed."""
+    """The output of `command_lines.sacct`, or None if that failed."""
     events: str | None = None
-    """As `command_lines.events` prints them. None if that failed."""
+    """The output of `command_lines.events`, or None if that failed."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -35,13 +35,13 @@ class Snapshot(Struct, frozen=True, rename="camel"):
         return {"Node": len(self.nodes), "Job": len(self.jobs), **rows}
 
 
-def encode(snapshot: Snapshot) -> bytes:
-    """The version comes first, so that the file is known by its head."""
+def encode(snapshot: SlurmSnapshot) -> bytes:
+    """Encode a snapshot with its version first, so that the file is known by its head."""
     return b'{"slurmSnapshotVersion":%d,%b\n' % (VERSION, msgspec.json.encode(snapshot)[1:])
 
 
-def parse_snapshot(name: str, data: bytes) -> Snapshot | None:
-    """None if this is something else."""
+def parse_snapshot(name: str, data: bytes) -> SlurmSnapshot | None:
+    """Parse a snapshot. Return None for other data."""
     if not re.match(rb"\s*\{", data) or b'"slurmSnapshotVersion"' not in data:
         return None
     if (version := formats.decode(name, data, _Version).slurm_snapshot_version) != VERSION:
@@ -49,7 +49,7 @@ def parse_snapshot(name: str, data: bytes) -> Snapshot | None:
             f"this snapshot has version {version}, and this nodeward reads {VERSION}; upgrade it"
         )
         raise InputError(name, cause)
-    return formats.decode(name, data, Snapshot)
+    return formats.decode(name, data, SlurmSnapshot)
 
 
 def history_in(name: str, data: bytes, command: Literal["sacct", "sacctmgr"]) -> bytes:

@@ -23,9 +23,9 @@ class Wrapped(Struct, frozen=True):
 
 
 Number = int | Wrapped | None
-"""In JSON. Slurm 23.02 began to wrap numbers."""
+"""A number in Slurm's JSON, which 23.02 began to wrap."""
 Words = str | list[str]
-"""In JSON. Slurm 23.11 made lists of states."""
+"""A state in Slurm's JSON, which 23.11 made a list."""
 
 
 def number(value: Number) -> int | None:
@@ -49,7 +49,7 @@ def epoch(text: str, zone: tzinfo | None) -> int | None:
 
 
 def seconds(text: str) -> int | None:
-    """Of `1-12:00:00` or `1:40`. None for `UNLIMITED` and its like."""
+    """Parse `1-12:00:00` or `1:40`. Return None for `UNLIMITED` and its like."""
     if not (match := re.fullmatch(r"(?:(\d{1,5})-)?(?:(\d\d?):)?(\d\d?):(\d\d)", text)):
         return None
     days, hours, minutes, rest = map(int, match.groups("0"))
@@ -57,13 +57,13 @@ def seconds(text: str) -> int | None:
 
 
 def gpus_in_tres(tres: str) -> dict[str, int]:
-    """By type, for `cpu=1,gres/gpu=3,gres/gpu:a100=3`. The type `""` counts them all."""
+    """Count GPUs by type in `cpu=1,gres/gpu=3,gres/gpu:a100=3`. The type `""` counts them all."""
     counts = {kind[1:]: int(count) for kind, count in _TRES_GPU.findall(tres)}
     return {"": sum(counts.values()), **counts} if counts else {}
 
 
 def gpus_in_gres(gres: str) -> dict[str, int]:
-    """By type, for `gpu:a100:4(S:0-1),nic:2`. The type `""` is that of GPUs without one."""
+    """Count GPUs by type in `gpu:a100:4(S:0-1),nic:2`. Those without a type are under `""`."""
     counts: dict[str, int] = {}
     for kind, count in _GRES_GPU.findall(gres):
         kind = kind.removeprefix("(null)")
@@ -72,5 +72,5 @@ def gpus_in_gres(gres: str) -> dict[str, int]:
 
 
 def gpu_indices(gres: str) -> tuple[int, ...]:
-    """0 and 2 for `gpu:a100:2(IDX:0,2)`."""
+    """Read the indices 0 and 2 from `gpu:a100:2(IDX:0,2)`."""
     return tuple(sorted({n for ranges in _INDICES.findall(gres) for n in hostlist.numbers(ranges)}))

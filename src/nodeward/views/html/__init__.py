@@ -27,7 +27,7 @@ def render(
     refreshes: bool = False,
     **values: object,
 ) -> str:
-    """`template` extends `html/base.html`. A page that `refreshes` may fetch from its own server."""
+    """Render a template that extends `html/base.html`. If it `refreshes`, it may fetch itself."""
     style, script = _joined("html/base.css", *styles), _joined(*scripts)
     policy = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
     policy.append(f"style-src {_digest(style)}")
@@ -56,7 +56,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup, but not the characters that reverse or hide the text around them."""
+    """Spell out the characters that reverse or hide text, which escaping lets through."""
     if value is None:
         return ""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

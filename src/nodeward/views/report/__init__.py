@@ -55,7 +55,7 @@ def _show_table(page: Page, table: tables.Table, limit: int | None) -> None:
 
 
 def as_csv(report: Report) -> str:
-    """The MTBE table."""
+    """Write the MTBE table as CSV."""
     header = ["model", "group", "count", "system_hours", "node_hours", "gpu_hours", "gb_hours"]
     rows = (
         [*(getattr(row, name) for name in header), *(row.gpu_hours_ci95 or (None, None))]

@@ -1,4 +1,4 @@
-"""The charts over time. Places across are percentages, so text keeps its size at any width."""
+"""The geometry of the charts. Places across are percentages, so text keeps its size at any width."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ from nodeward.words import counted
 
 _COLOURS, _TIME_TICKS, _SHADES = 5, 6, 5
 _STORM = 10
-"""How many times the usual height."""
+"""How many times the usual height a column must be to run off the top."""
 _STEP_NAMES = {7 * DAY: "week", DAY: "day", HOUR: "hour", 60: "minute"}
 _MOST_XIDS, _MOST_MODELS = 12, 5
 _ACROSS, _BANDS, _GAP, _MARGIN = 27, 140, 46, 22
@@ -33,7 +33,7 @@ _TONES = {
 
 class Tick(NamedTuple):
     at: float
-    """From 0 to 100."""
+    """The place on the axis, from 0 to 100."""
     label: str
 
 
@@ -41,7 +41,7 @@ class Layer(NamedTuple):
     label: str
     style: str
     path: str
-    """In a box as wide as there are steps, and 100 high."""
+    """The SVG path, in a box as wide as there are steps, and 100 high."""
 
 
 class ColumnChart(NamedTuple):
@@ -137,7 +137,7 @@ def _bars(lows: Sequence[float], highs: Sequence[float], most: float, gap: float
 
 
 def _amounts(highest: float) -> tuple[list[Tick], int]:
-    """Round whole numbers, and the one at the top."""
+    """Return the ticks of an axis of counts, at round numbers, and the count at its top."""
     steps = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
     step = next(step for step in steps if 4 * step >= highest)
     top = step * math.ceil(highest / step)
@@ -157,7 +157,7 @@ def _time(timeline: Timeline, place: float) -> datetime:
 
 
 def _times(timeline: Timeline) -> list[Tick]:
-    """Where a minute, an hour, a day or a month starts: the finest of which few enough do."""
+    """Put ticks at the starts of minutes, hours, days or months: the finest that are few enough."""
     start, end = timeline.since, _time(timeline, _length(timeline))
     midnight, days = start.replace(hour=0, minute=0, second=0, microsecond=0), (end - start).days
     if days > 75:
@@ -179,7 +179,7 @@ class Mark(NamedTuple):
     series: int
     low: float
     at: float | None
-    """None where there is only a lower bound."""
+    """The estimate's place, or None where there is only a lower bound."""
     high: float
     title: str
 
@@ -199,7 +199,7 @@ class IntervalChart(NamedTuple):
 
 
 def mtbe(report: Report) -> IntervalChart | None:
-    """On a logarithmic scale, for the largest models and the commonest Xids."""
+    """Chart the MTBE of the largest models and the commonest Xids, on a logarithmic scale."""
     largest = sorted(report.fleet, key=lambda own: -own.node_hours)[:_MOST_MODELS]
     models = sorted(own.model for own in largest)
     each = [f"xid_{code}" for code, _ in report.errors_by_code().most_common(_MOST_XIDS)]
@@ -243,7 +243,7 @@ def _power_of_ten(power: int) -> str:
 
 
 def job_failures(report: Report) -> IntervalChart | None:
-    """For the Xids that the most jobs met, and for NVLink by the job's size."""
+    """Chart how often jobs failed: for the Xids that most met, and for NVLink by job size."""
     if not report.job_impact or not (jobs := report.jobs):
         return None
     commonest = sorted(report.job_impact, key=lambda r: (r.code in xids.NOT_COUNTED, -r.jobs))

@@ -119,7 +119,7 @@ def _together(report: Report) -> Iterator[Conclusion]:
 
 
 def _ageing(report: Report) -> Iterator[Conclusion]:
-    """Of the pattern that is most surely not memoryless."""
+    """Say whether failures grow with uptime, by the pattern that is most surely not memoryless."""
     fits = [(pattern, pattern.weibull) for pattern in report.patterns if pattern.weibull]
     if not fits:
         return

@@ -34,7 +34,7 @@ def code_of(group: str) -> int | None:
 
 
 def group(name: str) -> str:
-    """Of errors: an Xid, a component, or one of the two that the study defines."""
+    """Name a group of errors: an Xid, a component, or one of the two that the study defines."""
     code = code_of(name)
     return _GROUPS.get(name, name.capitalize()) if code is None else f"Xid {code}"
 
@@ -57,7 +57,7 @@ def dates(period: Period) -> str:
 
 
 def fleet(report: Report) -> str:
-    """`24 nodes with 192 GPUs`"""
+    """Describe the fleet, as in `24 nodes with 192 GPUs`."""
     nodes = counted(sum(own.nodes for own in report.fleet), "node")
     gpus = [own.gpus for own in report.fleet if own.gpus]
     known = gpus and len(gpus) == len(report.fleet)

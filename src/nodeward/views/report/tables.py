@@ -1,4 +1,4 @@
-"""A table for a terminal or a page. A title that starts with `>` is of a column of numbers."""
+"""The report's tables, for text and HTML. A title that starts with `>` heads a column of numbers."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class Table(NamedTuple):
 
 
 def _grid(title: str, header: Sequence[str], rows: list[list[str]], note: str = "") -> Table:
-    """Without the columns of which nothing is known."""
+    """Build a table, leaving out the columns of which nothing is known."""
     unknown = "", UNKNOWN, names.model(UNKNOWN_MODEL)
     known = [n for n in range(len(header)) if any(row[n] not in unknown for row in rows)]
     return Table(title, [header[n] for n in known], [[row[n] for n in known] for row in rows], note)
@@ -42,7 +42,7 @@ def _table(title: str, rows: list[Cells], note: str = "") -> Table:
 
 
 def per_gpu(report: Report) -> bool:
-    """Whether intervals can be given per GPU, or only per node."""
+    """Say if intervals can be given per GPU, and not only per node."""
     return all(own.gpu_hours for own in report.fleet)
 
 
