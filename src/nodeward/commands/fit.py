@@ -1,4 +1,4 @@
-"""From manifests or names to where their pods would go."""
+"""Asks the scheduler where the pods of manifests, or named ones, would go."""
 
 from collections.abc import Callable, Sequence
 

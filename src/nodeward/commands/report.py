@@ -1,4 +1,4 @@
-"""From logs and a fleet's records to the reliability study."""
+"""Reads logs and a fleet's records, and runs the reliability study on them."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ from nodeward.inputs.outages import read_outages
 from nodeward.reliability.inputs import StudyInputs, StudySettings
 from nodeward.reliability.report import Missing, Report
 from nodeward.reliability.study import study
-from nodeward.slurm.history.accounting import parse_runs
+from nodeward.slurm.history.accounting import once_each, parse_runs
 from nodeward.slurm.parse import command_lines
 
 _SECONDS_TO_FAIL = 0.3
@@ -47,13 +47,8 @@ def report(
         jobs = aside.submit(_read_jobs, records.jobs, zone, warn)
         with contextlib.suppress(TimeoutError):
             jobs.result(_SECONDS_TO_FAIL)
-        inputs = StudyInputs(
-            scan=scan() if scan else None,
-            inventory=inventory,
-            jobs=jobs.result(),
-            outages=outages,
-            fleet_size=records.fleet_size,
-        )
+        scanned = scan() if scan else None
+        inputs = StudyInputs(scanned, inventory, jobs.result(), outages, records.fleet_size)
     found = study(inputs, settings)
     missing = list(_missing(inputs, found))
     return msgspec.structs.replace(found, missing=missing, warnings=warnings + found.warnings)
@@ -71,11 +66,7 @@ def _read_jobs(
         if frame.is_empty():
             warn(f"{name}: there is no job in it that started")
         frames.append(frame)
-    if len(frames) < 2:
-        return next(iter(frames), None)
-    # A job that ran through the border of two files is in both, and has ended in one.
-    jobs = pl.concat(frames).sort("end", maintain_order=True)
-    return jobs.unique(["job", "start"], keep="last", maintain_order=True)
+    return once_each(pl.concat(frames)) if len(frames) > 1 else next(iter(frames), None)
 
 
 def _missing(inputs: StudyInputs, found: Report) -> Iterator[Missing]:

@@ -1,4 +1,4 @@
-"""From manifests, a cluster and usage to findings and recommendations."""
+"""Joins manifests, a cluster and usage for `audit`, `rightsize` and `nodes`."""
 
 from collections.abc import Sequence, Set
 

@@ -1,4 +1,4 @@
-"""From what is known of a node's failures to the spares that a job needs."""
+"""Checks what is known of a node's failures, and estimates the spares that a job needs."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta, tzinfo
@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from nodeward.errors import InputError, NodewardError
 from nodeward.inputs.outages import read_outages
-from nodeward.reliability.spares import estimates as model
+from nodeward.reliability.spares import estimates
 from nodeward.reliability.spares.estimates import Spares, SparesQuestion
 from nodeward.reliability.spares.failure_model import FailureModel
 
-_HOUR = timedelta(hours=1)
 _ONLY_MEASURED = "repairs", "fleet_size", "history", "warnings"
 _LEAST_AVAILABILITY = 0.01
 
@@ -34,22 +33,24 @@ class NodeFailures(NamedTuple):
 
     def failure_model(self) -> FailureModel:
         share = self.availability
-        mttf, mttr = (None if span is None else span / _HOUR for span in (self.mttf, self.mttr))
+        mttf, mttr = (
+            None if span is None else span / estimates.AN_HOUR for span in (self.mttf, self.mttr)
+        )
         if None not in (share, mttf, mttr):
             raise NodewardError("--mttf and --mttr set the availability; give only two of them")
         if not self.outages:
             return replace(_stated(share, mttf, mttr), fleet_size=self.fleet_size or 0)
         warnings: list[str] = []
         outages = read_outages(self.outages, self.zone, warnings.append)
-        record = FailureModel.of_outages(outages, self.fleet_size, self.since, self.until)
+        model = FailureModel.of_outages(outages, self.fleet_size, self.since, self.until)
         if (share, mttf, mttr) != (None, None, None):
             if mttr is None and None in (share, mttf):
-                mttr = record.mttr_hours
+                mttr = model.mttr_hours
             if mttf is None and share is None:
-                mttf = record.mttf_hours
+                mttf = model.mttf_hours
             stated = _stated(share, mttf, mttr)
-            record = replace(stated, **{field: getattr(record, field) for field in _ONLY_MEASURED})
-        return replace(record, warnings=[*warnings, *record.warnings])
+            model = replace(stated, **{field: getattr(model, field) for field in _ONLY_MEASURED})
+        return replace(model, warnings=[*warnings, *model.warnings])
 
 
 def _stated(share: float | None, mttf: float | None, mttr: float | None) -> FailureModel:
@@ -74,7 +75,7 @@ def spares(question: SparesQuestion, failures: NodeFailures) -> Spares:
     for flag, span in [("--duration", question.duration), ("--checkpoint", question.checkpoint)]:
         if not span:
             raise InputError(flag, "it must be longer than zero")
-    record = failures.failure_model()
-    if record.availability < _LEAST_AVAILABILITY:
+    model = failures.failure_model()
+    if model.availability < _LEAST_AVAILABILITY:
         raise NodewardError("by these figures a node is up under 1% of the time; check their units")
-    return model.spares(question, record)
+    return estimates.spares(question, model)

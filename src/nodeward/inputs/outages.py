@@ -47,8 +47,7 @@ def read_outages(
     outages = []
     for path in paths:
         name, data = files.display_name(path), files.read_bytes(path)
-        found = parse_outages(name, data, zone, warn)
-        if found is None:
+        if (found := parse_outages(name, data, zone, warn)) is None:
             found = _of_table(name, list(_rows(name, data)), zone, warn)
         outages += found
     return outages

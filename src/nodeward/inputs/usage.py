@@ -118,10 +118,8 @@ def _read_samples(
     samples: _Samples = defaultdict(list)
     strays, unnamed = set(), 0
     for row in read_table(path, _COLUMNS):
-        if (
-            not row.cells.keys() & {"cpu_cores", "memory_bytes"}
-            and len(row.cells) == len(_COLUMNS) - 2
-        ):
+        measured = row.cells.keys() & {"cpu_cores", "memory_bytes"}
+        if not measured and len(row.cells) == len(_COLUMNS) - 2:
             raise InputError(name, "there is no cpu_cores or memory_bytes", f"line {row.line}")
         namespace, workload = (row.value(column.name, str) for column in _COLUMNS[1:3])
         values, container = sample(row), row.text("container")

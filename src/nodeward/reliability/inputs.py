@@ -56,7 +56,7 @@ JOBS = pl.Schema(
 """One row for each run of a job that started. Steps are left out."""
 
 
-class StudyInputs(Struct, frozen=True, kw_only=True):
+class StudyInputs(Struct, frozen=True):
     """The logs and records to study. Each may be missing."""
 
     scan: Scan | None = None

@@ -7,12 +7,16 @@ from msgspec import UNSET, Struct, UnsetType
 from nodeward.logs import Event
 from nodeward.reliability import xids
 from nodeward.reliability.analyses.job_impact import JobImpact, Jobs
-from nodeward.reliability.analyses.memory_path import MemoryPath
 from nodeward.reliability.analyses.outages import Availability, Reason
 from nodeward.reliability.analyses.patterns import Holdout, Lemon, Pattern
 from nodeward.reliability.analyses.rates import Comparison, Mtbe, WorstGpu
 from nodeward.reliability.analyses.recovery import Recovery
-from nodeward.reliability.analyses.sequences import Persistence, Propagation, WindowCount
+from nodeward.reliability.analyses.sequences import (
+    MemoryPath,
+    Persistence,
+    Propagation,
+    WindowCount,
+)
 from nodeward.reliability.analyses.timeline import Timeline
 from nodeward.reliability.fleet import Exposure, Period
 from nodeward.reliability.worn import WornGpu

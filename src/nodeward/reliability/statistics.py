@@ -78,11 +78,6 @@ def rate_ratio(count: int, exposure: float, other_count: int, other_exposure: fl
     )
 
 
-def at_least(counts: Array, total: int, shares: Array) -> Array:
-    """Return the chance of each count or more, were the total dealt out by these shares."""
-    return np.asarray(special.bdtrc(counts - 1, total, shares))
-
-
 def q_values(p_values: Array) -> Array:
     """Return the false-discovery rate at which each would be flagged (Benjamini-Hochberg)."""
     order = np.argsort(p_values)

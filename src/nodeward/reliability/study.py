@@ -1,4 +1,4 @@
-"""From the inputs to a report."""
+"""Runs the analyses on the inputs, and gathers their results in a report."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -10,7 +10,6 @@ from msgspec import UNSET
 from nodeward.reliability import caveats, worn, xids
 from nodeward.reliability.analyses import (
     job_impact,
-    memory_path,
     outages,
     patterns,
     rates,
@@ -138,7 +137,7 @@ def _error_fields(
         "worst_gpus": list(rates.worst_gpus(errors, nodes)),
         "persistence": sequences.persistence(errors),
         "windows": sequences.at_other_windows(errors, settings.window.total_seconds()),
-        "memory_paths": list(memory_path.memory_paths(errors, memory_window)),
+        "memory_paths": list(sequences.memory_paths(errors, memory_window)),
         "propagation": sequences.propagation(errors),
         "errors_over_time": timeline.errors_by_component(errors, period),
         "errors_by_node": timeline.errors_by_node(errors, period),

@@ -1,6 +1,5 @@
 """Loads a Slurm cluster from saved files or from scontrol, and takes a snapshot of it."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
@@ -92,8 +91,8 @@ def _files(paths: Sequence[str]) -> list[str]:
     def refuse(error: OSError) -> None:
         raise InputError(error.filename, files.os_cause(error))
 
-    walk = functools.partial(files.walk, on_error=refuse)
-    return [str(file) for p in paths for file in (walk(Path(p)) if files.is_folder(p) else [p])]
+    inside = (files.walk(Path(p), refuse) if files.is_folder(p) else [p] for p in paths)
+    return [str(file) for each in inside for file in each]
 
 
 def _parse(name: str, data: bytes, zone: tzinfo | None) -> SlurmCluster:

@@ -1,6 +1,6 @@
 """Checks the whole file against every command, for `nodeward config`. A run checks only its part."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 import click
@@ -45,23 +45,22 @@ class Config(Struct, frozen=True):
 
 
 def check(file: ConfigFile, commands: Mapping[str, click.Command]) -> Config:
-    found = [item for name in commands for item in _defaults(file, name, commands[name])]
-    return Config(file.name or None, len(file.policy.needs), found)
-
-
-def _defaults(file: ConfigFile, name: str, command: click.Command) -> Iterator[Default]:
-    found: dict[str, defaults.FlagDefault] = {}
-    for each in defaults.leaves(command):
-        found |= defaults.for_command(each, command, file)
-    for flag, (option, value, key) in found.items():
-        try:
+    """Parse every default that the file gives any command, and raise for the first bad one."""
+    checked = []
+    for name, command in commands.items():
+        found: dict[str, defaults.FlagDefault] = {}
+        for each in defaults.leaves(command):
+            found |= defaults.for_command(each, command, file)
+        for flag, (option, value, key) in found.items():
             text = ",".join(value) if isinstance(value, list) else str(value)
-            _PARSERS.get(option.metavar, str)(text)
-        except ValueError as error:
-            raise InputError(file.name, str(error), key) from None
-        # A webhook's address and a header are often secrets.
-        hidden = flag in ("--webhook", "--prometheus-header")
-        yield Default(name, flag, "(not shown)" if hidden else value, key)
+            try:
+                _PARSERS.get(option.metavar, str)(text)
+            except ValueError as error:
+                raise InputError(file.name, str(error), key) from None
+            # A webhook's address and a header are often secrets.
+            hidden = flag in ("--webhook", "--prometheus-header")
+            checked.append(Default(name, flag, "(not shown)" if hidden else value, key))
+    return Config(file.name or None, len(file.policy.needs), checked)
 
 
 def show(page: Page, config: Config) -> None:

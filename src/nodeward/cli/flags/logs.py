@@ -19,6 +19,8 @@ from nodeward.inputs.recorded_repairs import read_recorded
 from nodeward.logs import ReadOptions
 from nodeward.logs.options import YEARS
 
+_repair_flag = functools.partial(click.option, multiple=True, metavar="HOST[:PCI]@TIME")
+
 
 class Logs(NamedTuple):
     paths: list[str]
@@ -50,18 +52,8 @@ def flags(command: Command) -> Command:
     @click.option("--until", metavar="TIME", help="Leave out all that came later.")
     @duration_flag("--window", "The longest gap within an incident.", "5s")
     @config.flag
-    @click.option(
-        "--repaired",
-        multiple=True,
-        metavar="HOST[:PCI]@TIME",
-        help="A reset that was done, or a file of them.",
-    )
-    @click.option(
-        "--replaced",
-        multiple=True,
-        metavar="HOST[:PCI]@TIME",
-        help="A card that was swapped, or a file of them.",
-    )
+    @_repair_flag("--repaired", help="A reset that was done, or a file of them.")
+    @_repair_flag("--replaced", help="A card that was swapped, or a file of them.")
     @click.option("--events", is_flag=True, help="List every event too.")
     @click.option(
         "--save", metavar="FILE.parquet", help="Store the events, to be read in place of the logs."

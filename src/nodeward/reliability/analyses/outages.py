@@ -116,7 +116,7 @@ class Reason(Struct, frozen=True):
     down_hours: float
 
 
-def steady_state(mttf: float | None, mttr: float | None) -> float | None:
+def _steady_state(mttf: float | None, mttr: float | None) -> float | None:
     return None if mttf is None or mttr is None else per(mttf, mttf + mttr)
 
 
@@ -125,7 +125,7 @@ def availability(
 ) -> Availability:
     """Measure availability. `mtbe` is a node's, and a given `mttr` serves `formula_from_errors`."""
     if outages is None:
-        return Availability(mttr_hours=mttr, formula_from_errors=steady_state(mtbe, mttr))
+        return Availability(mttr_hours=mttr, formula_from_errors=_steady_state(mtbe, mttr))
     exposure, down = float(nodes["hours"].sum()), float(outages["down_hours"].sum())
     hours, ended = hours_of(outages)
     up = max(exposure - down, 0)
@@ -142,8 +142,8 @@ def availability(
         repair,
         statistics.quantile(hours, ended, 0.5),
         statistics.quantile(hours, ended, 0.9),
-        steady_state(mttf, repair),
-        steady_state(mtbe, repair if mttr is None else mttr),
+        _steady_state(mttf, repair),
+        _steady_state(mtbe, repair if mttr is None else mttr),
     )
 
 

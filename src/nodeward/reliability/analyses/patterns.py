@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 from msgspec import Struct
+from scipy import special
 
 from nodeward.reliability import statistics, xids
 from nodeward.reliability.fleet import by_model
@@ -121,7 +122,7 @@ def _flagged(failures: pl.DataFrame, nodes: pl.DataFrame) -> pl.DataFrame:
     for _, own in by_model(_tally(failures, nodes)):
         shares = own.select((exposure / exposure.sum()).fill_nan(1)).to_series().to_numpy()
         counts, total = own["failures"].to_numpy(), int(own["failures"].sum())
-        chances = statistics.at_least(counts, total, shares)
+        chances = special.bdtrc(counts - 1, total, shares)  # of each count or more
         parts.append(own.with_columns(expected=shares * total, p_value=chances))
     tested = pl.concat(parts).select("id", "node", "model", "failures", "expected", "p_value")
     corrected = statistics.q_values(tested["p_value"].to_numpy())

@@ -54,20 +54,16 @@ def _with_causes(outages: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:
     grave = [code for code in errors["code"].unique() if xids.entry(code).need.action.needs_drain]
     earliest = pl.max_horizontal(pl.col("start") - LOOK_BACK, pl.col("end").shift().over("id"))
     causes = errors.filter(pl.col("code").is_in(grave)).select("id", "first")
-    return (
-        outages.with_columns(earliest=earliest)
-        .join_asof(
-            causes,
-            left_on="earliest",
-            right_on="first",
-            by="id",
-            strategy="forward",
-            check_sortedness=False,
-        )
-        .with_columns(
-            pl.col("fault").fill_null(pl.when(pl.col("first") < pl.col("start") + 1).then("first"))
-        )
+    outages = outages.with_columns(earliest=earliest).join_asof(
+        causes,
+        left_on="earliest",
+        right_on="first",
+        by="id",
+        strategy="forward",
+        check_sortedness=False,
     )
+    cause = pl.when(pl.col("first") < pl.col("start") + 1).then("first")
+    return outages.with_columns(pl.col("fault").fill_null(cause))
 
 
 def _phase(name: PhaseName, span: pl.DataFrame) -> Phase:

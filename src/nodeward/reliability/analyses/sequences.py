@@ -1,6 +1,8 @@
-"""Errors in sequence: how long each goes on, and which others follow it."""
+"""Errors in sequence: how long each goes on, which others follow it, and how memory errors end."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -9,11 +11,25 @@ from msgspec import Struct
 
 from nodeward.reliability import xids
 from nodeward.reliability.fleet import by_model
-from nodeward.reliability.statistics import HOUR, Array, share_interval
+from nodeward.reliability.statistics import HOUR, Array, Proportion, share_interval
+from nodeward.sources.nvidia.catalog import (
+    CONTAINED,
+    DOUBLE_BIT,
+    REMAP_FAILED,
+    ROW_REMAP,
+    UNCONTAINED,
+)
 
 WINDOW_SECONDS = 5
 Reach = Literal["gpu", "node"]
 _WIDER_WINDOWS = 10, 60, HOUR
+MEMORY_STAGES = (
+    ("uncorrectable",),
+    ("remapped", "no_remap_logged", "remap_failed"),
+    ("contained", "no_containment_logged", "uncontained"),
+    ("no_reset", "reset_when_idle", "reset_now"),
+)
+_MEMORY_XIDS = [DOUBLE_BIT, ROW_REMAP, REMAP_FAILED, CONTAINED, UNCONTAINED]
 
 
 class Persistence(Struct, frozen=True):
@@ -106,3 +122,53 @@ def _next_of(targets: Array, gpus: Array, *, elsewhere: bool) -> tuple[Array, Ar
         places = np.where(gpus[targets[nearest]] == gpus, beyond, places)
     found = places < len(targets)
     return rows[found], targets[places[found]]
+
+
+class Flow(Struct, frozen=True, rename={"source": "from", "target": "to"}):
+    source: str
+    target: str
+    count: int
+
+
+class MemoryPath(Struct, frozen=True):
+    model: str
+    counts: dict[str, int]
+    """How many errors took each step of `MEMORY_STAGES`."""
+    flows: list[Flow]
+    relieved: Proportion
+    """The errors that needed no reset at once."""
+
+
+def memory_paths(errors: pl.DataFrame, window: float) -> Iterator[MemoryPath]:
+    """Count each model's paths. A GPU's memory Xids within the window are about one error."""
+    chains = xids.chained(
+        errors.filter(pl.col("code").is_in(_MEMORY_XIDS)), ["gpu"], "first", "last", window
+    )
+    for model, own in by_model(chains):
+        codes = own.group_by("chain").agg(pl.col("code").unique())["code"].to_list()
+        paths = [_memory_path(set(logged)) for logged in codes]
+        steps = Counter(step for path in paths for step in path)
+        flows = Counter(pair for path in paths for pair in pairwise(path))
+        order = [step for stage in MEMORY_STAGES for step in stage]
+        yield MemoryPath(
+            model,
+            {step: steps[step] for step in order},
+            [Flow(a, b, flows[a, b]) for a in order for b in order if flows[a, b]],
+            Proportion.among(np.array([path[-1] != "reset_now" for path in paths])),
+        )
+
+
+def _memory_path(codes: set[int]) -> tuple[str, str, str, str]:
+    """Name an error's step at each stage. Where both outcomes were logged, the worse counts."""
+    remaps = {REMAP_FAILED: "remap_failed", ROW_REMAP: "remapped"}
+    containments = {UNCONTAINED: "uncontained", CONTAINED: "contained"}
+    if codes & {REMAP_FAILED, UNCONTAINED} or (DOUBLE_BIT in codes and CONTAINED not in codes):
+        reset = "reset_now"
+    else:  # a spare row is taken into use only by a reset
+        reset = "reset_when_idle" if codes & {ROW_REMAP, DOUBLE_BIT} else "no_reset"
+    return (
+        "uncorrectable",
+        next((step for code, step in remaps.items() if code in codes), "no_remap_logged"),
+        next((s for code, s in containments.items() if code in codes), "no_containment_logged"),
+        reset,
+    )

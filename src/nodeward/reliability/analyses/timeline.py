@@ -62,8 +62,5 @@ def _counts(errors: pl.DataFrame, by: str, period: Period, step: int) -> Timelin
     place = ((pl.col("first") - period.ends[0]) // step).cast(pl.Int64).clip(0, length - 1)
     table = xids.counted_errors(errors).group_by(by).agg(pl.len(), place)
     ranked = table.sort("len", by, descending=[True, False]).head(_MOST_NODES)
-    series = {
-        name: np.bincount(places, minlength=length).tolist()
-        for name, _, places in ranked.iter_rows()
-    }
+    series = {name: np.bincount(at, minlength=length).tolist() for name, _, at in ranked.rows()}
     return Timeline(period.since, step, series)

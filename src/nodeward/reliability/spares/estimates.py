@@ -15,7 +15,7 @@ from nodeward.reliability.statistics import MINUTES_A_DAY, Array, binomial_spare
 from nodeward.words import counted
 
 Method = Literal["independent", "simulated", "replay"]
-_AN_HOUR = timedelta(hours=1)
+AN_HOUR = timedelta(hours=1)
 _SIZES = 1, 4, 8, 32, 128, 512, 2048
 _RUNS_BEYOND_TARGET = 5
 """The fewest simulated runs beyond the target that can place it."""
@@ -98,47 +98,43 @@ class Spares(Struct, frozen=True):
     warnings: list[str]
 
 
-def spares(question: SparesQuestion, record: FailureModel) -> Spares:
-    nodes = question.nodes or record.fleet_size or 1
-    estimates = list(_estimates(nodes, question, record))
+def spares(question: SparesQuestion, model: FailureModel) -> Spares:
+    nodes = question.nodes or model.fleet_size or 1
+    estimates = list(_estimates(nodes, question, model))
+    faster_recovery, mttr = None, question.faster / AN_HOUR
+    if faster := model.with_mttr(mttr):
+        size, then = _job_size(nodes, question, faster), list(_estimates(nodes, question, faster))
+        faster_recovery = FasterRecovery(mttr, faster.availability, size, then)
     return Spares(
         nodes,
         question.unit,
         question.target,
-        question.duration / _AN_HOUR,
-        question.checkpoint / _AN_HOUR,
-        question.restart / _AN_HOUR,
-        record.availability,
-        record.mttf_hours,
-        record.mttr_hours,
-        _job_size(nodes, question, record),
+        question.duration / AN_HOUR,
+        question.checkpoint / AN_HOUR,
+        question.restart / AN_HOUR,
+        model.availability,
+        model.mttf_hours,
+        model.mttr_hours,
+        _job_size(nodes, question, model),
         estimates,
-        _faster(nodes, question, record),
-        [_job_size(size, question, record) for size in sorted({*_SIZES, nodes})],
-        [*record.warnings, *_warnings(question, record, estimates)],
+        faster_recovery,
+        [_job_size(size, question, model) for size in sorted({*_SIZES, nodes})],
+        [*model.warnings, *_warnings(question, model, estimates)],
     )
 
 
-def _job_size(nodes: int, question: SparesQuestion, record: FailureModel) -> JobSize:
-    whole = record.availability**nodes
-    if not record.mttf_hours:
+def _job_size(nodes: int, question: SparesQuestion, model: FailureModel) -> JobSize:
+    whole = model.availability**nodes
+    if not model.mttf_hours:
         return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY)
-    mttf, checkpoint = record.mttf_hours / nodes, question.checkpoint / _AN_HOUR
+    mttf, checkpoint = model.mttf_hours / nodes, question.checkpoint / AN_HOUR
     interval = checkpoint_interval(mttf, checkpoint)
-    effective = effective_time(mttf, interval, checkpoint, question.restart / _AN_HOUR)
+    effective = effective_time(mttf, interval, checkpoint, question.restart / AN_HOUR)
     return JobSize(nodes, whole, (1 - whole) * MINUTES_A_DAY, mttf, interval, effective)
 
 
-def _faster(nodes: int, question: SparesQuestion, record: FailureModel) -> FasterRecovery | None:
-    mttr = question.faster / _AN_HOUR
-    if (faster := record.with_mttr(mttr)) is None:
-        return None
-    size, estimates = _job_size(nodes, question, faster), _estimates(nodes, question, faster)
-    return FasterRecovery(mttr, faster.availability, size, list(estimates))
-
-
-def _estimates(nodes: int, question: SparesQuestion, record: FailureModel) -> Iterator[Estimate]:
-    target, replayed = question.target, record.shares_down(nodes)
+def _estimates(nodes: int, question: SparesQuestion, model: FailureModel) -> Iterator[Estimate]:
+    target, replayed = question.target, model.shares_down(nodes)
 
     def share_within(count: int, shares: Array) -> float:
         return min(1.0, float(shares[: count + 1].sum()))
@@ -148,13 +144,13 @@ def _estimates(nodes: int, question: SparesQuestion, record: FailureModel) -> It
         return Estimate(method, count, count / nodes, achieved, runs, in_replay)
 
     # A replay has only the recorded nodes, and the two should differ in nothing but independence.
-    binomial = binomial_spares(nodes, record.availability, target, spares_fail=replayed is None)
+    binomial = binomial_spares(nodes, model.availability, target, spares_fail=replayed is None)
     yield estimate("independent", *binomial)
 
-    if record.mttf_hours and record.mttr_hours is not None:
-        rate = nodes / record.mttf_hours
-        failures = simulation.Failures(rate, record.mttr_hours, record.repair_times())
-        peaks = simulation.peaks(failures, question.duration / _AN_HOUR, question.seed)
+    if model.mttf_hours and model.mttr_hours is not None:
+        rate = nodes / model.mttf_hours
+        failures = simulation.Failures(rate, model.mttr_hours, model.repair_times())
+        peaks = simulation.peaks(failures, question.duration / AN_HOUR, question.seed)
         if peaks is not None:
             count = fewest(shares := np.bincount(peaks) / len(peaks), target)
             yield estimate("simulated", count, share_within(count, shares), len(peaks))
@@ -165,12 +161,12 @@ def _estimates(nodes: int, question: SparesQuestion, record: FailureModel) -> It
 
 
 def _warnings(
-    question: SparesQuestion, record: FailureModel, estimates: list[Estimate]
+    question: SparesQuestion, model: FailureModel, estimates: list[Estimate]
 ) -> Iterator[str]:
     runs = next((estimate.runs for estimate in estimates if estimate.runs), None)
-    if runs is None and record.mttf_hours and record.mttr_hours is not None:
+    if runs is None and model.mttf_hours and model.mttr_hours is not None:
         yield "the job has too many failures to simulate; a shorter --duration would do"
     elif runs and runs * (1 - question.target) < _RUNS_BEYOND_TARGET:
         yield f"{runs:,} simulated runs are too few for this target, so that estimate may be low"
-    if record.history and record.fleet_size < (question.nodes or 0):
-        yield f"the outages of {counted(record.fleet_size, 'node')} cannot be replayed for a larger job"
+    if model.history and model.fleet_size < (question.nodes or 0):
+        yield f"the outages of {counted(model.fleet_size, 'node')} cannot be replayed for a larger job"

@@ -51,7 +51,9 @@ def parse_runs(
     else:
         return None
     reader = _Reader(name, zone, fixed)
-    runs = _once_each(pl.concat(map(reader.convert, blocks)))
+    runs = pl.concat(map(reader.convert, blocks))
+    if runs.select(pl.col("job").hash() ^ pl.col("start").hash(1)).n_unique() < runs.height:
+        runs = once_each(runs)
     nodes = reader.mapped(runs, "nodelist", _joined, pl.String)
     runs = runs.with_columns(nodes=nodes.str.split(","))
     if reader.cut:
@@ -146,11 +148,10 @@ def _utc_offsets(zone: tzinfo | None, hour: int) -> tuple[int, int]:
     return first, min(first, second)
 
 
-def _once_each(runs: pl.DataFrame) -> pl.DataFrame:
+def once_each(runs: pl.DataFrame) -> pl.DataFrame:
     """Drop repeats: the outputs for two periods both have the jobs that crossed their border."""
-    if runs.select(pl.col("job").hash() ^ pl.col("start").hash(1)).n_unique() == runs.height:
-        return runs
-    return runs.sort("end", maintain_order=True).unique(["job", "start"], keep="last")
+    by_end = runs.sort("end", maintain_order=True)
+    return by_end.unique(["job", "start"], keep="last", maintain_order=True)
 
 
 def _state(text: str) -> str:

@@ -9,7 +9,7 @@ from nodeward.slurm.parse.values import Number, Words, number, words
 
 
 class _Part(Struct, frozen=True):
-    """Of an array, or of a heterogeneous job."""
+    """A job's place in an array, or in a heterogeneous job."""
 
     job_id: Number = None
     task_id: Number = None

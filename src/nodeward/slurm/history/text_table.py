@@ -80,7 +80,9 @@ def read_columns(
     """Yield blocks of the wanted columns that the table has, and `LINE`. An empty cell is `""`."""
     places = {title: header.titles.index(title) for title in wanted if title in header.titles}
     if header.delimiter in (",", ";", "\t") and re.search(rb'(?:^|[,;\t])"', data[: 1 << 20]):
-        yield _quoted(name, data, list(places))
+        # Slurm writes no quotes, so this has been through a spreadsheet.
+        rows = tables.parse_table(name, files.as_text(data), list(map(tables.Column, places)))
+        yield _frame([[*map(row.text, places), row.line] for row in rows], places)
         return
     yield _frame([], places)
     if header.delimiter:
@@ -108,12 +110,6 @@ def _cleaned(block: bytes) -> bytes:
     if b"\r" in block:
         block = block.replace(b"\r\n", b"\n").replace(b"\r", b" ")
     return block if block.endswith(b"\n") else block + b"\n"
-
-
-def _quoted(name: str, data: bytes, titles: list[str]) -> pl.DataFrame:
-    """Read a table with quotes. Slurm writes none, so it has been through a spreadsheet."""
-    rows = tables.parse_table(name, files.as_text(data), list(map(tables.Column, titles)))
-    return _frame([[*map(row.text, titles), row.line] for row in rows], titles)
 
 
 def _frame(rows: Sequence[Sequence[object]], columns: Iterable[str]) -> pl.DataFrame:

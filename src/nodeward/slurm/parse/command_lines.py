@@ -3,7 +3,7 @@
 import shlex
 
 EPOCH_TIMES = {"SLURM_TIME_FORMAT": "%s"}
-"""Otherwise times are in the caller's zone, and ambiguous when the clocks go back."""
+"""Asks for epoch seconds. Times in the caller's zone are ambiguous when the clocks go back."""
 
 SHOW_NODES = ("scontrol", "--all", "show", "node")
 SHOW_JOBS = ("scontrol", "--all", "--details", "show", "job")

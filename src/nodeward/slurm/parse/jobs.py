@@ -40,9 +40,8 @@ def parse_jobs(name: str, data: bytes, zone: tzinfo | None) -> list[Job] | None:
         return [] if _NO_JOBS in data else None
     jobs = [job for record in records if (job := _from_text(name, record, zone))]
     if not jobs:
-        raise InputError(
-            name, f"no job is complete; save the whole output of `{command_lines.JOBS}`"
-        )
+        cause = f"no job is complete; save the whole output of `{command_lines.JOBS}`"
+        raise InputError(name, cause)
     return jobs
 
 

@@ -36,22 +36,18 @@ def show(page: Page, report: Report) -> None:
         page.say(finding.headline, Style.BOLD)
         page.say(finding.evidence, indent=2)
     for make, usual in _TABLES.items():
-        _show_table(page, make(report), page.limit(usual))
+        if (table := make(report)).rows:
+            page.gap()
+            page.say(table.title, Style.BOLD)
+            page.table(table.rows[: page.limit(usual)], table.header, indent=2)
+            page.rest(len(table.rows), page.limit(usual), indent=2)
+            if table.note:
+                page.say(table.note, Style.DIM, indent=2)
     for missing in report.missing:
         page.gap()
         page.say(f"{missing.input} would add {missing.adds}, from:")
         for command in missing.commands:
             page.table([[command]], indent=2)  # which is never wrapped
-
-
-def _show_table(page: Page, table: tables.Table, limit: int | None) -> None:
-    if table.rows:
-        page.gap()
-        page.say(table.title, Style.BOLD)
-        page.table(table.rows[:limit], table.header, indent=2)
-        page.rest(len(table.rows), limit, indent=2)
-        if table.note:
-            page.say(table.note, Style.DIM, indent=2)
 
 
 def as_csv(report: Report) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nodeward.reliability import xids
-from nodeward.reliability.analyses.memory_path import STAGES, MemoryPath
+from nodeward.reliability.analyses.sequences import MEMORY_STAGES, MemoryPath
 from nodeward.reliability.analyses.timeline import Timeline
 from nodeward.reliability.report import Report
 from nodeward.reliability.statistics import DAY, HOUR, Proportion
@@ -287,7 +287,7 @@ class FlowChart(NamedTuple):
 
 
 def flow_chart(memory: MemoryPath) -> FlowChart:
-    stages = [[name for name in stage if memory.counts[name]] for stage in STAGES]
+    stages = [[name for name in stage if memory.counts[name]] for stage in MEMORY_STAGES]
     height = _BANDS + _GAP * (max(map(len, stages)) - 1) + 2 * _MARGIN
     scale, steps = _BANDS / memory.counts["uncorrectable"], {}
     for column, stage in enumerate(stages):
