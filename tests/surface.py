@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 RECORD, SCHEMAS, MANUAL = ROOT / "tests/surface.txt", ROOT / "schemas", ROOT / "docs/library.md"
 RESULTS = {
     "audit": "sizing.audit.Audit",
-    "config": "cli.config_check.Config",
+    "config": "cli.config.check.Config",
     "explain": "sources.nvidia.explanation.Explanation",
     "fit": "scheduler.fit.Fit",
     "nodes": "scheduler.allocation.Allocation",
@@ -35,7 +35,7 @@ RESULTS = {
     "rightsize": "sizing.rightsize.Rightsizing",
     "scan": "health.Scan",
     "snapshot": "cli.snapshot.Saved",
-    "spares": "reliability.spares.Spares",
+    "spares": "reliability.spares.estimates.Spares",
     "whatif": "scheduler.whatif.WhatIf",
     "whatif-each": "scheduler.whatif.Cases",
 }

@@ -19,7 +19,7 @@ _MOST_WARNINGS = 20
 
 
 class PipeClosedError(Exception):
-    """The reader has seen enough. Not an OSError, for which click would exit with status 1."""
+    """The reader closed the pipe. It is no OSError, for which click would exit with status 1."""
 
 
 class Output(NamedTuple):
@@ -29,7 +29,7 @@ class Output(NamedTuple):
     def emit(
         self, result: Result, show: Callable[[Page, Result], None], **forms: Callable[[Result], str]
     ) -> None:
-        """`forms` renders those that the command has beside table and JSON."""
+        """Print the warnings and the result. `forms` renders the forms beside table and JSON."""
         self.warn(getattr(result, "warnings", ()))
         if self.form == "table":
             show(page := self.page(), result)
@@ -40,8 +40,10 @@ class Output(NamedTuple):
     def page(self) -> Page:
         if not sys.stdout.isatty():
             return Page(full=self.full)
+        import shutil
+
         colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        return Page(_columns(), colour=colour, full=self.full)
+        return Page(shutil.get_terminal_size((0, 0)).columns or None, colour=colour, full=self.full)
 
     def warn(self, warnings: Iterable[str]) -> None:
         warnings = list(warnings)
@@ -51,14 +53,8 @@ class Output(NamedTuple):
             complain("warning", f"and {len(warnings) - _MOST_WARNINGS:,} more; --all shows them")
 
 
-def _columns() -> int | None:
-    import shutil
-
-    return shutil.get_terminal_size((0, 0)).columns or None
-
-
 def flags(*forms: str) -> Callable[[Command], Command]:
-    """Adds `-o` and `--all`, and passes them on as `output`."""
+    """Add `-o` and `--all`, and pass them on as `output`."""
 
     def decorate(command: Command) -> Command:
         @click.option(
@@ -101,7 +97,7 @@ def complain(level: str, message: str) -> None:
 
 @contextlib.contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Appears on a terminal, once the work has proved to have more than one step."""
+    """Show progress on a terminal, once the work has proved to have more than one step."""
     with contextlib.ExitStack() as stack:
 
         @functools.cache

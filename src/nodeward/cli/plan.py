@@ -6,14 +6,15 @@ import click
 
 from nodeward import files
 from nodeward.cli import output
-from nodeward.cli.flags import cluster_flags, log_flags
+from nodeward.cli.flags import cluster as cluster_flags
+from nodeward.cli.flags import logs as log_flags
 from nodeward.commands import plan as api
 from nodeward.errors import parsed
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.repair import Cap, Rules
 from nodeward.repair.rules import parse_allowed
 from nodeward.slurm.loading import SlurmSource
-from nodeward.slurm.parse.sniffing import any_is_slurms
+from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.views import plan as view
 
 

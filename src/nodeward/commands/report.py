@@ -1,4 +1,4 @@
-"""From logs and a fleet's records to the reliability study."""
+"""Reads logs and a fleet's records, and runs the reliability study on them."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -14,16 +14,16 @@ from nodeward.errors import InputError, NodewardError
 from nodeward.health import Scan
 from nodeward.inputs.inventory import read_inventory
 from nodeward.inputs.outages import read_outages
-from nodeward.reliability.inputs import Inputs, Settings
+from nodeward.reliability.inputs import StudyInputs, StudySettings
 from nodeward.reliability.report import Missing, Report
 from nodeward.reliability.study import study
-from nodeward.slurm.history import loading
+from nodeward.slurm.history.accounting import once_each, parse_runs
 from nodeward.slurm.parse import command_lines
 
 _SECONDS_TO_FAIL = 0.3
 
 
-class Records(NamedTuple):
+class RecordFiles(NamedTuple):
     """The files that say what the fleet is and did. Each may be missing."""
 
     inventory: Sequence[str] = ()
@@ -32,8 +32,10 @@ class Records(NamedTuple):
     fleet_size: int | None = None
 
 
-def report(scan: Callable[[], Scan] | None, records: Records, settings: Settings) -> Report:
-    """`scan` reads the logs. That comes last, as a slip in a table should not wait for them."""
+def report(
+    scan: Callable[[], Scan] | None, records: RecordFiles, settings: StudySettings
+) -> Report:
+    """Run the study. `scan` reads the logs, last, so that a slip in a table is reported at once."""
     if settings.since and settings.until and settings.since > settings.until:
         raise NodewardError("--since is later than --until")
     warnings: list[str] = []
@@ -45,13 +47,8 @@ def report(scan: Callable[[], Scan] | None, records: Records, settings: Settings
         jobs = aside.submit(_read_jobs, records.jobs, zone, warn)
         with contextlib.suppress(TimeoutError):
             jobs.result(_SECONDS_TO_FAIL)
-        inputs = Inputs(
-            scan=scan() if scan else None,
-            inventory=inventory,
-            jobs=jobs.result(),
-            outages=outages,
-            fleet_size=records.fleet_size,
-        )
+        scanned = scan() if scan else None
+        inputs = StudyInputs(scanned, inventory, jobs.result(), outages, records.fleet_size)
     found = study(inputs, settings)
     missing = list(_missing(inputs, found))
     return msgspec.structs.replace(found, missing=missing, warnings=warnings + found.warnings)
@@ -63,20 +60,16 @@ def _read_jobs(
     frames = []
     for path in paths:
         name = files.display_name(path)
-        if (frame := loading.jobs_in(name, files.read_bytes(path), zone, warn)) is None:
+        if (frame := parse_runs(name, files.read_bytes(path), zone, warn)) is None:
             cause = f"it is not the output of sacct with its header; save that of `{command_lines.SACCT}`"
             raise InputError(name, cause)
         if frame.is_empty():
             warn(f"{name}: there is no job in it that started")
         frames.append(frame)
-    if len(frames) < 2:
-        return next(iter(frames), None)
-    # A job that ran through the border of two files is in both, and has ended in one.
-    jobs = pl.concat(frames).sort("end", maintain_order=True)
-    return jobs.unique(["job", "start"], keep="last", maintain_order=True)
+    return once_each(pl.concat(frames)) if len(frames) > 1 else next(iter(frames), None)
 
 
-def _missing(inputs: Inputs, found: Report) -> Iterator[Missing]:
+def _missing(inputs: StudyInputs, found: Report) -> Iterator[Missing]:
     def dated(command: str) -> str:
         period = found.period
         return command.replace("YYYY-MM-DD", f"{period.since:%Y-%m-%d}") if period else command

@@ -1,7 +1,6 @@
-"""From manifests, a cluster and usage to findings and recommendations."""
+"""Joins manifests, a cluster and usage for `audit`, `rightsize` and `nodes`."""
 
 from collections.abc import Sequence, Set
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,16 +23,11 @@ from nodeward.sizing.usage import FleetUsage
 from nodeward.sources import GRAMMARS
 
 
-class _Loaded(NamedTuple):
-    subjects: list[Subject]
-    state: State
-
-
-def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
-    """With manifests, no cluster is used unless one is named."""
+def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> tuple[list[Subject], State]:
+    """Load the workloads to size. With manifests, no cluster is read unless one is named."""
     if not paths:
         state = source.state()
-        return _Loaded(subjects_of(state.cluster, None, {}), state)
+        return subjects_of(state.cluster, None, {}), state
     manifests, profiles = scope.manifests(paths), source.profiles()
     named = source.paths or source.kubeconfig or source.context
     cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
@@ -43,18 +37,14 @@ def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> _Loaded:
         replace(subject, sample=with_variables(subject.sample, manifests.config_maps))
         for subject in subjects
     ]
-    return _Loaded(subjects, State(cluster, profiles))
+    return subjects, State(cluster, profiles)
 
 
 def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
     chosen = [
-        subject
-        for subject in subjects
-        if scope.holds(
-            subject.sample.namespace,
-            subject.sample.labels,
-            (subject.maker or subject.sample).labels,
-        )
+        s
+        for s in subjects
+        if scope.holds(s.sample.namespace, s.sample.labels, (s.maker or s.sample).labels)
     ]
     if subjects and not chosen:  # or a misspelt namespace would pass an audit
         raise NodewardError(scope.found_no("workload"))
@@ -64,7 +54,7 @@ def _within(scope: Scope, subjects: list[Subject]) -> list[Subject]:
 def _usage(
     usage: UsageSource, subjects: list[Subject], scope: Scope, percentile: float
 ) -> FleetUsage:
-    """Of whole namespaces, whatever `-l` says, or one workload could be given another's pods."""
+    """Read usage for whole namespaces, whatever `-l` says, lest a workload get another's pods."""
     if usage.server:
         subjects = [s for s in subjects if scope.namespace in (None, s.sample.namespace)]
     return usage.read(subjects, percentile)
@@ -84,18 +74,11 @@ def audit(
         else None
     )
     subjects, state = _load(source, paths, scope)
-    case = Case(
-        _within(scope, subjects),
-        state,
-        _usage(usage, subjects, scope, Formula().percentile),
-        history.oom_kills if history else [],
-    )
-    return auditing.audit(
-        case,
-        ignore,
-        whole_cluster=not (paths or scope.narrows),
-        warnings=history.warnings if history else (),
-    )
+    kills, warnings = (history.oom_kills, history.warnings) if history else ([], [])
+    chosen = _within(scope, subjects)
+    case = Case(chosen, state, _usage(usage, subjects, scope, Formula().percentile), kills)
+    whole_cluster = not (paths or scope.narrows)
+    return auditing.audit(case, ignore, whole_cluster=whole_cluster, warnings=warnings)
 
 
 def rightsize(

@@ -10,8 +10,8 @@ import msgspec
 from nodeward import files, times
 from nodeward.errors import InputError
 from nodeward.inputs.inventory import nodes_in
-from nodeward.reliability.inputs import Outage
-from nodeward.slurm.history import loading
+from nodeward.reliability.inputs import OutageRecord
+from nodeward.slurm.history.outages import parse_outages
 from nodeward.tables import NODE, Column, Row, parse_table, single_spaced
 
 EXPORT_VERSION = 1
@@ -43,12 +43,11 @@ class _Export(msgspec.Struct):
 
 def read_outages(
     paths: Sequence[str], zone: tzinfo | None, warn: Callable[[str], None]
-) -> list[Outage]:
+) -> list[OutageRecord]:
     outages = []
     for path in paths:
         name, data = files.display_name(path), files.read_bytes(path)
-        found = loading.outages_in(name, data, zone, warn)
-        if found is None:
+        if (found := parse_outages(name, data, zone, warn)) is None:
             found = _of_table(name, list(_rows(name, data)), zone, warn)
         outages += found
     return outages
@@ -56,8 +55,8 @@ def read_outages(
 
 def _of_table(
     name: str, rows: Sequence[Row], zone: tzinfo | None, warn: Callable[[str], None]
-) -> list[Outage]:
-    def since_1970(text: str) -> datetime:
+) -> list[OutageRecord]:
+    def from_epoch(text: str) -> datetime:
         if not _SMALL_NUMBER.fullmatch(text):
             return times.parse_time(text, zone)
         return datetime.fromtimestamp(float(text), UTC).astimezone(zone)
@@ -67,7 +66,7 @@ def _of_table(
     starts = [row.text("start") for row in rows]
     if all(map(_SMALL_NUMBER.fullmatch, starts)) and not all(map(_DATE_NUMBER.fullmatch, starts)):
         warn(f"{name}: its times are read as epoch seconds, which puts them in the 1970s")
-        time = since_1970
+        time = from_epoch
     return [outage for row in rows for outage in _of_row(row, time)]
 
 
@@ -87,7 +86,7 @@ def _rows(name: str, data: bytes) -> Iterator[Row]:
     )
 
 
-def _of_row(row: Row, time: Callable[[str], datetime]) -> list[Outage]:
+def _of_row(row: Row, time: Callable[[str], datetime]) -> list[OutageRecord]:
     start = row.value("start", time)
     end = None if row.text("end").lower() in ("open", "ongoing") else row.optional("end", time)
     if end and end < start:
@@ -97,4 +96,4 @@ def _of_row(row: Row, time: Callable[[str], datetime]) -> list[Outage]:
     fault = row.optional("fault", time) if exported else None
     reason = single_spaced(row.text("reason") or ("" if exported else row.text("fault")))
     rest = start, end, reason, fault, row.optional("drained", time)
-    return [Outage(node, *rest) for node in row.value("node", nodes_in)]
+    return [OutageRecord(node, *rest) for node in row.value("node", nodes_in)]

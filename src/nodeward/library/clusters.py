@@ -1,56 +1,56 @@
-"""`nodeward.load_cluster`"""
+"""`nodeward.load_cluster`, and the questions that a cluster answers: `fit`, `whatif` and `plan`."""
 
-from datetime import tzinfo
-from typing import NamedTuple
+from collections.abc import Mapping
+from datetime import datetime, tzinfo
+from typing import overload
 
-from nodeward.errors import NodewardError
+from nodeward.commands import fit as fitting
+from nodeward.commands import plan as planning
+from nodeward.commands.scope import Scope
+from nodeward.errors import InputError, NodewardError, parsed
 from nodeward.health import Scan
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.kube import cluster as kube
 from nodeward.kube.objects import Node
+from nodeward.kube.selectors import parse_selector
 from nodeward.library import values
-from nodeward.library.values import Path, Paths, Zone
-from nodeward.scheduler.profile import Profiles
+from nodeward.library.values import Path, Paths, Words, Zone
+from nodeward.repair import Cap, Plan, Rules
+from nodeward.repair.rules import parse_allowed
+from nodeward.scheduler.fit import Fit
+from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 from nodeward.scheduler.state import State
+from nodeward.scheduler.whatif import Cases, Scenario, WhatIf, each_loss, what_if
 from nodeward.slurm.loading import SlurmSource, with_cards
 from nodeward.slurm.model import SlurmCluster
-from nodeward.slurm.parse.sniffing import any_is_slurms
+from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.words import counted
-
-
-class _Kubernetes(NamedTuple):
-    objects: kube.Cluster
-    scoring: Profiles
-
-    def load(self) -> kube.Cluster:
-        return self.objects
-
-    def profiles(self) -> Profiles:
-        return self.scoring
 
 
 class Cluster:
     """A cluster as it was when `load_cluster` read it. No question changes it."""
 
-    def __init__(self, loaded: _Kubernetes | SlurmCluster, zone: tzinfo | None) -> None:
-        self._loaded, self._zone = loaded, zone
+    def __init__(
+        self, loaded: kube.Cluster | SlurmCluster, zone: tzinfo | None, profiles: Profiles
+    ) -> None:
+        self._loaded, self._zone, self._profiles = loaded, zone, profiles
 
     @property
     def manager(self) -> str:
-        """`kubernetes` or `slurm`."""
+        """The cluster manager: `kubernetes` or `slurm`."""
         return "slurm" if isinstance(self._loaded, SlurmCluster) else "kubernetes"
 
     @property
     def nodes(self) -> list[str]:
-        """Their names, sorted."""
+        """The nodes' names, sorted."""
         if isinstance(self._loaded, SlurmCluster):
             return sorted(node.name for node in self._loaded.nodes)
-        return sorted(self._loaded.objects.all(Node))
+        return sorted(self._loaded.all(Node))
 
     def __repr__(self) -> str:
         return f"<nodeward.Cluster: {self.manager}, {counted(len(self.nodes), 'node')}>"
 
-    def _kubernetes(self, question: str) -> _Kubernetes:
+    def _kubernetes(self, question: str) -> kube.Cluster:
         if isinstance(self._loaded, SlurmCluster):
             raise NodewardError(
                 f"{question} asks kube-scheduler's rules, and this cluster is Slurm's"
@@ -58,8 +58,9 @@ class Cluster:
         return self._loaded
 
     def _for_plan(self, scan: Scan) -> State | SlurmCluster:
-        loaded = self._loaded
-        return with_cards(loaded, scan) if isinstance(loaded, SlurmCluster) else State(*loaded)
+        if isinstance(self._loaded, SlurmCluster):
+            return with_cards(self._loaded, scan)
+        return State(self._loaded, self._profiles)
 
 
 def load_cluster(
@@ -83,7 +84,91 @@ def load_cluster(
     if slurm or any_is_slurms(given):
         if kubeconfig or context:
             raise NodewardError("kubeconfig and context are for Kubernetes, not for Slurm")
-        return Cluster(SlurmSource(given, zone).load(), zone)
+        return Cluster(SlurmSource(given, zone).load(), zone, DEFAULT_PROFILES)
     source = ClusterSource(given, values.path(kubeconfig), context, values.path(scheduler_config))
     profiles = source.profiles()
-    return Cluster(_Kubernetes(source.load(needs_budgets=True), profiles), zone)
+    return Cluster(source.load(needs_budgets=True), zone, profiles)
+
+
+def fit(
+    cluster: Cluster,
+    pod: str | None = None,
+    *,
+    manifests: Paths = (),
+    pending: bool = False,
+    namespace: str | None = None,
+    selector: str = "",
+) -> Fit:
+    """Say where pods would go, or why they are Pending and what would help.
+
+    It asks about one of the cluster's pods, those that the manifests would make, or the Pending
+    ones, which is the default.
+    """
+    values.expect("cluster", cluster, Cluster, "load_cluster")
+    scope = Scope(namespace or None, parsed("selector", selector, parse_selector))
+    paths, objects = values.paths(manifests), cluster._kubernetes("fit")
+    return fitting.fit(lambda: objects, cluster._profiles, pod, paths, scope, pending=pending)
+
+
+@overload
+def whatif(
+    cluster: Cluster,
+    *,
+    drain: Words = (),
+    lose: Words = (),
+    lose_gpus: Mapping[str, int] | None = None,
+    each: None = None,
+) -> WhatIf: ...
+@overload
+def whatif(
+    cluster: Cluster,
+    *,
+    drain: Words = (),
+    lose: Words = (),
+    lose_gpus: Mapping[str, int] | None = None,
+    each: str,
+) -> Cases: ...
+def whatif(
+    cluster: Cluster,
+    *,
+    drain: Words = (),
+    lose: Words = (),
+    lose_gpus: Mapping[str, int] | None = None,
+    each: str | None = None,
+) -> WhatIf | Cases:
+    """Say what draining or losing nodes or GPUs would do to the pods.
+
+    Nodes are given by name or as `label=value`. `each` is `node` or a label, and loses each one
+    in turn, on top of the rest.
+    """
+    values.expect("cluster", cluster, Cluster, "load_cluster")
+    scenario = Scenario(values.words(drain), values.words(lose), list((lose_gpus or {}).items()))
+    if not any(scenario) and not each:
+        raise NodewardError("say what happens: drain, lose, lose_gpus or each")
+    if any(count < 1 for _, count in scenario.lose_gpus):
+        raise InputError("lose_gpus", "each count must be 1 or more")
+    state = State(cluster._kubernetes("whatif"), cluster._profiles)
+    return each_loss(state, scenario, each) if each else what_if(state, scenario)
+
+
+def plan(
+    scan: Scan, cluster: Cluster, *, max_unavailable: int | float | str = "5%", allow: Words = ()
+) -> Plan:
+    """Say which nodes need which repair, what draining each does, and in what order that is safe.
+
+    `max_unavailable` is a count, or a share of the GPU nodes. `allow` accepts some of the costs
+    pending, preemption, loss, gang and unknown. Nothing is changed.
+    """
+    values.expect("scan", scan, Scan, "scan")
+    values.expect("cluster", cluster, Cluster, "load_cluster")
+    rules = Rules(
+        parsed("max_unavailable", str(max_unavailable), Cap.parse),
+        parsed("allow", ",".join(values.words(allow)), parse_allowed),
+    )
+    return planning.plan(scan, cluster._for_plan(scan), rules, cluster._zone)
+
+
+def fleet_page(plan: Plan, scan: Scan, cluster: Cluster) -> str:
+    """Return the HTML of `nodeward plan -o html`, given the scan and cluster behind the plan."""
+    now = datetime.now().astimezone(cluster._zone)
+    return planning.page(plan, scan, cluster._for_plan(scan), now)

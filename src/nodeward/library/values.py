@@ -1,11 +1,15 @@
-"""Arguments as Python has them, or as the command line spells them."""
+"""Converts the library's arguments, which may be Python values or spelled as on the command line."""
 
 import os
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+import msgspec
 
 from nodeward import times
 from nodeward.errors import InputError, parsed
+from nodeward.views import data
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -16,20 +20,17 @@ Zone = tzinfo | str | None
 
 
 def path(given: Path | None) -> str | None:
-    return None if given is None else _spelled(given)
+    return None if given is None else paths([given])[0]
 
 
 def paths(given: Paths) -> list[str]:
-    return [_spelled(p) for p in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-def _spelled(given: Path) -> str:
-    """No shell has expanded a `~`."""
-    return os.path.expanduser(given)  # noqa: PTH111 (pathlib would respell the rest)
+    """List one path or several, and expand `~`, since no shell has."""
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.path.expanduser(each) for each in several]  # noqa: PTH111 (pathlib would respell the rest)
 
 
 def expect(name: str, given: object, kind: type, maker: str) -> None:
-    """The commands take paths where these functions take results, which invites a slip."""
+    """Raise TypeError for a slip, such as a path, which a command takes, in place of a result."""
     if not isinstance(given, kind):
         raise TypeError(f"{name} must be what nodeward.{maker} returns, not {type(given).__name__}")
 
@@ -54,3 +55,9 @@ def duration(name: str, given: Duration) -> timedelta:
     if isinstance(given, timedelta) and given < timedelta():
         raise InputError(name, "it cannot be negative")
     return given if isinstance(given, timedelta) else parsed(name, str(given), times.parse_duration)
+
+
+def to_dict(result: msgspec.Struct) -> dict[str, Any]:
+    """Return a result as its command's `-o json` gives it, for `json.dump` or a data frame."""
+    plain: dict[str, Any] = msgspec.json.decode(data.as_json(result))
+    return plain

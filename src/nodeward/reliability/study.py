@@ -1,4 +1,4 @@
-"""From the inputs to a report."""
+"""Runs the analyses on the inputs, and gathers their results in a report."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -7,45 +7,37 @@ from typing import Any
 import polars as pl
 from msgspec import UNSET
 
-from nodeward.reliability import (
-    availability,
-    comparison,
-    gaps,
+from nodeward.reliability import caveats, worn, xids
+from nodeward.reliability.analyses import (
     job_impact,
-    lemons,
-    memory_path,
     outages,
     patterns,
-    persistence,
-    propagation,
     rates,
     recovery,
+    sequences,
     timeline,
-    worn,
-    xids,
 )
-from nodeward.reliability.fleet import Fleet, by_model
-from nodeward.reliability.inputs import Inputs, Settings
-from nodeward.reliability.period import Period
+from nodeward.reliability.fleet import Period, StudyFleet, by_model
+from nodeward.reliability.inputs import StudyInputs, StudySettings
 from nodeward.reliability.report import Assumptions, NodesDown, Report
 from nodeward.reliability.statistics import HOUR, binomial_spares, per
 from nodeward.sources.nvidia.faults import CONTAINMENT_WINDOW
 
 _Fields = dict[str, Any]
-"""Some of a report's."""
+"""Some of a report's fields, by name."""
 
 
-def study(inputs: Inputs, settings: Settings) -> Report:
-    scan, fleet = inputs.scan, Fleet(inputs.inventory, list(_names(inputs)), inputs.fleet_size)
-    logged = gaps.log_times(scan) if scan else []
+def study(inputs: StudyInputs, settings: StudySettings) -> Report:
+    scan, fleet = inputs.scan, StudyFleet(inputs.inventory, list(_names(inputs)), inputs.fleet_size)
+    logged = caveats.log_times(scan) if scan else []
     period = Period.spanning([*logged, *_times(inputs, settings)], settings.since, settings.until)
     span = Period.spanning(logged, settings.since, settings.until) if scan else None
     log_period = period.covered_by(logged, span) if period and span else None
-    warnings = [*(scan.warnings if scan else []), *gaps.about_fleet(inputs, fleet)]
-    warnings += gaps.about_logs(scan, fleet, log_period) if scan else []
+    warnings = [*(scan.warnings if scan else []), *caveats.about_fleet(inputs, fleet)]
+    warnings += caveats.about_logs(scan, fleet, log_period) if scan else []
     fields: _Fields = {}
     if period and len(fleet.during(period)):
-        fields = _Study(inputs, settings, fleet, period, log_period).fields()
+        fields = _analyse(inputs, settings, fleet, period, log_period)
     elif settings.since or settings.until:
         warnings.append("nothing in the inputs falls within --since and --until")
     return Report(
@@ -65,7 +57,7 @@ def study(inputs: Inputs, settings: Settings) -> Report:
     )
 
 
-def _names(inputs: Inputs) -> Iterator[str]:
+def _names(inputs: StudyInputs) -> Iterator[str]:
     yield from (covered.host for covered in inputs.scan.hosts) if inputs.scan else ()
     yield from (outage.node for outage in inputs.outages or ())
     if inputs.jobs is not None:
@@ -73,7 +65,7 @@ def _names(inputs: Inputs) -> Iterator[str]:
         yield from with_gpus["nodes"].explode().drop_nulls().unique()
 
 
-def _times(inputs: Inputs, settings: Settings) -> Iterator[datetime]:
+def _times(inputs: StudyInputs, settings: StudySettings) -> Iterator[datetime]:
     yield from outages.times_of(inputs.outages or ())
     if inputs.jobs is not None:
         start = pl.col("start")
@@ -82,94 +74,72 @@ def _times(inputs: Inputs, settings: Settings) -> Iterator[datetime]:
             yield datetime.fromtimestamp(seconds, UTC).astimezone(settings.zone)
 
 
-class _Study:
-    """Each part is done if there are inputs for it."""
+def _analyse(
+    inputs: StudyInputs,
+    settings: StudySettings,
+    fleet: StudyFleet,
+    period: Period,
+    log_period: Period | None,
+) -> _Fields:
+    """Run each analysis for which there are inputs."""
+    nodes = fleet.during(period)
+    logged_nodes = fleet.during(log_period) if log_period else nodes.clear()
+    # Of a job from before the logs, nobody knows whether it met an error.
+    observed = log_period or period
+    errors = xids.errors_of(inputs.scan.incidents if inputs.scan else [], fleet, observed)
+    down = None if inputs.outages is None else outages.merged(inputs.outages, fleet, period)
+    mttr = settings.mttr.total_seconds() / HOUR if settings.mttr else None
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        settings: Settings,
-        fleet: Fleet,
-        period: Period,
-        log_period: Period | None,
-    ) -> None:
-        self._inputs, self._settings, self._fleet = inputs, settings, fleet
-        self._period, self._nodes = period, fleet.during(period)
-        self._log_period = log_period
-        self._logged_nodes = fleet.during(log_period) if log_period else self._nodes.clear()
-        incidents = inputs.scan.incidents if inputs.scan else []
-        self._errors = xids.errors_of(incidents, fleet, log_period or period)
-        rows = inputs.outages
-        self._outages = None if rows is None else outages.merged(rows, fleet, period)
+    def availability(chosen: pl.Expr) -> outages.Availability:
+        hours = float(logged_nodes.filter(chosen)["hours"].sum())
+        mtbe = per(hours or None, len(xids.counted_errors(errors).filter(chosen)))
+        own = None if down is None else down.filter(chosen)
+        return outages.availability(own, nodes.filter(chosen), mtbe, mttr)
 
-    def fields(self) -> _Fields:
-        return self._of_errors() | self._of_jobs() | self._of_outages() | self._of_failures()
+    whole = availability(pl.lit(True))
+    each = {model: availability(pl.col("model") == model) for model, _ in by_model(nodes)}
+    fields: _Fields = {"availability": whole, "availability_by_model": each}
+    if log_period:
+        fields |= _error_fields(errors, fleet, log_period, settings)
+    if inputs.jobs is not None:
+        impact = job_impact.job_impact(inputs.jobs, errors, fleet, observed, settings)
+        fields["job_impact"], fields["jobs"] = impact
+    if down is not None and whole.measured is not None:
+        mean = (whole.down_hours or 0) / period.hours
+        shares = outages.shares_of_time(down, period)
+        independent, _ = binomial_spares(len(nodes), whole.measured, 0.99, spares_fail=False)
+        p99, most = outages.fewest(shares, 0.99), len(shares) - 1
+        fields["nodes_down"] = NodesDown(mean, p99, most, independent)
+        fields["nodes_down_over_time"] = timeline.down_at_once(down, period)
+        fields["recovery"] = recovery.recovery(down, errors)
+        fields["outage_reasons"] = outages.reasons(down)
+    bases: list[tuple[patterns.Basis, pl.DataFrame, pl.DataFrame]] = []
+    if len(logged_nodes):
+        bases.append(("errors", patterns.spells(errors), logged_nodes))
+    if down is not None:
+        bases.append(("outages", down, nodes))
+    return fields | {
+        "lemons": [lemon for basis in bases for lemon in patterns.lemons(*basis)],
+        "holdouts": [found for basis in bases if (found := patterns.holdout(*basis))],
+        "patterns": [pattern for basis in bases for pattern in patterns.patterns(*basis)],
+    }
 
-    def _of_errors(self) -> _Fields:
-        errors, nodes, period = self._errors, self._logged_nodes, self._log_period
-        if period is None:
-            return {}
-        mtbe = rates.by_xid(errors, nodes)
-        memory_window = self._settings.policy.value_of(CONTAINMENT_WINDOW).total_seconds()
-        return {
-            "mtbe": mtbe,
-            "components": rates.by_component(errors, nodes),
-            "comparisons": list(comparison.compare(mtbe, self._fleet.exposure(period))),
-            "worst_gpus": list(rates.worst_gpus(errors, nodes)),
-            "persistence": persistence.persistence(errors),
-            "windows": persistence.at_other_windows(errors, self._settings.window.total_seconds()),
-            "memory_paths": list(memory_path.memory_paths(errors, memory_window)),
-            "propagation": propagation.propagation(errors),
-            "errors_over_time": timeline.errors_by_component(errors, period),
-            "errors_by_node": timeline.errors_by_node(errors, period),
-        }
 
-    def _of_jobs(self) -> _Fields:
-        if self._inputs.jobs is None:
-            return {}
-        # Of a job from before the logs, nobody knows whether it met an error.
-        period = self._log_period or self._period
-        by_code, jobs = job_impact.job_impact(
-            self._inputs.jobs, self._errors, self._fleet, period, self._settings
-        )
-        return {"job_impact": by_code, "jobs": jobs}
-
-    def _of_outages(self) -> _Fields:
-        merged, whole = self._outages, self._availability(pl.lit(True))
-        models = (model for model, _ in by_model(self._nodes))
-        fields: _Fields = {
-            "availability": whole,
-            "availability_by_model": {m: self._availability(pl.col("model") == m) for m in models},
-        }
-        if merged is None or whole.measured is None:
-            return fields
-        shares = outages.shares_of_time(merged, self._period)
-        independent, _ = binomial_spares(len(self._nodes), whole.measured, 0.99, spares_fail=False)
-        mean = (whole.down_hours or 0) / self._period.hours
-        return fields | {
-            "recovery": recovery.recovery(merged, self._errors),
-            "outage_reasons": availability.reasons(merged),
-            "nodes_down": NodesDown(
-                mean, outages.fewest(shares, 0.99), len(shares) - 1, independent
-            ),
-            "nodes_down_over_time": timeline.down_at_once(merged, self._period),
-        }
-
-    def _availability(self, of: pl.Expr) -> availability.Availability:
-        hours = float(self._logged_nodes.filter(of)["hours"].sum())
-        mtbe = per(hours or None, len(xids.counted_errors(self._errors).filter(of)))
-        mttr = self._settings.mttr.total_seconds() / HOUR if self._settings.mttr else None
-        merged = None if self._outages is None else self._outages.filter(of)
-        return availability.availability(merged, self._nodes.filter(of), mtbe, mttr)
-
-    def _of_failures(self) -> _Fields:
-        bases: list[tuple[patterns.Basis, pl.DataFrame, pl.DataFrame]] = []
-        if len(self._logged_nodes):
-            bases.append(("errors", patterns.spells(self._errors), self._logged_nodes))
-        if self._outages is not None:
-            bases.append(("outages", self._outages, self._nodes))
-        return {
-            "lemons": [lemon for basis in bases for lemon in lemons.lemons(*basis)],
-            "holdouts": [found for basis in bases if (found := lemons.holdout(*basis))],
-            "patterns": [pattern for basis in bases for pattern in patterns.patterns(*basis)],
-        }
+def _error_fields(
+    errors: pl.DataFrame, fleet: StudyFleet, period: Period, settings: StudySettings
+) -> _Fields:
+    nodes = fleet.during(period)
+    mtbe = rates.by_xid(errors, nodes)
+    memory_window = settings.policy.value_of(CONTAINMENT_WINDOW).total_seconds()
+    return {
+        "mtbe": mtbe,
+        "components": rates.by_component(errors, nodes),
+        "comparisons": list(rates.compare(mtbe, fleet.exposure(period))),
+        "worst_gpus": list(rates.worst_gpus(errors, nodes)),
+        "persistence": sequences.persistence(errors),
+        "windows": sequences.at_other_windows(errors, settings.window.total_seconds()),
+        "memory_paths": list(sequences.memory_paths(errors, memory_window)),
+        "propagation": sequences.propagation(errors),
+        "errors_over_time": timeline.errors_by_component(errors, period),
+        "errors_by_node": timeline.errors_by_node(errors, period),
+    }

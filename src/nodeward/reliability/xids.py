@@ -6,8 +6,7 @@ import polars as pl
 
 from nodeward.health import Incident
 from nodeward.logs.folding import is_apart
-from nodeward.reliability.fleet import Fleet
-from nodeward.reliability.period import Period
+from nodeward.reliability.fleet import Period, StudyFleet
 from nodeward.sources.nvidia import catalog
 from nodeward.sources.nvidia.catalog import Kind
 
@@ -45,7 +44,7 @@ def entry(code: int) -> catalog.Entry:
     return catalog.look_up(Kind.XID, code)
 
 
-def errors_of(incidents: Iterable[Incident], fleet: Fleet, period: Period) -> pl.DataFrame:
+def errors_of(incidents: Iterable[Incident], fleet: StudyFleet, period: Period) -> pl.DataFrame:
     """In order of node and time, with the node's `id`, name and model, and a number for the `gpu`."""
     rows = [
         (

@@ -1,6 +1,5 @@
-"""Where a Slurm cluster comes from, and its plan."""
+"""Loads a Slurm cluster from saved files or from scontrol, and takes a snapshot of it."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
@@ -19,20 +18,20 @@ from nodeward.slurm.model import Job, Node, SlurmCluster
 from nodeward.slurm.parse import command_lines, gres
 from nodeward.slurm.parse.jobs import parse_jobs
 from nodeward.slurm.parse.nodes import parse_nodes
-from nodeward.slurm.parse.snapshot import Snapshot, parse_snapshot
+from nodeward.slurm.parse.snapshot import SlurmSnapshot, parse_snapshot
 
 _HISTORY_TIMEOUT = 3600
 
 
 class SlurmSource(NamedTuple):
-    """Saved files, or else the cluster that `scontrol` reaches."""
+    """Where a Slurm cluster is read from: saved files, or else the one that `scontrol` reaches."""
 
     paths: Sequence[str] = ()
     zone: tzinfo | None = None
-    """Of saved times."""
+    """The zone of the times in saved files."""
 
     def load(self, scan: Scan | None = None) -> SlurmCluster:
-        """With a scan, which may know the PCI address of each GPU."""
+        """Load the cluster. A scan may supply the PCI address of each GPU."""
         cluster = self._saved() if self.paths else _live()
         return with_cards(replace(cluster, nodes=list(map(_as_reported, cluster.nodes))), scan)
 
@@ -50,21 +49,17 @@ class SlurmSource(NamedTuple):
             raise NodewardError(
                 f"--cluster has no nodes; add the output of `{command_lines.NODES}`"
             )
-        warnings = []
+        listed, warnings = None if jobs is None else list(jobs.values()), []
+        running = [job for job in listed or () if job.on_nodes and job.gpus]
         if jobs is None:
-            warnings.append(f"--cluster has no jobs; add the output of `{command_lines.JOBS}`")
-        elif (running := [job for job in jobs.values() if job.on_nodes and job.gpus]) and not any(
-            any(job.nodes.values()) for job in running
-        ):
-            warnings.append(
-                f"the jobs do not say which GPUs they have; `{command_lines.JOBS}` does"
-            )
-        listed = None if jobs is None else list(jobs.values())
+            warnings = [f"--cluster has no jobs; add the output of `{command_lines.JOBS}`"]
+        elif running and not any(any(job.nodes.values()) for job in running):
+            warnings = [f"the jobs do not say which GPUs they have; `{command_lines.JOBS}` does"]
         return SlurmCluster(list(nodes.values()), listed, conf, warnings)
 
 
-def take_snapshot(since: datetime, warn: Callable[[str], None]) -> Snapshot:
-    """Of the live cluster. A cluster without accounting still gives all that a plan needs."""
+def take_snapshot(since: datetime, warn: Callable[[str], None]) -> SlurmSnapshot:
+    """Save the live cluster. One without accounting still gives all that a plan needs."""
     cluster, now = SlurmSource().load(), datetime.now(UTC)
     # Both commands take a reading of the local clock, and no offset.
     window = f"{since.astimezone():%Y-%m-%dT%H:%M:%S}", "now"
@@ -76,7 +71,7 @@ def take_snapshot(since: datetime, warn: Callable[[str], None]) -> Snapshot:
             warn(f"{error}; the snapshot will serve `plan`, but not all of `report`")
             return None
 
-    return Snapshot(
+    return SlurmSnapshot(
         int(now.timestamp()),
         [replace(node, comment="", extra="") for node in cluster.nodes],
         [job for job in cluster.jobs or () if job.on_nodes or job.state == "PENDING"],
@@ -96,8 +91,8 @@ def _files(paths: Sequence[str]) -> list[str]:
     def refuse(error: OSError) -> None:
         raise InputError(error.filename, files.os_cause(error))
 
-    walk = functools.partial(files.walk, on_error=refuse)
-    return [str(file) for p in paths for file in (walk(Path(p)) if files.is_folder(p) else [p])]
+    inside = (files.walk(Path(p), refuse) if files.is_folder(p) else [p] for p in paths)
+    return [str(file) for each in inside for file in each]
 
 
 def _parse(name: str, data: bytes, zone: tzinfo | None) -> SlurmCluster:
@@ -118,7 +113,7 @@ def _as_reported(node: Node) -> Node:
 
 
 def with_cards(cluster: SlurmCluster, scan: Scan | None) -> SlurmCluster:
-    """PCI order is Slurm's if gres.conf says so, and is known if the scan has every GPU."""
+    """Give nodes their GPUs' addresses, where gres.conf orders by PCI and the scan has them all."""
     if not scan or not cluster.gres_conf:
         return cluster
     aliases = {node.name: node.aliases for node in cluster.nodes}

@@ -28,12 +28,12 @@ Cell = str | Span
 
 
 def printable(text: str) -> str:
-    """With control and text-direction characters spelled out, so that none can act."""
+    """Spell out control and text-direction characters, so that none can act."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 class Page:
-    """`width` is None where the output is no terminal: lines then stay whole, for grep."""
+    """Collects lines of output. `width` is None if it is no terminal: lines stay whole, for grep."""
 
     def __init__(
         self, width: int | None = None, *, colour: bool = False, full: bool = False
@@ -45,7 +45,7 @@ class Page:
         return "\n".join(self._lines).strip("\n") + "\n"
 
     def limit(self, usual: int) -> int | None:
-        """How many items of a long list to show."""
+        """Return how many items of a long list to show, or None for all."""
         return None if self._full else usual
 
     @property
@@ -59,9 +59,10 @@ class Page:
 
     def say(self, text: str, style: Style = Style.PLAIN, indent: int = 0, label: str = "") -> None:
         lead, text = " " * indent + label, printable(text)
-        room = max(20, self._width - len(lead) - 2 * (not label)) if self._width else None
+        hanging = len(lead) if label else indent + 2
+        room = max(20, self._width - hanging) if self._width else None
         for number, line in enumerate(_wrapped(text, room) if room else [text]):
-            start = " " * (len(lead) + 2 * (not label)) if number else lead
+            start = " " * hanging if number else lead
             self._lines.append(start + self._styled(line, style))
 
     def rest(self, total: int, shown: int | None, indent: int = 0) -> None:
@@ -84,7 +85,7 @@ class Page:
     def table(
         self, rows: Sequence[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0
     ) -> None:
-        """A title that starts with `>` stands over a column that is aligned right."""
+        """Add a table. A title that starts with `>` stands over a column that is aligned right."""
         titles = [Span(printable(title.removeprefix(">")), Style.DIM) for title in header]
         body = [[_clean(cell) for cell in row] for row in rows]
         lines = [titles, *body] if header else body
@@ -105,7 +106,7 @@ class Page:
         return self._width is not None and width > self._width
 
     def _flow(self, spans: Sequence[Span], indent: int) -> None:
-        """One row as a paragraph, which breaks between its cells where it can."""
+        """Add one row as a paragraph, which breaks between its cells where it can."""
         room = max(20, (self._width or _FULL_WIDTH) - indent - 2)
         lines: list[list[Span]] = []
         for text, style in spans:
@@ -114,7 +115,7 @@ class Page:
                     lines.append([])
                 lines[-1].append(Span(piece, style))
         for number, line in enumerate(lines):
-            start = " " * (indent + 2 * bool(number))
+            start = " " * (indent + 2 if number else indent)
             self._lines.append(start + "  ".join(self._styled(*span) for span in line))
 
     def _styled(self, text: str, style: Style) -> str:
@@ -126,13 +127,12 @@ def _wrapped(text: str, room: int) -> list[str]:
 
 
 def _clean(cell: Cell) -> Span:
-    return (
-        Span(printable(cell.text), cell.style) if isinstance(cell, Span) else Span(printable(cell))
-    )
+    text, style = cell if isinstance(cell, Span) else Span(cell)
+    return Span(printable(text), style)
 
 
 def _labelled(row: Sequence[Span], titles: Sequence[Span]) -> Iterator[Span]:
-    """Without a header above it, each cell but the first says what it is."""
+    """Put its title before each cell but the first, for a row with no header above it."""
     for place, (text, style) in enumerate(row):
         title = titles[place].text.lower() if titles and place else ""
         yield Span(f"{title}: {text}" if title and text else text, style)

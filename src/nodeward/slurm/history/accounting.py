@@ -2,16 +2,16 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from datetime import tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 import polars as pl
 
 from nodeward.errors import InputError
 from nodeward.reliability.inputs import JOBS
 from nodeward.slurm.history import sacct_json, text_table
-from nodeward.slurm.history.clocks import Clock
-from nodeward.slurm.history.rows import LINE
-from nodeward.slurm.parse import admin_comment, command_lines, documents, hostlist, values
+from nodeward.slurm.history.text_table import LINE
+from nodeward.slurm.parse import admin_comment, command_lines, formats, hostlist, values
+from nodeward.slurm.parse.snapshot import history_in
 from nodeward.words import counted, some_of
 
 _NEEDED = {
@@ -29,15 +29,18 @@ _LONG_STATES = {
     "COMPLETIN": "COMPLETING",
 }
 _ADVICE = f"save the output of `{command_lines.SACCT}`"
+_HOUR = 3600
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001 (clock readings have no zone)
 
 
 def parse_runs(
     name: str, data: bytes, zone: tzinfo | None, warn: Callable[[str], None]
 ) -> pl.DataFrame | None:
-    """None if this is something else."""
+    """Parse sacct's output, or a snapshot's, into a `JOBS` frame. Return None for other data."""
+    data = history_in(name, data, "sacct")
     blocks: Iterable[pl.DataFrame]
-    if documents.lists(data, "jobs"):
-        blocks, fixed = [sacct_json.read_columns(name, data)], False
+    if formats.lists(data, "jobs"):
+        blocks, fixed = [sacct_json.read_columns(name, data, [*_NEEDED, *_OPTIONAL])], False
     elif header := text_table.find_header(data, "jobid|jobidraw"):
         if "jobid" not in header.titles:
             header.titles[header.titles.index("jobidraw")] = "jobid"
@@ -48,10 +51,11 @@ def parse_runs(
     else:
         return None
     reader = _Reader(name, zone, fixed)
-    runs = _once_each(pl.concat(map(reader.convert, blocks)))
-    runs = runs.with_columns(
-        nodes=reader.mapped(runs, "nodelist", _joined, pl.String).str.split(",")
-    )
+    runs = pl.concat(map(reader.convert, blocks))
+    if runs.select(pl.col("job").hash() ^ pl.col("start").hash(1)).n_unique() < runs.height:
+        runs = once_each(runs)
+    nodes = reader.mapped(runs, "nodelist", _joined, pl.String)
+    runs = runs.with_columns(nodes=nodes.str.split(","))
     if reader.cut:
         warn(f"{name}: sacct cut {some_of(sorted(reader.cut), 4)} short; {_ADVICE}")
     if doubtful := runs["doubtful"].sum():
@@ -67,8 +71,11 @@ def parse_runs(
 
 
 class _Reader:
+    """Converts blocks of sacct's text into typed columns, and notes which sacct cut short."""
+
     def __init__(self, name: str, zone: tzinfo | None, fixed: bool) -> None:
-        self._name, self._zone, self._fixed, self._clock = name, zone, fixed, Clock(zone)
+        self._name, self._zone, self._fixed = name, zone, fixed
+        self._offsets_at = functools.cache(functools.partial(_utc_offsets, zone))
         self.cut: set[str] = set()
 
     def convert(self, block: pl.DataFrame) -> pl.DataFrame:
@@ -95,20 +102,32 @@ class _Reader:
             end=pl.when(end < start).then(late_end).otherwise(end),
             doubtful=((start != late_start) | (end != late_end)) & (end >= start).fill_null(True),
             gpus=self.mapped(block, "alloctres", _gpus, pl.Int32),
-            remarks=pl.when(comment.str.contains(admin_comment.CARDS, literal=True)).then(comment),
+            comment=pl.when(comment.str.contains(admin_comment.CARDS, literal=True)).then(comment),
         )
 
     def _times(self, block: pl.DataFrame, key: str) -> tuple[pl.Series, pl.Series]:
-        def one_by_one(texts: pl.Series) -> pl.Series:
-            rest = block.with_columns(texts.alias(key))
-            return self.mapped(rest, key, lambda text: values.epoch(text, self._zone), pl.Int64)
-
-        return self._clock.read(block[key], one_by_one)
+        """Return the earliest and the latest time that each cell can mean, as clocks go back."""
+        texts, length = block[key], block[key].str.len_bytes()
+        early = late = texts.cast(pl.Int64, strict=False).set(~length.is_between(9, 10), None)
+        if (length == len("2026-03-14T09:30:00")).any():
+            parsed = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S", strict=False, cache=False)
+            readings = parsed.dt.epoch("s")
+            hours = (by_hour := readings // _HOUR).drop_nulls().unique()
+            offsets = list(map(self._offsets_at, hours))
+            early, late = (
+                early.fill_null(readings - by_hour.replace_strict(hours, list(side), default=None))
+                for side in (zip(*offsets, strict=True) if offsets else ((), ()))
+            )
+        if early.has_nulls():  # other notations, which are parsed one by one
+            rest = block.with_columns(texts.set(early.is_not_null(), "").alias(key))
+            others = self.mapped(rest, key, lambda text: values.epoch(text, self._zone), pl.Int64)
+            early, late = early.fill_null(others), late.fill_null(others)
+        return early, late
 
     def mapped(
         self, block: pl.DataFrame, key: str, parse: Callable[[str], object], kind: type[pl.DataType]
     ) -> pl.Series:
-        """A column through a parser that raises ValueError, and sees each distinct value once."""
+        """Parse a column, each distinct value once. `parse` raises ValueError for a bad one."""
         distinct, parsed = block[key].unique(), []
         for text in distinct.to_list():
             try:
@@ -122,15 +141,21 @@ class _Reader:
         return block[key].replace_strict(distinct, results, return_dtype=kind).cast(kind)
 
 
-def _once_each(runs: pl.DataFrame) -> pl.DataFrame:
-    """The outputs for two periods both have the jobs that ran through their border."""
-    if runs.select(pl.col("job").hash() ^ pl.col("start").hash(1)).n_unique() == runs.height:
-        return runs
-    return runs.sort("end", maintain_order=True).unique(["job", "start"], keep="last")
+def _utc_offsets(zone: tzinfo | None, hour: int) -> tuple[int, int]:
+    """Return the zone's offsets for the first and the last time that its clocks show an hour."""
+    reading = (_EPOCH + timedelta(hours=hour)).replace(tzinfo=zone)
+    first, second = (hour * _HOUR - int(reading.replace(fold=f).timestamp()) for f in (0, 1))
+    return first, min(first, second)
+
+
+def once_each(runs: pl.DataFrame) -> pl.DataFrame:
+    """Drop repeats: the outputs for two periods both have the jobs that crossed their border."""
+    by_end = runs.sort("end", maintain_order=True)
+    return by_end.unique(["job", "start"], keep="last", maintain_order=True)
 
 
 def _state(text: str) -> str:
-    """`CANCELLED by 5001` names a user."""
+    """Parse a job's state, without the user that `CANCELLED by 5001` names."""
     word = text.strip().upper().partition(" ")[0].removesuffix("+")
     if not word.replace("_", "").isalpha():
         raise ValueError(f"{text!r} is not the state of a job")
@@ -138,7 +163,7 @@ def _state(text: str) -> str:
 
 
 def _exit_code(text: str) -> int | None:
-    """As a shell has it."""
+    """Parse `code:signal` into the exit status that a shell would give."""
     code, _, signal = text.strip().partition(":")
     if not (code.isdecimal() and signal.isdecimal() and len(text) < 10):
         return None
@@ -158,8 +183,8 @@ def _joined(nodelist: str) -> str:
 
 
 def _cards(runs: pl.DataFrame) -> pl.Expr:
-    noted = runs.filter(pl.col("remarks").is_not_null()).unique(["remarks", "nodelist"])
-    key = pl.concat_str("remarks", "nodelist", separator=" ")
-    cards = [admin_comment.cards_in(*pair) for pair in noted.select("remarks", "nodes").iter_rows()]
+    noted = runs.filter(pl.col("comment").is_not_null()).unique(["comment", "nodelist"])
+    key = pl.concat_str("comment", "nodelist", separator=" ")
+    cards = [admin_comment.cards_in(*pair) for pair in noted.select("comment", "nodes").iter_rows()]
     texts = pl.Series([",".join(found) if found else None for found in cards], dtype=pl.String)
     return key.replace_strict(noted.select(key).to_series(), texts, default=None).str.split(",")

@@ -1,13 +1,16 @@
 """`scontrol -d show job`: plain, `-o` and `--json`."""
 
+import functools
 import re
 from datetime import tzinfo
+
+from msgspec import Struct
 
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.slurm.model import Job
-from nodeward.slurm.parse import command_lines, documents, hostlist, jobs_json, values
-from nodeward.slurm.parse.job_fields import gpus_of, indices_held, job_id
+from nodeward.slurm.parse import command_lines, formats, hostlist, values
+from nodeward.slurm.parse.values import Number, Words, number, words
 
 _START = re.compile(r"\nJobId=(?=\d+ (?:Array|Het|JobName=))")
 # A name can hold anything, line breaks too.
@@ -23,47 +26,46 @@ _FIELD = re.compile(
 _GROUP = re.compile(r" Nodes=(\S+) CPU_IDs=\S* Mem=\S* GRES=(\S*)")
 _ASKED = re.compile(r" TresPer(Node|Job)=(\S+)")
 _NO_JOBS = b"No jobs in the system"
+_Held = dict[str, tuple[int, ...] | None]
+"""The indices of a job's GPUs on each node, or None where Slurm does not say."""
 
 
 def parse_jobs(name: str, data: bytes, zone: tzinfo | None) -> list[Job] | None:
-    """None if this is something else."""
-    if documents.lists(data, "jobs"):
-        return jobs_json.parse_jobs(name, data)
-    records = _START.split(
-        "\n" + files.as_text(documents.with_line_feeds(data)).replace("\t", " ")
-    )[1:]
+    """Parse scontrol's jobs. Return None for other data."""
+    if formats.lists(data, "jobs"):
+        return _parse_json(name, data)
+    text = files.as_text(formats.with_line_feeds(data)).replace("\t", " ")
+    records = _START.split("\n" + text)[1:]
     if not records:
         return [] if _NO_JOBS in data else None
     jobs = [job for record in records if (job := _from_text(name, record, zone))]
     if not jobs:
-        raise InputError(
-            name, f"no job is complete; save the whole output of `{command_lines.JOBS}`"
-        )
+        cause = f"no job is complete; save the whole output of `{command_lines.JOBS}`"
+        raise InputError(name, cause)
     return jobs
 
 
 def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
-    """None for what only looks like a record, as a line of a job's comment can."""
+    """Parse one job. Return None for a lookalike, such as a line of a job's comment."""
     if not (head := _HEAD.match(record)):
         return None
-    number, array, task, het, offset, name, user = head.groups()
+    digits, array, task, het, offset, name, user = head.groups()
     # The fields that matter come before the paths and comments, which are the user's to choose.
     fixed, _, rest = record[head.end() :].partition(" MinCPUsNode=")
     if not rest:
         return None
     field, asked = dict(_FIELD.findall(fixed)), dict(_ASKED.findall(rest))
-    tres = values.gpus_in_tres(field.get("AllocTRES", "")) or values.gpus_in_tres(
-        field.get("ReqTRES") or field.get("TRES", "")
-    )
+    requested = field.get("ReqTRES") or field.get("TRES", "")
+    tres = values.gpus_in_tres(field.get("AllocTRES", "")) or values.gpus_in_tres(requested)
     try:
         count = int(field["NumNodes"].partition("-")[0])
-        nodes: dict[str, tuple[int, ...] | None] = dict.fromkeys(hostlist.expand(field["NodeList"]))
+        nodes: _Held = dict.fromkeys(hostlist.expand(field["NodeList"]))
         for group, gres in _GROUP.findall(fixed):
-            held = indices_held(gres, field.get("JOB_GRES", ""))
+            held = _indices_held(gres, field.get("JOB_GRES", ""))
             nodes.update(dict.fromkeys(hostlist.expand(group), held))
         return Job(
-            job_id(int(number), array, task, het, offset),
-            int(number),
+            job_id(int(digits), array, task, het, offset),
+            int(digits),
             field["JobState"],
             name,
             user,
@@ -74,10 +76,113 @@ def _from_text(file: str, record: str, zone: tzinfo | None) -> Job | None:
             values.seconds(field["RunTime"]) or 0,
             field["Requeue"] == "1" and field["BatchFlag"] != "0",
             count,
-            *gpus_of(tres, asked.get("Node", ""), asked.get("Job", ""), count, nodes),
+            *_gpu_counts(tres, asked.get("Node", ""), asked.get("Job", ""), count, nodes),
             required_nodes=tuple(hostlist.expand(field["ReqNodeList"])),
             nodes=nodes,
         )
     except (KeyError, ValueError) as error:
         cause = f"it has no {error.args[0]}" if isinstance(error, KeyError) else str(error)
-        raise InputError(file, cause, f"job {number}") from None
+        raise InputError(file, cause, f"job {digits}") from None
+
+
+class _JsonJob(Struct, frozen=True):
+    job_id: int
+    job_state: Words
+    name: str = ""
+    user_name: str = ""
+    partition: str = ""
+    state_reason: str = ""
+    array_job_id: Number = None
+    array_task_id: Number = None
+    array_task_string: str | None = None
+    het_job_id: Number = None
+    het_job_offset: Number = None
+    start_time: Number = None
+    end_time: Number = None
+    requeue: bool = False
+    batch_flag: bool = False
+    node_count: Number = None
+    nodes: str | None = None
+    required_nodes: str | None = None
+    gres_detail: list[str] = []
+    tres_req_str: str | None = None
+    tres_alloc_str: str | None = None
+    tres_per_node: str | None = None
+    tres_per_job: str | None = None
+
+
+class _Document(Struct, frozen=True):
+    jobs: list[_JsonJob]
+    last_update: Number = None
+
+
+def _parse_json(name: str, data: bytes) -> list[Job]:
+    document = formats.decode(name, data, _Document)
+    try:
+        return [_from_json(job, number(document.last_update)) for job in document.jobs]
+    except ValueError as error:
+        raise InputError(name, str(error)) from None
+
+
+def _from_json(job: _JsonJob, now: int | None) -> Job:
+    names, states = hostlist.expand(job.nodes or ""), words(job.job_state)
+    nodes: _Held = dict.fromkeys(names)
+    tres = values.gpus_in_tres(job.tres_alloc_str or job.tres_req_str or "")
+    if len(job.gres_detail) == len(names):
+        held = (_indices_held(gres, gres) for gres in job.gres_detail)
+        nodes.update(zip(names, held, strict=True))
+    start, count = number(job.start_time) or None, number(job.node_count) or 1
+    array = number(job.array_job_id), job.array_task_string or number(job.array_task_id)
+    het = number(job.het_job_id), number(job.het_job_offset)
+    return Job(
+        job_id(job.job_id, *array, *het),
+        job.job_id,
+        "COMPLETING" if "COMPLETING" in states else "".join(states[:1]),
+        job.name,
+        job.user_name,
+        tuple(job.partition.split(",")),
+        job.state_reason,
+        start,
+        number(job.end_time) or None,
+        max(0, now - start) if now and start else 0,
+        job.requeue and job.batch_flag,
+        count,
+        *_gpu_counts(tres, job.tres_per_node or "", job.tres_per_job or "", count, nodes),
+        required_nodes=tuple(hostlist.expand(job.required_nodes or "")),
+        nodes=nodes,
+    )
+
+
+def job_id(plain: int, array: object, task: object, het: object, offset: object) -> str:
+    """Spell a job's id as squeue does: `11_2`, `34_[1-5]`, `12+1` or the plain number."""
+    if array and task is not None:
+        return f"{array}_{task}" if str(task).isdecimal() else f"{array}_[{task}]"
+    return f"{het}+{offset}" if het else str(plain)
+
+
+@functools.lru_cache(1024)
+def _indices_held(gres: str, whole_job: str) -> tuple[int, ...] | None:
+    """Return the indices of a job's GPUs. Slurm has none for an ended job or a share of a GPU."""
+    shares = re.search(r"\b(?:gpu|shard|mps)\b", whole_job)
+    return values.gpu_indices(gres) or (None if shares else ())
+
+
+def _gpu_counts(
+    tres: dict[str, int], per_node: str, per_job: str, node_count: int, nodes: _Held
+) -> tuple[int, int, str]:
+    """Count a job's GPUs in all and per node, with their type. TRES has them only if accounted."""
+    each, whole = _requested(per_node), _requested(per_job)
+    total = (
+        tres.get("")
+        or sum(len(indices or ()) for indices in nodes.values())
+        or sum(whole.values())
+        or sum(each.values()) * node_count
+    )
+    return total, sum(each.values()), next(filter(None, [*each, *whole]), "")
+
+
+@functools.lru_cache(1024)
+def _requested(text: str) -> dict[str, int]:
+    """Count requested GPUs by type, from `gres:gpu:2`, `gres/gpu:2` or `gres/gpu=2`; 1 by default."""
+    found = re.findall(r"\bgpu(?::([^,:=]+?))??(?:[:=](\d{1,9}))?(?=,|$)", text)
+    return {kind: int(count or 1) for kind, count in found}

@@ -7,7 +7,7 @@ from msgspec import Struct
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.slurm.model import Node
-from nodeward.slurm.parse import command_lines, documents, values
+from nodeward.slurm.parse import command_lines, formats, values
 
 _START = re.compile(r"^[ \t]*NodeName=(?=\S)", re.M)
 _END = re.compile(r"\n(?:JobId=|```|\$ )")
@@ -19,7 +19,7 @@ _LATER = r"(?:Instance\w+|ReservationName|TLSCert\w+|Topology|Parameters)="
 
 
 def _texts(gap: str) -> re.Pattern[str]:
-    """Free text comes last, in this order. It can hold anything, such as `State=IDLE`."""
+    """Match the free text that ends a record. It can hold anything, such as `State=IDLE`."""
     rest = rf"(?={gap}(?:Comment=|Extra=|{_LATER})|\Z)"
     return re.compile(
         rf"(?>\s+Reason=(?:(?P<reason>[^\n]*?) \[[^\s@]*@[^\]\n]*\])?(?P<more>.*?){rest})?"
@@ -52,10 +52,10 @@ class _Document(Struct, frozen=True):
 
 
 def parse_nodes(name: str, data: bytes) -> list[Node] | None:
-    """None if this is something else."""
-    if documents.lists(data, "nodes") and b'"gres"' in data:
-        return list(map(_from_json, documents.decode(name, data, _Document).nodes))
-    data = documents.with_line_feeds(data)
+    """Parse scontrol's nodes. Return None for other data."""
+    if formats.lists(data, "nodes") and b'"gres"' in data:
+        return list(map(_from_json, formats.decode(name, data, _Document).nodes))
+    data = formats.with_line_feeds(data)
     if not re.search(rb"^[ \t]*NodeName=\S", data, re.M):
         return None
     nodes = []
@@ -79,9 +79,11 @@ def _from_text(record: str) -> Node:
             f"the record is incomplete; save the whole output of `{command_lines.NODES}`"
         )
     base, *flags = values.words(field["State"])
+    if "*" in base:
+        flags.append("NOT_RESPONDING")
     return Node(
         name,
-        (base.rstrip("*~#!%$@^-"), *flags, *["NOT_RESPONDING"] * ("*" in base)),
+        (base.rstrip("*~#!%$@^-"), *flags),
         values.gpus_in_gres(field.get("Gres", "")),
         _listed(field.get("Partitions")),
         _aliases(name, field.get("NodeHostName"), field.get("NodeAddr")),

@@ -27,17 +27,14 @@ def render(
     refreshes: bool = False,
     **values: object,
 ) -> str:
-    """`template` extends `html/base.html`. A page that `refreshes` may fetch from its own server."""
+    """Render a template that extends `html/base.html`. If it `refreshes`, it may fetch itself."""
     style, script = _joined("html/base.css", *styles), _joined(*scripts)
-    policy = [
-        "default-src 'none'",
-        "base-uri 'none'",
-        "form-action 'none'",
-        "img-src data:",
-        f"style-src {_digest(style)}",
-        *[f"script-src {_digest(script)}"] * bool(script),
-        *["connect-src 'self'"] * refreshes,
-    ]
+    policy = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
+    policy.append(f"style-src {_digest(style)}")
+    if script:
+        policy.append(f"script-src {_digest(script)}")
+    if refreshes:
+        policy.append("connect-src 'self'")
     frame = {"style": Markup(style), "script": Markup(script), "policy": "; ".join(policy)}
     return _environment().get_template(template).render(values, frame=frame)
 
@@ -59,7 +56,7 @@ def _environment() -> jinja2.Environment:
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup, but not the characters that reverse or hide the text around them."""
+    """Spell out the characters that reverse or hide text, which escaping lets through."""
     if value is None:
         return ""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

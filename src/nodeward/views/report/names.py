@@ -1,8 +1,7 @@
 """What the things in a report are called."""
 
 from nodeward.reliability import xids
-from nodeward.reliability.fleet import UNKNOWN_MODEL
-from nodeward.reliability.period import Period
+from nodeward.reliability.fleet import UNKNOWN_MODEL, Period
 from nodeward.reliability.report import Report
 from nodeward.views.figures import span
 from nodeward.words import counted
@@ -35,7 +34,7 @@ def code_of(group: str) -> int | None:
 
 
 def group(name: str) -> str:
-    """Of errors: an Xid, a component, or one of the two that the study defines."""
+    """Name a group of errors: an Xid, a component, or one of the two that the study defines."""
     code = code_of(name)
     return _GROUPS.get(name, name.capitalize()) if code is None else f"Xid {code}"
 
@@ -43,7 +42,8 @@ def group(name: str) -> str:
 def meaning(code: int | None) -> str:
     if code is None:
         return ""
-    return "not counted: " * (code in xids.NOT_COUNTED) + xids.entry(code).name
+    name = xids.entry(code).name
+    return f"not counted: {name}" if code in xids.NOT_COUNTED else name
 
 
 def model(name: str) -> str:
@@ -57,7 +57,7 @@ def dates(period: Period) -> str:
 
 
 def fleet(report: Report) -> str:
-    """`24 nodes with 192 GPUs`"""
+    """Describe the fleet, as in `24 nodes with 192 GPUs`."""
     nodes = counted(sum(own.nodes for own in report.fleet), "node")
     gpus = [own.gpus for own in report.fleet if own.gpus]
     known = gpus and len(gpus) == len(report.fleet)
