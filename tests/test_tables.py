@@ -22,6 +22,20 @@ def test_tables_as_spreadsheets_save_them(tmp_path, content):
     ]
 
 
+@pytest.mark.parametrize("note", ["85°C", "é", "câble – 5 €", "Ærø", "a+AGE-b", "\x1b[1mé\x1b[0m"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_one_odd_character_is_enough_to_tell_the_encoding(tmp_path, encoding, note):
+    (path := tmp_path / "t.csv").write_bytes(f"node,gpus,note\na,8,{note}".encode(encoding))
+    assert [row.text("note") for row in read_table(str(path), COLUMNS)] == [note]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_odd_character_may_come_late(tmp_path, encoding):
+    text = "node,gpus,note\n" + f"a,8,{'x' * 1000}\n" * 500 + "köln,8,\n"
+    (path := tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert list(read_table(str(path), COLUMNS))[-1].text("node") == "köln"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -19,17 +19,27 @@ MAX_DOCUMENT_BYTES = 4 << 30
 """The most that `read_bytes` holds in memory, after unpacking."""
 
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_ENCODINGS = ("utf-8", "utf-8-sig", "cp1252", *_WIDE)
+"""What Linux and Windows write. Given more to choose from, a detector misjudges short files."""
+
+
+def _encoding(data: bytes) -> str:
+    import chardet  # 0.1 s and 30 MB, which ASCII input is spared
+
+    found = chardet.detect(
+        data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False
+    )
+    return found["encoding"] or "cp1252"
+
+
+def as_text(data: bytes) -> str:
+    return data.decode("ascii" if data.isascii() else _encoding(data), "replace")
 
 
 def wide_encoding(head: bytes) -> str | None:
-    """The encoding, if it is one in which ASCII text does not read as ASCII."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"(?:[\t\n\r -~]\0){4}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[\t\n\r -~]){4}", head) else None
+    """Name the encoding if it is UTF-16 or UTF-32, in which a search for ASCII finds nothing."""
+    return found if b"\0" in head and (found := _encoding(head)) in _WIDE else None
 
 
 def looks_binary(head: bytes) -> bool:
@@ -108,14 +118,6 @@ def _slurp(name: str, stream: Reader) -> bytes:
         if whole.tell() > MAX_DOCUMENT_BYTES:
             raise InputError(name, f"larger than the limit of {MAX_DOCUMENT_BYTES >> 30} GiB")
     return whole.getvalue()
-
-
-def as_text(data: bytes) -> str:
-    """What is not UTF-8 was most likely saved on Windows."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
 
 
 def read_text(path: str) -> str:
