@@ -105,6 +105,13 @@ def test_a_tar_that_is_cut_between_members_says_so(scan):
     assert (codes(result), len(result["skipped"])) == ([48, 79], 1)
 
 
+def test_only_a_tars_own_end_is_taken_for_its_end(scan):
+    whole = tar({"a.log": DATA, "b.log": DATA})
+    assert scan(whole)["skipped"] == []
+    for damaged in (whole[:1024], whole[:1024] + b"garbage" + whole[1031:]):
+        assert "the archive is damaged" in scan(damaged)["skipped"][0]["reason"]
+
+
 def test_nesting_is_limited(nodeward, write):
     data = DATA
     for _ in range(5):

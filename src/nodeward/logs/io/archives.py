@@ -100,9 +100,9 @@ class Unpacker:
             def fromtarfile(cls, archive: tarfile.TarFile) -> "Strict":
                 try:
                     return super().fromtarfile(archive)
+                except tarfile.EOFHeaderError:
+                    raise
                 except tarfile.HeaderError as error:
-                    if "end of file header" in str(error):
-                        raise
                     raise tarfile.ReadError(str(error)) from None
 
         def contents(member: Reader) -> Iterator[bytes]:
