@@ -6,8 +6,6 @@ from typing import Any
 
 import httpx2
 import msgspec
-from lightkube.config import client_adapter, models
-from lightkube.exceptions import ConfigError
 
 from nodeward import __version__
 from nodeward.errors import NodewardError
@@ -39,27 +37,18 @@ class Client:
         self._http = self._connect()
 
     def _connect(self) -> httpx2.Client:
-        target, entry = self._target, credentials.user_of(self._target)
-        headers = {"Accept": "application/json", "User-Agent": f"nodeward/{__version__}"}.items()
-        acting = [("Impersonate-User", target.user["as"])] if target.user.get("as") else []
-        acting += [("Impersonate-Group", group) for group in target.user.get("as-groups") or ()]
         try:
-            cluster, user = (
-                msgspec.convert(target.cluster, models.Cluster),
-                msgspec.convert(entry, models.User),
-            )
-            return httpx2.Client(
+            http = httpx2.Client(
                 base_url=self.server if "://" in self.server else f"https://{self.server}",
-                verify=client_adapter.verify_cluster(cluster, user, lambda path: path),
-                auth=client_adapter.user_auth(user),
-                headers=[*headers, *acting],
-                proxy=target.cluster.get("proxy-url") or None,
+                proxy=self._target.cluster.get("proxy-url") or None,
                 timeout=_TIMEOUT,
+                **credentials.connection_options(self._target),
             )
-        except (ConfigError, OSError, ValueError, httpx2.InvalidURL) as error:
-            raise NodewardError(
-                f"the kubeconfig's context {target.name} is unusable: {error}"
-            ) from None
+        except (OSError, ValueError, TypeError, httpx2.InvalidURL) as error:
+            context = f"the kubeconfig's context {self._target.name}"
+            raise NodewardError(f"{context} is unusable: {error}") from None
+        http.headers.update({"Accept": JSON, "User-Agent": f"nodeward/{__version__}"})
+        return http
 
     def close(self) -> None:
         self._http.close()
@@ -116,11 +105,12 @@ class Client:
             try:
                 request = self._http.build_request(method, path, **options)
                 return self._http.send(request, stream=stream)
-            except (httpx2.RequestError, ConfigError) as error:
+            except httpx2.RequestError as error:
                 raise self._unreachable(error) from None
 
         response = ask()
-        if response.status_code == httpx2.codes.UNAUTHORIZED and user.get("exec"):  # it has expired
+        renewable = user.get("exec") or user.get("tokenFile")
+        if response.status_code == httpx2.codes.UNAUTHORIZED and renewable:  # expired or rotated
             response.close()
             self._http = self._connect()  # another thread may still be reading from the old one
             return ask()

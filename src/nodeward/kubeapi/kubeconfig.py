@@ -4,12 +4,11 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lightkube.config.kubeconfig import SERVICE_ACCOUNT
-
 from nodeward import files
 from nodeward.errors import InputError, NodewardError, did_you_mean
 from nodeward.kube.yaml_reader import read_yaml
 
+SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
