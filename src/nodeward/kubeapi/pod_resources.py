@@ -13,22 +13,28 @@ from nodeward.errors import NodewardError
 
 _EMPTY_MESSAGE = bytes(5)
 _TIMEOUT = 0.5
-"""A fault is not published until this has answered."""
-_FIXED_BYTES = {1: 8, 5: 4}
+"""Seconds to wait. They are few, since a fault is not published until the kubelet has answered."""
+_VARINT, _LENGTH_DELIMITED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}  # protobuf's wire types
+
+# Field numbers, from k8s.io/kubelet/pkg/apis/podresources/v1/api.proto.
+_RESPONSE_PODS = 1
+_POD_NAME, _POD_NAMESPACE, _POD_CONTAINERS = 1, 2, 3
+_CONTAINER_DEVICES, _CONTAINER_DYNAMIC_RESOURCES = 2, 5
+_DEVICE_RESOURCE_NAME, _DEVICE_IDS = 1, 2
 
 
 def gpu_holders(socket: str) -> dict[str, list[str]] | None:
-    """Pods by UUID. None if some are handed out in a way that does not name the card."""
+    """Map each GPU's UUID to its pods, or return None if an allocation does not name its GPU."""
     holders = defaultdict(set)
     try:
-        for pod in _fields(_list(socket), 1):
-            name = f"{_text(pod, 2)}/{_text(pod, 1)}"
-            for container in _fields(pod, 3):
-                if any(True for _ in _fields(container, 5)):  # a resource claim
+        for pod in _fields(_list(socket), _RESPONSE_PODS):
+            name = f"{_text(pod, _POD_NAMESPACE)}/{_text(pod, _POD_NAME)}"
+            for container in _fields(pod, _POD_CONTAINERS):
+                if list(_fields(container, _CONTAINER_DYNAMIC_RESOURCES)):
                     return None
-                for device in _fields(container, 2):
-                    if _text(device, 1).startswith("nvidia.com/"):
-                        for given in _fields(device, 2):
+                for device in _fields(container, _CONTAINER_DEVICES):
+                    if _text(device, _DEVICE_RESOURCE_NAME).startswith("nvidia.com/"):
+                        for given in _fields(device, _DEVICE_IDS):
                             holders[given.decode().partition("::")[0]].add(name)  # shared: UUID::n
     except (IndexError, KeyError, UnicodeDecodeError):
         raise NodewardError(f"{socket} does not answer like a kubelet") from None
@@ -50,9 +56,8 @@ def _list(socket: str) -> bytes:
         raise NodewardError(f"{socket} does not answer: {str(error) or 'timed out'}") from None
     body = response.content
     if len(body) != 5 + int.from_bytes(body[1:5]):  # a refusal has no message at all
-        raise NodewardError(
-            f"{socket} refuses: {response.headers.get('grpc-message', 'no reason')}"
-        )
+        reason = response.headers.get("grpc-message", "no reason")
+        raise NodewardError(f"{socket} refuses: {reason}")
     return body[5:]
 
 
@@ -61,13 +66,13 @@ def _text(message: bytes, number: int) -> str:
 
 
 def _fields(message: bytes, number: int) -> Iterator[bytes]:
-    """The strings or messages in one field of a protocol buffer."""
+    """Yield the strings or messages in one field of a protocol buffer."""
     at = 0
     while at < len(message):
         key, at = _varint(message, at)
-        if key & 7 == 0:
+        if key & 7 == _VARINT:
             _, at = _varint(message, at)
-        elif key & 7 == 2:
+        elif key & 7 == _LENGTH_DELIMITED:
             size, at = _varint(message, at)
             if key >> 3 == number:
                 yield message[at : at + size]
