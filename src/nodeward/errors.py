@@ -22,7 +22,7 @@ class InputError(NodewardError):
 
 
 def parsed(name: str, text: str, parse: Callable[[str], T]) -> T:
-    """The value of the flag or argument of that name."""
+    """Parse a flag or an argument, and name it in the error if its value is bad."""
     try:
         return parse(text)
     except ValueError as error:
@@ -30,7 +30,7 @@ def parsed(name: str, text: str, parse: Callable[[str], T]) -> T:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that `word` is most likely a slip for."""
+    """Find the known word that `word` is most likely a slip for."""
     import difflib
 
     by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
@@ -39,6 +39,6 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A suggestion to append to a message, or nothing."""
+    """Word a suggestion to append to a message. It is empty if no known word is near."""
     match = nearest(word, known)
     return f"; did you mean {match}?" if match else ""

@@ -43,7 +43,7 @@ def wide_encoding(head: bytes) -> str | None:
 
 
 def looks_binary(head: bytes) -> bool:
-    """Text may hold runs of NULs (after a crash) and a few stray bytes, but not many."""
+    """Tell binary data from text, which may hold runs of NULs (after a crash) and stray bytes."""
     if wide_encoding(head):
         return False
     sample = re.sub(rb"\0+", b"\x01", head.strip(b"\0"))
@@ -56,7 +56,7 @@ def os_cause(error: OSError) -> str:
 
 
 def walk(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    """The regular files below a folder, in name order. Hidden folders are left out."""
+    """Yield the regular files below a folder, in name order. Hidden folders are left out."""
     seen = set()
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # a link that loops
@@ -89,7 +89,7 @@ def opened(path: str) -> Iterator[Reader]:
 
 
 def read_bytes(path: str) -> bytes:
-    """A whole text file, or standard input, unpacked and as UTF-8."""
+    """Read a text file or standard input, unpacked. UTF-16 and UTF-32 are turned into UTF-8."""
     name = display_name(path)
     try:
         with opened(path) as file:
@@ -99,9 +99,8 @@ def read_bytes(path: str) -> bytes:
             if looks_binary(head):
                 raise InputError(name, "this is a binary file, not text")
             size = os.fstat(file.fileno()).st_size if path != STDIN and not method else 0
-            data = (
-                Path(path).read_bytes() if 0 < size <= MAX_DOCUMENT_BYTES else _slurp(name, stream)
-            )
+            fits = 0 < size <= MAX_DOCUMENT_BYTES
+            data = Path(path).read_bytes() if fits else _read_limited(name, stream)
     except OSError as error:
         raise InputError(name, os_cause(error)) from None
     except DamagedError as error:
@@ -111,7 +110,7 @@ def read_bytes(path: str) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
-def _slurp(name: str, stream: Reader) -> bytes:
+def _read_limited(name: str, stream: Reader) -> bytes:
     whole = io.BytesIO()
     for chunk in chunks_of(stream):
         whole.write(chunk)
@@ -126,7 +125,7 @@ def read_text(path: str) -> str:
 
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[Path]:
-    """A scratch path that becomes `path` once it is complete, so that a failure loses nothing."""
+    """Yield a scratch path that replaces `path` once complete, so that a failure loses nothing."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(path, "cannot be written: it is not a regular file")
@@ -143,7 +142,7 @@ def replacing(path: str) -> Iterator[Path]:
 
 
 def save(path: str, chunks: Iterable[bytes]) -> None:
-    """Gzipped if the name ends in .gz."""
+    """Write a file atomically, gzipped if its name ends in .gz."""
     import gzip
 
     opener = gzip.open if path.endswith(".gz") else open

@@ -25,13 +25,13 @@ def cores() -> int:
 
 
 def _can_fork() -> bool:
-    """It is much the fastest start, but not safe beside threads, and polars has its own."""
+    """Say whether fork, much the fastest start, is safe. It is not beside threads, polars' too."""
     return sys.platform == "linux" and threading.active_count() == 1 and "polars" not in sys.modules
 
 
 @contextlib.contextmanager
 def _without_main() -> Iterator[None]:
-    """Or each spawned worker would run the script that called the library, all over again."""
+    """Hide `__main__`, or each spawned worker would run the library's calling script again."""
     main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
     try:
         yield
@@ -64,7 +64,7 @@ def pool(size: int) -> Iterator["Executor"]:
 
 
 def forked_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Like `map`, for a function that closes over more than could be sent to a worker.
+    """Map in forked workers, for a function that closes over more than could be sent to them.
 
     Each fork copies the pages that it touches, hence the limit on their number.
     """

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import cast
 
 HEAD_BYTES = 8192
@@ -13,7 +13,7 @@ class DamagedError(Exception):
     """A compressed stream or an archive is corrupt, or ends early."""
 
 
-class _Pulled(io.RawIOBase):
+class _ChunkReader(io.RawIOBase):
     """A stream made of the chunks that an iterator yields."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
@@ -34,7 +34,7 @@ class _Pulled(io.RawIOBase):
 
 
 def stream_of(chunks: Iterator[bytes]) -> Reader:
-    return io.BufferedReader(_Pulled(chunks))
+    return io.BufferedReader(_ChunkReader(chunks))
 
 
 def chunks_of(stream: Reader) -> Iterator[bytes]:
@@ -43,7 +43,7 @@ def chunks_of(stream: Reader) -> Iterator[bytes]:
 
 
 def peek(stream: Reader) -> tuple[bytes, Reader]:
-    """The head of a stream, and a stream that still starts with it."""
+    """Return the head of a stream, and a stream that still starts with it."""
     rest, head, damage = chunks_of(stream), b"", None
     try:
         while len(head) < HEAD_BYTES and (chunk := next(rest, b"")):
@@ -84,6 +84,7 @@ def decompress(stream: Reader, method: str) -> Reader:
 
 
 _Unpacking = tuple[Iterator[bytes], tuple[type[Exception], ...]]
+"""The unpacked chunks, and the errors by which their library reports corrupt data."""
 
 
 def _gzip(stream: Reader) -> _Unpacking:
@@ -135,9 +136,4 @@ def _zstd(stream: Reader) -> _Unpacking:
     return frames(), (zstandard.ZstdError,)
 
 
-_DECOMPRESSORS: dict[str, Callable[[Reader], _Unpacking]] = {
-    "gzip": _gzip,
-    "bzip2": _bzip2,
-    "xz": _xz,
-    "zstd": _zstd,
-}
+_DECOMPRESSORS = {"gzip": _gzip, "bzip2": _bzip2, "xz": _xz, "zstd": _zstd}

@@ -37,7 +37,7 @@ class Row(NamedTuple):
         return self.cells.get(column, "")
 
     def value(self, column: str, parse: Callable[[str], T]) -> T:
-        """The cell, which must not be empty, through a parser that raises ValueError."""
+        """Parse the cell, which must not be empty. `parse` raises ValueError for a bad one."""
         try:
             if not (text := self.text(column)):
                 raise ValueError("the cell is empty")
@@ -46,7 +46,7 @@ class Row(NamedTuple):
             raise self.error(column, str(error)) from None
 
     def optional(self, column: str, parse: Callable[[str], T]) -> T | None:
-        """None if the cell is empty, or says as much."""
+        """Parse the cell, or return None if it is empty or holds a placeholder such as `n/a`."""
         return None if self.text(column).lower() in _NOTHING else self.value(column, parse)
 
     def error(self, column: str, cause: str) -> InputError:
@@ -54,7 +54,7 @@ class Row(NamedTuple):
 
 
 def single_spaced(text: str) -> str:
-    """For a name that rows are grouped by."""
+    """Collapse white space, so that rows group by a name however it was spaced."""
     return " ".join(text.split())
 
 
@@ -63,12 +63,13 @@ def read_table(path: str, columns: Sequence[Column]) -> Iterator[Row]:
 
 
 def parse_table(name: str, text: str, columns: Sequence[Column]) -> Iterator[Row]:
-    """The rows below the header, whatever the separator, letter case and column order."""
+    """Return the rows below the header, whatever the separator, letter case and column order."""
     for delimiter in ",;\t|":
         rows = _split(name, text, delimiter)
         for _, header in itertools.islice(rows, _TITLE_ROWS):
             if places := _locate(header, columns):
-                return _body(name, delimiter, header, places, rows)
+                body = _body(name, header, places, rows)
+                return (Row(name, line, cells, delimiter) for line, cells in body)
     wanted = ", ".join(column.name for column in [c for c in columns if c.required] or columns)
     raise InputError(name, f"no header row with the columns {wanted}")
 
@@ -100,22 +101,11 @@ def _locate(header: list[str], columns: Sequence[Column]) -> dict[str, int] | No
 
 
 def _body(
-    name: str,
-    delimiter: str,
-    header: list[str],
-    places: dict[str, int],
-    rows: Iterator[tuple[int, list[str]]],
-) -> Iterator[Row]:
+    name: str, header: list[str], places: dict[str, int], rows: Iterator[tuple[int, list[str]]]
+) -> Iterator[tuple[int, dict[str, str]]]:
     for line, cells in rows:
         if any(cells[len(header) :]):
-            cause = (
-                f"{len(cells)} cells under {len(header)} titles; quote cells that hold separators"
-            )
-            raise InputError(name, cause, f"line {line}")
+            cause = f"{len(cells)} cells under {len(header)} titles"
+            raise InputError(name, f"{cause}; quote cells that hold separators", f"line {line}")
         if cells != header:  # files that were joined repeat it
-            yield Row(
-                name,
-                line,
-                {key: cells[i] for key, i in places.items() if i < len(cells)},
-                delimiter,
-            )
+            yield line, {key: cells[i] for key, i in places.items() if i < len(cells)}

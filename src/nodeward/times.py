@@ -34,13 +34,11 @@ _MONTH_NAMES = (
     "nov lis kas marras ноя лис",
     "dec déc dez dic des gru pro ara joulu дек гру",
 )
-_MONTHS = {
-    start: number for number, starts in enumerate(_MONTH_NAMES, 1) for start in starts.split()
-}
+_MONTHS = {start: n for n, starts in enumerate(_MONTH_NAMES, 1) for start in starts.split()}
 
 
 def month_number(name: str) -> int | None:
-    """1 to 12 for `Apr`, `avril`, `kwi`, `4月` or `04`."""
+    """Return 1 to 12 for a month such as `Apr`, `avril`, `kwi`, `4月` or `04`."""
     if (digits := name.rstrip("月월")).isdecimal():
         return int(digits) if 1 <= int(digits) <= 12 else None
     name = name.casefold()
@@ -48,7 +46,7 @@ def month_number(name: str) -> int | None:
 
 
 def parse_duration(text: str) -> timedelta:
-    """`5s`, `2.2h`, `14d` or `1h30m`."""
+    """Parse `5s`, `2.2h`, `14d` or `1h30m`."""
     cleaned = text.strip().lower()
     if cleaned == "0":
         return timedelta()
@@ -61,7 +59,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def parse_zone(text: str) -> tzinfo | None:
-    """`UTC`, `local`, an offset such as `+05:30`, or a name such as `Europe/Oslo`."""
+    """Parse `UTC`, `local`, an offset such as `+05:30`, or a name such as `Europe/Oslo`."""
     if text.lower() == "local":
         return None
     if text.upper() in ("Z", "UTC", "GMT"):
@@ -74,9 +72,8 @@ def parse_zone(text: str) -> tzinfo | None:
     try:
         return zoneinfo.ZoneInfo(text)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(
-            f"{text!r} is not a time zone; write it like UTC, +05:30 or Europe/Oslo"
-        ) from None
+        hint = "write it like UTC, +05:30 or Europe/Oslo"
+        raise ValueError(f"{text!r} is not a time zone; {hint}") from None
 
 
 def in_zone(naive: datetime, zone: tzinfo | None) -> datetime:
@@ -86,7 +83,7 @@ def in_zone(naive: datetime, zone: tzinfo | None) -> datetime:
 
 
 def parse_time(text: str, zone: tzinfo | None) -> datetime:
-    """ISO 8601, epoch seconds, or a date as spreadsheets write it. Never guesses day and month."""
+    """Parse ISO 8601, epoch seconds or a spreadsheet's date. It never guesses day and month."""
     cleaned = text.strip()
     if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{13}", cleaned):
         seconds = int(cleaned) / 1000 if cleaned.isdecimal() and cleaned[10:] else float(cleaned)
@@ -101,7 +98,7 @@ def parse_time(text: str, zone: tzinfo | None) -> datetime:
 
 
 def parse_moment(text: str, zone: tzinfo | None, now: datetime) -> datetime:
-    """A time, `now`, or how long ago, such as `14d`."""
+    """Parse a time, `now`, or how long ago, such as `14d`."""
     if text.strip().lower() == "now":
         return now
     if ago := re.fullmatch(f"-?((?:{_PART})+)(?: ago)?", text.strip()):
@@ -122,7 +119,7 @@ def _spelled_out(text: str) -> datetime:
         month, day = month_number(field["month"]) or 0, int(field["day"])
     hour = int(field["hour"] or 0)
     if field["half"]:
-        hour = hour % 12 + 12 * (field["half"].lower() == "pm")
+        hour = hour % 12 + (12 if field["half"].lower() == "pm" else 0)
     micros = int((field["fraction"] or ".")[1:7].ljust(6, "0"))
     clock = hour, int(field["minute"] or 0), int(field["second"] or 0), micros
     zone = parse_zone(field["zone"]) if field["zone"] else None
@@ -133,7 +130,7 @@ def _spelled_out(text: str) -> datetime:
 
 
 def describe_duration(span: timedelta) -> str:
-    """A rounded span, such as `41 min`."""
+    """Round a span to its largest handy unit, such as `41 min`."""
     seconds = span.total_seconds()
     for unit, size in [("years", 365.25 * 86400), ("days", 86400), ("h", 3600), ("min", 60)]:
         if seconds >= 2 * size:

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
-    """`1 pod`, `2,048 pods`"""
+    """Join a count and its noun: `1 pod`, `2,048 pods`."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def parse_share(text: str) -> float:
-    """`0.15` or `15%`."""
+    """Parse `0.15` or `15%`."""
     if not (match := re.fullmatch(r"\s*(\d{1,6}\.?\d*|\.\d+) ?(%?)\s*", text)):
         raise ValueError(f"{text!r} is not a share; write it like 0.15 or 15%")
     return float(match[1]) / (100 if match[2] else 1)
 
 
 def some_of(names: Sequence[str], most: int = 3, joint: str = "and") -> str:
-    """`a, b, c and 7 more`"""
+    """List the first few names: `a, b, c and 7 more`."""
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most:,} more"
     return f" {joint} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -14,10 +14,10 @@ from nodeward.kubeapi.kubeconfig import Target
 
 _ATTEMPTS, _CONNECTION_ATTEMPTS, _LONGEST_WAIT = 10, 3, 30
 _TIMEOUT = httpx2.Timeout(70, connect=10)
-"""The server itself gives up on a request after 60 s."""
-_BRISK = httpx2.Timeout(10, connect=5)
+"""A GET waits a little longer than the server, which gives up on a request after 60 s."""
+_SEND_TIMEOUT = httpx2.Timeout(10, connect=5)
 JSON = "application/json"
-_PASSING = (429, 500, 502, 503, 504)
+_RETRIED = (429, 500, 502, 503, 504)
 
 
 class ApiError(NodewardError):
@@ -27,7 +27,7 @@ class ApiError(NodewardError):
 
 
 class UnreachableError(NodewardError):
-    """A write may or may not have happened."""
+    """The server did not answer, so a write may or may not have happened."""
 
 
 class Client:
@@ -54,11 +54,12 @@ class Client:
         self._http.close()
 
     def get(self, path: str, query: Mapping[str, str | int] | None = None) -> bytes:
+        """Fetch a path, and try again after throttling, a passing error or a lost connection."""
         attempt = 0
         while True:
             attempt += 1
             try:
-                response = self._exchange("GET", path, params=query)
+                response = self._exchange("GET", path, {"params": query})
             except UnreachableError:
                 if attempt >= _CONNECTION_ATTEMPTS:
                     raise
@@ -69,19 +70,15 @@ class Client:
             self._sleep(wait)
 
     def send(self, method: str, path: str, body: object = None, media: str = JSON) -> bytes:
-        """Once, and without much patience: the caller decides afresh whether to try again."""
+        """Send a request once, with a short timeout. The caller decides whether to try again."""
         content = None if body is None else msgspec.json.encode(body)
-        options: dict[str, Any] = {
-            "content": content,
-            "headers": {"Content-Type": media},
-            "timeout": _BRISK,
-        }
-        return self._accepted(self._exchange(method, path, **options)).content
+        options = {"content": content, "headers": {"Content-Type": media}, "timeout": _SEND_TIMEOUT}
+        return self._accepted(self._exchange(method, path, options)).content
 
-    def lines(self, path: str, query: Mapping[str, str | int], patience: float) -> Iterator[bytes]:
-        """An empty one says that the stream is open. Silence for `patience` seconds is its death."""
-        timeout = httpx2.Timeout(patience, connect=10)
-        response = self._exchange("GET", path, stream=True, params=query, timeout=timeout)
+    def lines(self, path: str, query: Mapping[str, str | int], timeout: float) -> Iterator[bytes]:
+        """Yield an empty line once a stream is open, then its lines. Silence is timed out."""
+        options = {"params": query, "timeout": httpx2.Timeout(timeout, connect=10)}
+        response = self._exchange("GET", path, options, stream=True)
         try:
             if not response.is_success:
                 response.read()
@@ -96,7 +93,7 @@ class Client:
             response.close()
 
     def _exchange(
-        self, method: str, path: str, *, stream: bool = False, **options: Any
+        self, method: str, path: str, options: dict[str, Any], *, stream: bool = False
     ) -> httpx2.Response:
         name, user = self._target.cluster.get("tls-server-name"), self._target.user
         options["extensions"] = {"sni_hostname": name} if name else {}
@@ -116,28 +113,27 @@ class Client:
             return ask()
         return response
 
-    def _unreachable(self, error: Exception) -> "UnreachableError":
+    def _unreachable(self, error: Exception) -> UnreachableError:
         cause = str(error) or type(error).__name__
         return UnreachableError(f"cannot reach the API server at {self.server}: {cause}")
 
     def _accepted(self, response: httpx2.Response) -> httpx2.Response:
         if response.is_success:
             return response
-        message = f"{self.server} answered {response.status_code}: {_said(response)}"
+        message = f"{self.server} answered {response.status_code}: {_message_of(response)}"
         raise ApiError(response.status_code, message, response.content)
 
 
 def _wait_before_retry(response: httpx2.Response, attempt: int) -> float | None:
     asked = response.headers.get("Retry-After", "")
     patient = asked.isdecimal() or response.status_code == httpx2.codes.TOO_MANY_REQUESTS
-    if response.status_code not in _PASSING or attempt >= (
-        _ATTEMPTS if patient else _CONNECTION_ATTEMPTS
-    ):
+    attempts = _ATTEMPTS if patient else _CONNECTION_ATTEMPTS
+    if response.status_code not in _RETRIED or attempt >= attempts:
         return None
     return min(int(asked) if asked.isdecimal() else attempt, _LONGEST_WAIT)
 
 
-def _said(response: httpx2.Response) -> str:
+def _message_of(response: httpx2.Response) -> str:
     try:
         return str(response.json()["message"])
     except (ValueError, KeyError, TypeError):

@@ -96,6 +96,5 @@ def _run_plugin(target: Target) -> Entry:
     except subprocess.TimeoutExpired:
         raise NodewardError(f"{failed} did not answer in {_LOGIN_SECONDS} s") from None
     except (ValueError, KeyError, TypeError):
-        raise NodewardError(
-            f"{failed} printed no ExecCredential with a token or certificate"
-        ) from None
+        wanted = "ExecCredential with a token or certificate"
+        raise NodewardError(f"{failed} printed no {wanted}") from None

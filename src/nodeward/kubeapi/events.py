@@ -14,7 +14,7 @@ _MOST_WAITING, _LONGEST = 1000, 1000
 
 
 class Events:
-    """They are sent in the background, and may be lost: no decision waits on one."""
+    """Sends events in the background. One may be lost, so that no decision waits for it."""
 
     def __init__(self, client: Client, component: str) -> None:
         self._client, self._component = client, component

@@ -23,19 +23,18 @@ class _Status(msgspec.Struct):
 
 
 def evict(client: Client, pod: Pod) -> str | None:
-    """Why it was refused, if it was. A namesake that has taken the pod's place is left alone."""
+    """Evict the pod, but no later one of its name. Return why that was refused, if it was."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
         "deleteOptions": {"preconditions": {"uid": pod.metadata.uid}},
     }
+    path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
     try:
-        client.send(
-            "POST", f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction", eviction
-        )
+        client.send("POST", path, eviction)
     except ApiError as error:
-        if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+        if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):  # gone, or replaced
             return None
         try:
             status = msgspec.json.decode(error.body, type=_Status)

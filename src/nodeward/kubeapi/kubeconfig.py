@@ -49,10 +49,8 @@ def find_target(kubeconfig: str | None, context: str | None) -> Target:
 
 
 def _usual_paths() -> list[str]:
-    listed = os.environ.get("KUBECONFIG", "")
-    return [path for path in listed.split(os.pathsep) if path] or [
-        str(Path.home() / ".kube/config")
-    ]
+    listed = filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep))
+    return list(listed) or [str(Path.home() / ".kube/config")]
 
 
 def _read(path: str) -> Entry:
@@ -69,9 +67,7 @@ def _entries(path: str, document: Entry, section: str) -> dict[str, Entry]:
             str(e["name"]): dict(e[_SECTIONS[section]] or {}) for e in document.get(section) or ()
         }
         for entry in entries.values():
-            entry |= {
-                field: str(folder / entry[field]) for field in _PATH_FIELDS if entry.get(field)
-            }
+            entry |= {key: str(folder / entry[key]) for key in _PATH_FIELDS if entry.get(key)}
             if os.sep in (entry.get("exec") or {}).get("command", ""):
                 entry["exec"] = entry["exec"] | {"command": str(folder / entry["exec"]["command"])}
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -82,9 +78,8 @@ def _entries(path: str, document: Entry, section: str) -> dict[str, Entry]:
 def _in_cluster() -> Target:
     host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
     if not (host and port and files.exists(token := f"{SERVICE_ACCOUNT}/token")):
-        raise NodewardError(
-            "no cluster was named and no kubeconfig was found; pass --cluster FILE or --kubeconfig FILE"
-        )
+        hint = "pass --cluster FILE or --kubeconfig FILE"
+        raise NodewardError(f"no cluster was named and no kubeconfig was found; {hint}")
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = {"server": server, "certificate-authority": f"{SERVICE_ACCOUNT}/ca.crt"}
     return Target("in-cluster", cluster, {"tokenFile": token})

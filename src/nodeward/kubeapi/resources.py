@@ -20,22 +20,22 @@ Spec = TypeVar("Spec")
 Status = TypeVar("Status")
 
 
-class Writer(Struct, gc=False):
+class _ManagedFields(Struct, gc=False):
     manager: str = ""
     fields: msgspec.Raw = msgspec.field(name="fieldsV1", default=msgspec.Raw(b"{}"))
 
 
-class Stamp(Struct, rename="camel", gc=False):
+class ResourceMeta(Struct, rename="camel", gc=False):
     name: str = ""
     uid: str = ""
     resource_version: str = ""
 
 
 class Resource(Struct, Generic[Spec, Status], gc=False):
-    """Cluster-scoped, and named after its node if it is about one."""
+    """A custom resource. It is cluster-scoped, and named after its node if it is about one."""
 
     plural: ClassVar[str]
-    metadata: Stamp
+    metadata: ResourceMeta
     spec: Spec | None = None
     status: Status | None = None
 
@@ -51,18 +51,18 @@ class Resource(Struct, Generic[Spec, Status], gc=False):
 
     @classmethod
     def put(cls, client: Client, name: str, part: str, value: Any, version: str = "") -> bytes:
-        """Replaces `spec` or `status`. With a version, only if nobody has written since."""
+        """Replace `spec` or `status`. Given a version, fail if anybody has written since."""
         patch = [{"op": "add", "path": f"/{part}", "value": value}]
         if version:
             patch.append({"op": "replace", "path": "/metadata/resourceVersion", "value": version})
-        path = cls.path(name) + "/status" * (part == "status")
+        path = f"{cls.path(name)}/status" if part == "status" else cls.path(name)
         return client.send("PATCH", path, patch, JSON_PATCH)
 
 
-class _NodeMetadata(Stamp, rename="camel", gc=False):
+class _NodeMetadata(ResourceMeta, rename="camel", gc=False):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
-    managed_fields: tuple[Writer, ...] = ()
+    managed_fields: tuple[_ManagedFields, ...] = ()
 
 
 class _NodeSpec(Struct, gc=False):
@@ -84,6 +84,8 @@ class _Node(Struct, gc=False):
 
 
 class NodeMarks(Struct, frozen=True, gc=False):
+    """A node's cordon, whose that is, and what a conditional write to the node needs."""
+
     uid: str
     version: str
     labels: dict[str, str]
@@ -103,8 +105,8 @@ class NodeMarks(Struct, frozen=True, gc=False):
             for writer in metadata.managed_fields
         )
         ours = cordoned and mark is not None and not any(rivals)
-        stamp, boot_id = (metadata.uid, metadata.resource_version), node.status.node_info.boot_id
-        return cls(*stamp, metadata.labels, cordoned, mark, ours, boot_id)
+        version, boot_id = metadata.resource_version, node.status.node_info.boot_id
+        return cls(metadata.uid, version, metadata.labels, cordoned, mark, ours, boot_id)
 
     @property
     def opted_out(self) -> bool:

@@ -1,4 +1,7 @@
-"""Keeps a copy of a collection up to date."""
+"""Keeps a copy of a collection up to date: it lists, then watches from the list's version.
+
+The answers to this process's own writes go in at once, and nothing older may overwrite them.
+"""
 
 import logging
 import random
@@ -18,10 +21,10 @@ from nodeward.kubeapi.listing import list_at
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _WORTH_TELLING = 3
-"""Failures in a row. One or two are an API server's everyday business."""
+"""Failures in a row before a warning. One or two are an API server's everyday business."""
 
 
-class Pace(NamedTuple):
+class WatchTimeouts(NamedTuple):
     watch: int = 50
     """The server ends a watch after about this many seconds, so silence for longer is death."""
     grace: float = 15
@@ -58,7 +61,7 @@ _HEAD, _EVENT = msgspec.json.Decoder(_Head), msgspec.json.Decoder(_Event)
 
 
 class Watch(Generic[T]):
-    """`changed` gets the old and the new value, under the lock, and must be quick."""
+    """Mirrors a collection. `changed` gets old and new values under the lock, so must be quick."""
 
     def __init__(
         self,
@@ -69,15 +72,15 @@ class Watch(Generic[T]):
         *,
         selector: str = "",
         optional: bool = False,
-        pace: Pace = Pace(),  # noqa: B008 (immutable)
+        timeouts: WatchTimeouts = WatchTimeouts(),  # noqa: B008 (immutable)
     ) -> None:
-        self._client, self.path, self._selector = client, path, selector
-        self._decode, self._changed, self._optional, self._pace = decode, changed, optional, pace
+        self._client, self.path, self._selector, self._timeouts = client, path, selector, timeouts
+        self._decode, self._changed, self._optional = decode, changed, optional
         self.lock, self._closed = threading.RLock(), threading.Event()
         self.items: dict[str, T] = {}
         self._versions: dict[str, int] = {}
         self._accepted: set[str] = set()
-        """Since the last list began, which may so be older."""
+        """Keys written since the current list began. The list must not overwrite them."""
         self._version, self._listed_at, self._heard_at = 0, 0.0, 0.0
         self._listing = False
         self._failure: str | None = "it has not been listed yet"
@@ -98,23 +101,23 @@ class Watch(Generic[T]):
 
     @property
     def current(self) -> bool:
-        """While it lists, which takes minutes for many pods, it does not follow the stream."""
+        """Whether the copy follows the stream. A list of many pods stops that for minutes."""
         return not self._listing and self.health_error() is None
 
     def health_error(self) -> str | None:
         silence = time.monotonic() - self._heard_at
-        dead = silence > self._pace.watch + 2 * self._pace.grace
+        dead = silence > self._timeouts.watch + 2 * self._timeouts.grace
         failure = self._failure or (f"it has been silent for {silence:.0f} s" if dead else None)
         return failure and f"the watch on {self.path.rpartition('/')[2]} is down: {failure}"
 
     def accept(self, data: bytes) -> T:
-        """Takes in the server's answer to a write, so that the writer sees it at once."""
+        """Take in the server's answer to a write, so that the writer sees it at once."""
         head, value = _HEAD.decode(data), self._decode(data)
         self._put_if_newer(head.key, head.version, value)
         return value
 
     def catch_up(self) -> None:
-        """Takes in all that was written before now, without waiting for the stream."""
+        """Take in all that was written before now, without waiting for the stream."""
         for entry in self._list()[0]:
             self._put_if_newer(*entry)
 
@@ -153,7 +156,7 @@ class Watch(Generic[T]):
         return listed, int(version)
 
     def _read(self, data: bytes) -> T | None:
-        """One object that makes no sense must not blind the watch to the rest."""
+        """Decode an object, or log why not. One bad object must not blind the watch to the rest."""
         try:
             return self._decode(data)
         except (msgspec.DecodeError, NodewardError) as error:
@@ -173,7 +176,7 @@ class Watch(Generic[T]):
         failures, expired = 0, True
         while not self._closed.is_set():
             try:
-                if expired or time.monotonic() - self._listed_at > self._pace.relist:
+                if expired or time.monotonic() - self._listed_at > self._timeouts.relist:
                     self.relist()
                     expired = False
                 self._follow()
@@ -182,7 +185,7 @@ class Watch(Generic[T]):
                 status = error.status if isinstance(error, ApiError) else None
                 if status == HTTPStatus.NOT_FOUND and self._optional:  # an older server
                     self._heard_at, self._failure, self._listing = time.monotonic(), None, False
-                    self._closed.wait(self._pace.watch)
+                    self._closed.wait(self._timeouts.watch)
                     continue
                 # A broken connection goes on from its version. Any other answer takes a new list.
                 expired = expired or not isinstance(error, UnreachableError)
@@ -192,7 +195,7 @@ class Watch(Generic[T]):
                 self._closed.wait(random.uniform(0.5, 1) * min(0.1 * 2 ** min(failures, 9), 10))
 
     def _follow(self) -> None:
-        seconds = random.randint((self._pace.watch * 3 + 3) // 4, self._pace.watch)
+        seconds = random.randint((self._timeouts.watch * 3 + 3) // 4, self._timeouts.watch)
         query: dict[str, str | int] = {
             "watch": 1,
             "allowWatchBookmarks": "true",
@@ -200,7 +203,7 @@ class Watch(Generic[T]):
             "timeoutSeconds": seconds,
             "fieldSelector": self._selector,
         }
-        for line in self._client.lines(self.path, query, seconds + self._pace.grace):
+        for line in self._client.lines(self.path, query, seconds + self._timeouts.grace):
             if self._closed.is_set():
                 return
             if line:

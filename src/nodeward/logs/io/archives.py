@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from io import BufferedReader
 from typing import cast
 
 from msgspec import Struct
@@ -24,7 +25,7 @@ JOURNAL_MAGIC, PARQUET_MAGIC, _ZIP_MAGIC = b"LPKSHHRH", b"PAR1", b"PK\x03\x04"
 
 
 class Haul(Struct):
-    """What a worker brings back."""
+    """The result of reading some files: their logs, their device state, and what was skipped."""
 
     pieces: list[Piece] = []
     attachments: list[Attachment] = []
@@ -40,7 +41,7 @@ def _has_bare_returns(head: bytes) -> bool:
 
 
 def is_plain_text(head: bytes, options: ReadOptions) -> bool:
-    """Whether a file's bytes are its lines, so that workers can each read a part."""
+    """Say whether a file's bytes are its lines, so that workers can each read a part."""
     return not (
         streams.compression(head)
         or is_tar(head)
@@ -52,6 +53,8 @@ def is_plain_text(head: bytes, options: ReadOptions) -> bool:
 
 
 class Unpacker:
+    """Reads a stream through its layers of compression and archive, and scans what is inside."""
+
     def __init__(self, options: ReadOptions, shelf: str | None, haul: Haul) -> None:
         self._options, self._shelf, self._haul = options, shelf, haul
 
@@ -79,14 +82,12 @@ class Unpacker:
     def _read_text(self, source: Source, head: bytes, stream: Reader) -> None:
         options = self._options
         if not (options.set_aside and options.set_aside(head)):
-            scanner = PieceScanner(
-                source, calendar_for(head, source, options), options, self._shelf
-            )
+            calendar = calendar_for(head, source, options)
+            scanner = PieceScanner(source, calendar, options, self._shelf)
             self._haul.pieces.append(scanner.scan(stream))
         elif len(content := stream.read(MAX_ATTACHMENT_BYTES + 1)) > MAX_ATTACHMENT_BYTES:
-            self._skip(
-                source, f"device state is limited to {MAX_ATTACHMENT_BYTES >> 20} MiB a file"
-            )
+            limit = f"{MAX_ATTACHMENT_BYTES >> 20} MiB"
+            self._skip(source, f"device state is limited to {limit} a file")
         else:
             self._haul.attachments.append(Attachment(source.name, "", source.date, content))
 
@@ -94,21 +95,22 @@ class Unpacker:
         import tarfile
 
         class Strict(tarfile.TarInfo):
-            """tarfile takes a damaged header after the first for the end of the archive."""
+            """Reports a damaged header, which tarfile would take for the end of the archive."""
 
             @classmethod
             def fromtarfile(cls, archive: tarfile.TarFile) -> "Strict":
                 try:
                     return super().fromtarfile(archive)
-                except tarfile.EOFHeaderError:
+                except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
                     raise
                 except tarfile.HeaderError as error:
                     raise tarfile.ReadError(str(error)) from None
 
-        def contents(member: Reader) -> Iterator[bytes]:
+        def contents(member: tarfile.TarInfo) -> Iterator[bytes]:
+            raw = cast(BufferedReader, archive.extractfile(member)).raw
             try:
                 # A read that meets the cut loses its data, so it must be small.
-                yield from iter(lambda: member.raw.read(16 << 10), b"")  # type: ignore[attr-defined]
+                yield from iter(lambda: raw.read(16 << 10), b"")
             except tarfile.TarError as error:
                 raise DamagedError(f"the archive is damaged ({error})") from None
 
@@ -119,15 +121,13 @@ class Unpacker:
                     if member.isfile() and not re.search(r"(^|/)\._", name):  # macOS's metadata
                         date = member.mtime if 0 < member.mtime < 1 << 34 else source.date
                         inner = Source(f"{source.name}{MEMBER}{name}", date)
-                        content = streams.stream_of(
-                            contents(cast(Reader, archive.extractfile(member)))
-                        )
+                        content = streams.stream_of(contents(member))
                         self.read(inner, self._salvaged(inner, content), depth)
         except (tarfile.TarError, ValueError, OverflowError) as error:
             self._skip(source, f"the archive is damaged ({error}); the rest is missing")
 
     def _salvaged(self, source: Source, stream: Reader) -> Reader:
-        """A stream that ends where the damage starts."""
+        """End the stream where its damage starts, and note what is missing."""
 
         def chunks() -> Iterator[bytes]:
             try:

@@ -42,7 +42,7 @@ def journal_file(path: str) -> contextlib.AbstractContextManager[Reader]:
 
 @contextlib.contextmanager
 def kernel_log() -> Iterator[Reader]:
-    """The journal, which remembers earlier boots, or else the kernel's ring buffer."""
+    """Open the journal, which remembers earlier boots, or else the kernel's ring buffer."""
     causes = []
     for command in (_JOURNALCTL, ["dmesg", "--time-format=iso", "--decode"]):
         head = b""
@@ -57,6 +57,5 @@ def kernel_log() -> Iterator[Reader]:
             if head:
                 raise
             causes.append(error.cause)
-    raise NodewardError(
-        f"cannot read {THIS_MACHINE} ({'; '.join(causes)}). Try sudo, or name a file"
-    )
+    why = "; ".join(causes)
+    raise NodewardError(f"cannot read {THIS_MACHINE} ({why}). Try sudo, or name a file")

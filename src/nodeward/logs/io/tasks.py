@@ -5,6 +5,7 @@ import stat
 import time
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,21 +21,21 @@ from nodeward.parallel import cores
 
 _COST_OF_A_FILE = 64 << 10
 """Opening a file takes about as long as searching this many bytes."""
-_SHARES_PER_FILE = 16
+_PARTS_PER_CORE = 16
 """A very large file is cut into this many parts for each core, if they are larger."""
 
 
-class Form(Enum):
+class ReadMode(Enum):
     FILE = auto()
     PART = auto()
     PIPE = auto()
-    """Can be read only once, and only by this process."""
+    """A pipe can be read only once, and only by this process."""
 
 
-class Task(NamedTuple):
+class ReadTask(NamedTuple):
     path: str
     source: Source
-    form: Form
+    mode: ReadMode
     size: int = 0
     start: int = 0
     stop: int | None = None
@@ -44,9 +45,9 @@ class Task(NamedTuple):
         return self.size + _COST_OF_A_FILE
 
 
-def plan(paths: Sequence[str], options: ReadOptions, skipped: list[Skipped]) -> list[Task]:
-    """A file counts once, however often and by whatever name it is given."""
-    tasks: list[Task] = []
+def plan(paths: Sequence[str], options: ReadOptions, skipped: list[Skipped]) -> list[ReadTask]:
+    """Make the tasks that read `paths`. A file counts once, however often it is named or linked."""
+    tasks: list[ReadTask] = []
     seen = {os.path.realpath(options.save)} if options.save and options.save not in paths else set()
     for path in sorted(set(paths)):
         try:
@@ -60,7 +61,7 @@ def plan(paths: Sequence[str], options: ReadOptions, skipped: list[Skipped]) -> 
 
 
 def protect(path: str) -> None:
-    """`--save` takes the place of an earlier event file, but never of anything else."""
+    """Raise if `--save` would replace anything but an earlier event file."""
     head = _head(path) if files.exists(path) and Path(path).is_file() else b""
     if head and not head.startswith(archives.PARQUET_MAGIC):
         raise InputError(path, "it exists and is not an event file, so --save leaves it alone")
@@ -78,30 +79,22 @@ def _files(path: str, skipped: list[Skipped]) -> Iterator[str]:
         raise InputError(files.display_name(path), "this folder holds no file that can be read")
 
 
-def _tasks(path: str, options: ReadOptions) -> list[Task]:
+def _tasks(path: str, options: ReadOptions) -> list[ReadTask]:
     name = files.display_name(path)
     if path == files.STDIN or not stat.S_ISREG((status := Path(path).stat()).st_mode):
         if path != files.STDIN and not stat.S_ISFIFO(status.st_mode):
             raise InputError(name, "not a file or a pipe; give no path to read this machine's log")
-        return [Task(path, Source(name, time.time()), Form.PIPE)]
+        return [ReadTask(path, Source(name, time.time()), ReadMode.PIPE)]
     # A date of 1970 is one that a build or a copy wiped.
     source = Source(name, status.st_mtime if status.st_mtime > 86400 * 400 else time.time())
     path, size = str(Path(path).absolute()), status.st_size
     if size <= options.piece_bytes or not archives.is_plain_text(_head(path), options):
-        return [Task(path, source, Form.FILE, size)]
-    share = max(
-        options.piece_bytes, min(size // (_SHARES_PER_FILE * cores()), 8 * options.piece_bytes)
-    )
+        return [ReadTask(path, source, ReadMode.FILE, size)]
+    part = min(size // (_PARTS_PER_CORE * cores()), 8 * options.piece_bytes)
+    starts = range(0, size, max(part, options.piece_bytes))
     return [
-        Task(
-            path,
-            source,
-            Form.PART,
-            min(share, size - at),
-            at,
-            at + share if at + share < size else None,
-        )
-        for at in range(0, size, share)
+        ReadTask(path, source, ReadMode.PART, (stop or size) - start, start, stop)
+        for start, stop in zip_longest(starts, starts[1:])
     ]
 
 
@@ -113,8 +106,8 @@ def _head(path: str) -> bytes:
         return b"\x01" * 8  # not plain text; the one task for it reports the cause
 
 
-def perform(tasks: Sequence[Task], options: ReadOptions, shelf: str | None) -> Haul:
-    """What a worker does. Without a shelf, rows travel in the result."""
+def perform(tasks: Sequence[ReadTask], options: ReadOptions, shelf: str | None) -> Haul:
+    """Carry out tasks, as a worker does. Without a shelf, rows travel in the result."""
     haul = Haul()
     for task in tasks:
         try:
@@ -126,10 +119,11 @@ def perform(tasks: Sequence[Task], options: ReadOptions, shelf: str | None) -> H
     return haul
 
 
-def _perform(task: Task, options: ReadOptions, shelf: str | None, haul: Haul) -> None:
+def _perform(task: ReadTask, options: ReadOptions, shelf: str | None, haul: Haul) -> None:
     unpacker = Unpacker(options, shelf, haul)
     with files.opened(task.path) as stream:
-        head = b"" if task.form is Form.PIPE else os.pread(stream.fileno(), streams.HEAD_BYTES, 0)
+        seekable = task.mode is not ReadMode.PIPE
+        head = os.pread(stream.fileno(), streams.HEAD_BYTES, 0) if seekable else b""
         if head.startswith(archives.JOURNAL_MAGIC):
             with machine.journal_file(task.path) as text:
                 unpacker.read(task.source, text)
@@ -137,7 +131,7 @@ def _perform(task: Task, options: ReadOptions, shelf: str | None, haul: Haul) ->
             from nodeward.logs.io import saved
 
             haul.pieces += saved.load(task.path, task.source.name, options, shelf)
-        elif task.form is Form.PART:
+        elif task.mode is ReadMode.PART:
             calendar = calendar_for(head, task.source, options)
             scanner = PieceScanner(task.source, calendar, options, shelf)
             haul.pieces.append(scanner.scan(stream, task.start, task.stop))

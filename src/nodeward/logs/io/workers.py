@@ -1,24 +1,26 @@
 """Runs tasks in this process, on all of this machine's cores, or on a Dask cluster."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from nodeward import __version__, files
 from nodeward.errors import NodewardError
 from nodeward.logs.io.archives import Haul
-from nodeward.logs.io.tasks import Form, Task, perform
+from nodeward.logs.io.tasks import ReadMode, ReadTask, perform
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.parse import runs
 from nodeward.parallel import cores, pool
 
-_Done = Iterator[tuple[Sequence[Task], Haul]]
+_Bundle = list[ReadTask]
+_Done = Iterator[tuple[_Bundle, Haul]]
 
 
-def run(tasks: Sequence[Task], options: ReadOptions, shelf: str) -> _Done:
-    """Yields each bundle of tasks with its haul, in no set order."""
+def run(tasks: Sequence[ReadTask], options: ReadOptions, shelf: str) -> _Done:
+    """Run the tasks, and yield each bundle of them with its result, in no set order."""
     for task in tasks:
-        if task.form is Form.PIPE:
+        if task.mode is ReadMode.PIPE:
             yield [task], perform([task], options, shelf)
-    bundles = _bundle([t for t in tasks if t.form is not Form.PIPE], options.piece_bytes // 8)
+    bundles = _bundle([t for t in tasks if t.mode is not ReadMode.PIPE], options.piece_bytes // 8)
     if options.dask:
         yield from _on_dask(options.dask, bundles, options, shelf)
     elif len(bundles) > 1 and cores() > 1:
@@ -27,9 +29,9 @@ def run(tasks: Sequence[Task], options: ReadOptions, shelf: str) -> _Done:
         yield from ((bundle, perform(bundle, options, shelf)) for bundle in bundles)
 
 
-def _bundle(tasks: list[Task], budget: int) -> list[list[Task]]:
-    """Small files travel together. The largest go first, so that none is left to the end."""
-    bundles: list[list[Task]] = []
+def _bundle(tasks: list[ReadTask], budget: int) -> list[_Bundle]:
+    """Group small files into bundles. The largest go first, so that none is left to the end."""
+    bundles: list[_Bundle] = []
     room = 0
     for task in sorted(tasks, key=lambda task: -task.cost):
         if task.cost > room:
@@ -40,7 +42,7 @@ def _bundle(tasks: list[Task], budget: int) -> list[list[Task]]:
     return bundles
 
 
-def _on_all_cores(bundles: list[list[Task]], options: ReadOptions, shelf: str) -> _Done:
+def _on_all_cores(bundles: list[_Bundle], options: ReadOptions, shelf: str) -> _Done:
     from concurrent.futures import as_completed
 
     with pool(min(cores(), len(bundles))) as executor:
@@ -53,7 +55,7 @@ def _version() -> str:
     return __version__
 
 
-def _on_dask(address: str, bundles: list[list[Task]], options: ReadOptions, shelf: str) -> _Done:
+def _on_dask(address: str, bundles: list[_Bundle], options: ReadOptions, shelf: str) -> _Done:
     try:
         import distributed
     except ImportError:
@@ -71,8 +73,9 @@ def _on_dask(address: str, bundles: list[list[Task]], options: ReadOptions, shel
             raise NodewardError(
                 f"the Dask cluster at {address} needs workers with nodeward {__version__}: {error}"
             ) from None
+        # Dask rebuilds the lists and tuples among a call's arguments, but leaves a partial alone.
         pending = {
-            client.submit(_perform_remotely, _Parcel(bundle, options), pure=False): bundle
+            client.submit(partial(_perform_remotely, bundle, options), pure=False): bundle
             for bundle in bundles
         }
         for future in distributed.as_completed(list(pending), loop=client.loop):
@@ -85,15 +88,8 @@ def _on_dask(address: str, bundles: list[list[Task]], options: ReadOptions, shel
             yield pending.pop(future), haul
 
 
-class _Parcel:
-    """Dask rebuilds the lists and tuples among a call's arguments, but leaves this alone."""
-
-    def __init__(self, tasks: list[Task], options: ReadOptions) -> None:
-        self.tasks, self.options = tasks, options
-
-
-def _perform_remotely(parcel: _Parcel) -> Haul:
-    for task in parcel.tasks:
+def _perform_remotely(bundle: _Bundle, options: ReadOptions) -> Haul:
+    for task in bundle:
         if not files.exists(task.path):
             raise OSError(f"a worker cannot see {task.path}; all need the logs at the same path")
-    return perform(parcel.tasks, parcel.options, None)
+    return perform(bundle, options, None)
