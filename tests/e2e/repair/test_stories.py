@@ -5,7 +5,7 @@ import time
 
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.kubeconfig import find_target
-from nodeward.kubeapi.watching import Pace, Watch
+from nodeward.kubeapi.watching import Watch, WatchTimeouts
 from tests.e2e.api import url
 from tests.e2e.repair.relay import relay
 from tests.e2e.repair.rig import wait
@@ -216,7 +216,7 @@ def test_a_watch_that_falls_silent_is_noticed_and_mended(fleet):
     with relay(fleet.bed.folder) as (server, passing):
         config = fleet.bed.identity("controller", server=server)[-2].partition("=")[2]
         client = Client(find_target(config, None))
-        watch = Watch(client, url("Pod", "ml"), bytes, pace=Pace(watch=1, grace=0.5))
+        watch = Watch(client, url("Pod", "ml"), bytes, timeouts=WatchTimeouts(watch=1, grace=0.5))
         watch.start()
         wait(lambda: watch.health_error() is None, "the first list")
         passing.clear()
