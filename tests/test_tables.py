@@ -29,6 +29,12 @@ def test_one_odd_character_is_enough_to_tell_the_encoding(tmp_path, encoding, no
     assert [row.text("note") for row in read_table(str(path), COLUMNS)] == [note]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_table_may_open_in_another_script(tmp_path, encoding):
+    (path := tmp_path / "t.csv").write_bytes(f"{'節点' * 99}\nnode,gpus\na,8\n".encode(encoding))
+    assert [row.text("node") for row in read_table(str(path), COLUMNS)] == ["a"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_only_odd_character_may_come_late(tmp_path, encoding):
     text = "node,gpus,note\n" + f"a,8,{'x' * 1000}\n" * 500 + "köln,8,\n"

@@ -19,27 +19,27 @@ MAX_DOCUMENT_BYTES = 4 << 30
 """The most that `read_bytes` holds in memory, after unpacking."""
 
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+_NARROW = ("utf-8", "utf-8-sig", "cp1252")
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_ENCODINGS = ("utf-8", "utf-8-sig", "cp1252", *_WIDE)
 """What Linux and Windows write. Given more to choose from, a detector misjudges short files."""
 
 
-def _encoding(data: bytes) -> str:
+def _encoding(data: bytes, among: tuple[str, ...]) -> str:
     import chardet  # 0.1 s and 30 MB, which ASCII input is spared
 
-    found = chardet.detect(
-        data, max_bytes=len(data), include_encodings=_ENCODINGS, compat_names=False
-    )
-    return found["encoding"] or "cp1252"
+    found = chardet.detect(data, max_bytes=len(data), include_encodings=among, compat_names=False)
+    return found["encoding"] or "cp1252"  # it names none for what it takes to be binary
 
 
 def as_text(data: bytes) -> str:
-    return data.decode("ascii" if data.isascii() else _encoding(data), "replace")
+    return data.decode("ascii" if data.isascii() else _encoding(data, _NARROW), "replace")
 
 
 def wide_encoding(head: bytes) -> str | None:
     """Name the encoding if it is UTF-16 or UTF-32, in which a search for ASCII finds nothing."""
-    return found if b"\0" in head and (found := _encoding(head)) in _WIDE else None
+    if not re.search(rb"[\0\xfe\xff]", head[:2]):  # or the NULs of a crash would pass for UTF-16
+        return None
+    return found if (found := _encoding(head[:256], _NARROW + _WIDE)) in _WIDE else None
 
 
 def looks_binary(head: bytes) -> bool:

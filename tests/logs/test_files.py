@@ -105,6 +105,13 @@ def test_a_tar_that_is_cut_between_members_says_so(scan):
     assert (codes(result), len(result["skipped"])) == ([48, 79], 1)
 
 
+@pytest.mark.parametrize("nuls", [130, 3300, 100_000])
+@pytest.mark.parametrize("stray", [b"", b"\xb0", "°".encode(), b"\x1b[0m"])
+def test_the_nuls_that_a_crash_leaves_are_not_taken_for_utf_16(scan, stray, nuls):
+    before = b"Jan  1 00:00:00 gpu-1 sensors: 85%b and rising\n" % stray * 25
+    assert codes(scan(before + bytes(nuls) + b"\n" + DATA)) == codes(scan(DATA)) != []
+
+
 def test_only_a_tars_own_end_is_taken_for_its_end(scan):
     whole = tar({"a.log": DATA, "b.log": DATA})
     assert scan(whole)["skipped"] == []
