@@ -27,6 +27,7 @@ FOREIGN = thing("Node", "b", apiVersion="longhorn.io/v1beta2", spec={"taints": 3
         json.dumps(ITEMS),
         "\n".join(map(json.dumps, ITEMS)),
         "".join(map(json.dumps, TYPED)),
+        "".join(json.dumps(item, indent=4) + "\r\n" for item in ITEMS),
         yaml.dump(json.loads(LIST)),
         "# Source: chart\n---\n---\n" + yaml.dump_all(ITEMS) + "---\n",
         LIST.replace('"phase": "Running"', '"phase": "Running", "containerStatuses": null'),

@@ -77,7 +77,7 @@ class _Reader:
         except msgspec.ValidationError as error:
             raise self._error(f"not a Kubernetes object or list ({error})") from None
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            yield from self._after_bad_json(data, str(error))
+            yield from self._in_a_row(data, error)
             return
         if isinstance(head, list):
             head = _Head("List", items=head)
@@ -126,34 +126,29 @@ class _Reader:
             raise self._error("it has no metadata.name", head.kind)
         return Found(item, head.kind, self._line)
 
-    def _after_bad_json(self, data: bytes | memoryview, problem: str) -> Iterator[Found]:
-        """It may be the output of several commands, one after the other."""
-        view, start = memoryview(data), 0
-        while (at := _byte_in(problem)) and "trailing characters" in problem:
-            yield from self.document(view[start : start + at - 1])
-            start += at - 1
-            try:
-                msgspec.json.decode(view[start:], type=Raw)
-            except msgspec.DecodeError as error:
-                problem = str(error)
-            else:
-                yield from self.document(view[start:])
-                return
-        whole = bytes(data)
-        at = len(whole) if (at := _byte_in(problem)) is None else start + at
-        line, column = whole.count(b"\n", 0, at) + 1, at - whole.rfind(b"\n", 0, at)
+    def _in_a_row(self, data: bytes | memoryview, problem: Exception) -> Iterator[Found]:
+        """Read the output of several commands, one after the other, or say where the JSON breaks."""
+        try:
+            documents = msgspec.json.Decoder(Raw).decode_lines(data)
+        except msgspec.DecodeError as error:
+            raise self._not_json(bytes(data), str(error)) from None
+        if len(documents) == 1:
+            raise self._not_json(bytes(data), str(problem))
+        for document in documents:
+            yield from self.document(memoryview(document))
+
+    def _not_json(self, data: bytes, problem: str) -> InputError:
+        """Reword msgspec's message, which alone has the place."""
+        at = int(match[1]) if (match := re.search(r"\(byte (\d+)\)", problem)) else len(data)
+        line, column = data.count(b"\n", 0, at) + 1, at - data.rfind(b"\n", 0, at)
         cause = re.sub(r"^JSON is malformed: | \(byte \d+\)", "", problem)
         if "truncated" in problem:
             cause = "it is cut off; was the command that wrote it interrupted?"
-        raise InputError(self._file, f"not valid JSON: {cause}", f"line {line}, column {column}")
+        return InputError(self._file, f"not valid JSON: {cause}", f"line {line}, column {column}")
 
     def _error(self, cause: str, *places: str) -> InputError:
         line = f"line {self._line}" if self._line else ""
         return InputError(self._file, cause, ", ".join(filter(None, [line, *places])))
-
-
-def _byte_in(problem: str) -> int | None:
-    return int(match[1]) if (match := re.search(r"\(byte (\d+)\)", problem)) else None
 
 
 def without_nulls(value: Any) -> Any:
