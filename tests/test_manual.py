@@ -1,4 +1,7 @@
-"""The manual's examples are run. Those that need a cluster stand in `sh` blocks, and are not."""
+"""The manual's examples are run. Those that need a cluster stand in `sh` blocks, and are not.
+
+An example must end with status 0, unless its line ends with a comment such as `# exit status 1`.
+"""
 
 import re
 import shlex
@@ -34,9 +37,10 @@ def test_a_pages_commands_run_and_print_what_it_shows(nodeward, write, capfd, pa
             exec(text, {})
             capfd.readouterr()
         for command, excerpt in re.findall(r"^\$ nodeward (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+            command, _, status = command.partition("# exit status ")
             command, _, file = command.partition(" > ")
             result = nodeward(*shlex.split(command, comments=True))
-            assert (result.status in (0, 1), result.err) == (True, ""), command
+            assert (result.status, result.err) == (int(status or 0), ""), command
             shows(result.out, excerpt)
             if file:
                 write(file.strip(), result.out)
