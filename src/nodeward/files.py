@@ -19,21 +19,31 @@ MAX_DOCUMENT_BYTES = 4 << 30
 """The most that `read_bytes` holds in memory, after unpacking."""
 
 _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+_NARROW = ("utf-8", "utf-8-sig", "cp1252")
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+"""What Linux and Windows write. Given more to choose from, a detector misjudges short files."""
+
+
+def _encoding(data: bytes, among: tuple[str, ...]) -> str:
+    import chardet  # 0.1 s and 30 MB, which ASCII input is spared
+
+    found = chardet.detect(data, max_bytes=len(data), include_encodings=among, compat_names=False)
+    return found["encoding"] or "cp1252"  # it names none for what it takes to be binary
+
+
+def as_text(data: bytes) -> str:
+    return data.decode("ascii" if data.isascii() else _encoding(data, _NARROW), "replace")
 
 
 def wide_encoding(head: bytes) -> str | None:
-    """The encoding, if it is one in which ASCII text does not read as ASCII."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"(?:[\t\n\r -~]\0){4}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[\t\n\r -~]){4}", head) else None
+    """Name the encoding if it is UTF-16 or UTF-32, in which a search for ASCII finds nothing."""
+    if not re.search(rb"[\0\xfe\xff]", head[:2]):  # or the NULs of a crash would pass for UTF-16
+        return None
+    return found if (found := _encoding(head[:256], _NARROW + _WIDE)) in _WIDE else None
 
 
 def looks_binary(head: bytes) -> bool:
-    """Text may hold runs of NULs (after a crash) and a few stray bytes, but not many."""
+    """Tell binary data from text, which may hold runs of NULs (after a crash) and stray bytes."""
     if wide_encoding(head):
         return False
     sample = re.sub(rb"\0+", b"\x01", head.strip(b"\0"))
@@ -46,7 +56,7 @@ def os_cause(error: OSError) -> str:
 
 
 def walk(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
-    """The regular files below a folder, in name order. Hidden folders are left out."""
+    """Yield the regular files below a folder, in name order. Hidden folders are left out."""
     seen = set()
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # a link that loops
@@ -79,7 +89,7 @@ def opened(path: str) -> Iterator[Reader]:
 
 
 def read_bytes(path: str) -> bytes:
-    """A whole text file, or standard input, unpacked and as UTF-8."""
+    """Read a text file or standard input, unpacked. UTF-16 and UTF-32 are turned into UTF-8."""
     name = display_name(path)
     try:
         with opened(path) as file:
@@ -89,9 +99,8 @@ def read_bytes(path: str) -> bytes:
             if looks_binary(head):
                 raise InputError(name, "this is a binary file, not text")
             size = os.fstat(file.fileno()).st_size if path != STDIN and not method else 0
-            data = (
-                Path(path).read_bytes() if 0 < size <= MAX_DOCUMENT_BYTES else _slurp(name, stream)
-            )
+            fits = 0 < size <= MAX_DOCUMENT_BYTES
+            data = Path(path).read_bytes() if fits else _read_limited(name, stream)
     except OSError as error:
         raise InputError(name, os_cause(error)) from None
     except DamagedError as error:
@@ -101,7 +110,7 @@ def read_bytes(path: str) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
-def _slurp(name: str, stream: Reader) -> bytes:
+def _read_limited(name: str, stream: Reader) -> bytes:
     whole = io.BytesIO()
     for chunk in chunks_of(stream):
         whole.write(chunk)
@@ -110,21 +119,13 @@ def _slurp(name: str, stream: Reader) -> bytes:
     return whole.getvalue()
 
 
-def as_text(data: bytes) -> str:
-    """What is not UTF-8 was most likely saved on Windows."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
-
-
 def read_text(path: str) -> str:
     return as_text(read_bytes(path))
 
 
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[Path]:
-    """A scratch path that becomes `path` once it is complete, so that a failure loses nothing."""
+    """Yield a scratch path that replaces `path` once complete, so that a failure loses nothing."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(path, "cannot be written: it is not a regular file")
@@ -141,7 +142,7 @@ def replacing(path: str) -> Iterator[Path]:
 
 
 def save(path: str, chunks: Iterable[bytes]) -> None:
-    """Gzipped if the name ends in .gz."""
+    """Write a file atomically, gzipped if its name ends in .gz."""
     import gzip
 
     opener = gzip.open if path.endswith(".gz") else open

@@ -47,6 +47,11 @@ FORMS = {
     "bom": TEXT.encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
     "utf-16 without a mark": TEXT.encode("utf-16-be"),
+    "utf-16-le without a mark": TEXT.encode("utf-16-le"),
+    "utf-16, cut in a character": TEXT.encode("utf-16")[:-3],
+    "utf-32": TEXT.encode("utf-32"),
+    "nuls first, as after copytruncate": bytes(5000) + DATA,
+    "stray bytes": DATA.replace(b"caf", b"\xff\0\x81\0"),
     "latin-1": TEXT.encode("latin-1"),
     "nul runs": DATA.replace("café\n".encode(), b"caf" + b"\0" * 900_000),
     "no last line end": DATA[:-1],
@@ -98,6 +103,20 @@ def test_a_damaged_archive_yields_what_it_can(scan, pack):
 def test_a_tar_that_is_cut_between_members_says_so(scan):
     result = scan(tar({"a.log": DATA, "b.log": DATA})[:1100])
     assert (codes(result), len(result["skipped"])) == ([48, 79], 1)
+
+
+@pytest.mark.parametrize("nuls", [130, 3300, 100_000])
+@pytest.mark.parametrize("stray", [b"", b"\xb0", "°".encode(), b"\x1b[0m"])
+def test_the_nuls_that_a_crash_leaves_are_not_taken_for_utf_16(scan, stray, nuls):
+    before = b"Jan  1 00:00:00 gpu-1 sensors: 85%b and rising\n" % stray * 25
+    assert codes(scan(before + bytes(nuls) + b"\n" + DATA)) == codes(scan(DATA)) != []
+
+
+def test_only_a_tars_own_end_is_taken_for_its_end(scan):
+    whole = tar({"a.log": DATA, "b.log": DATA})
+    assert scan(whole)["skipped"] == []
+    for damaged in (whole[:1024], whole[:1024] + b"garbage" + whole[1031:]):
+        assert "the archive is damaged" in scan(damaged)["skipped"][0]["reason"]
 
 
 def test_nesting_is_limited(nodeward, write):
