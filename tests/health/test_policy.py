@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from nodeward.sources.nvidia import catalog
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 from tests.lines import BANNER, FATAL_LINK, at, in_turn, xid
 
 
@@ -85,4 +85,6 @@ def test_the_table_holds_every_code_of_the_catalog(shared):
             int(row["code"]): (row["component"], row["immediate_action"])
             for row in csv.DictReader(file)
         }
-    assert {code: (e.component, e.catalog) for code, e in catalog.table(Kind.XID).items()} == facts
+    assert {
+        code: (e.component, e.catalog) for code, e in catalog.table(NvidiaKind.XID).items()
+    } == facts

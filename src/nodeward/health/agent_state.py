@@ -42,7 +42,7 @@ class FaultBurst(Struct, gc=False):
     """It was logged before the agent first ran, and no probe has confirmed it."""
 
 
-class Slot(Struct, gc=False):
+class ExpectedGpu(Struct, gc=False):
     uuid: str | None
     model: str | None
 
@@ -76,7 +76,7 @@ class AgentState(Struct):
     resets: list[tuple[float, str | None]] = []
     cards: list[tuple[float, str, str]] = []
     """When a slot was first seen to hold a UUID."""
-    slots: dict[str, Slot] = {}
+    slots: dict[str, ExpectedGpu] = {}
     """The GPUs to expect."""
     probes: dict[str, LastProbe] = {}
     """By the name of their source."""
@@ -122,7 +122,7 @@ class AgentState(Struct):
         for pci, gpu in present.items():
             if gpu.uuid and (pci not in self.slots or self.slots[pci].uuid != gpu.uuid):
                 self.cards = [*self.cards[-_MOST_MARKS:], (at, pci, gpu.uuid)]
-        slots = {pci: Slot(gpu.uuid, gpu.model) for pci, gpu in present.items()}
+        slots = {pci: ExpectedGpu(gpu.uuid, gpu.model) for pci, gpu in present.items()}
         # Addresses can change at a boot, so it is the count that says whether one is missing.
         self.slots = slots if len(slots) >= len(self.slots) else self.slots | slots
 

@@ -8,7 +8,7 @@ from nodeward.health import Incident
 from nodeward.logs.folding import is_apart
 from nodeward.reliability.fleet import Period, StudyFleet
 from nodeward.sources.nvidia import catalog
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 
 NOT_COUNTED = (13, 43, 45, 154)
 """Faults of user code, and notices that follow another error."""
@@ -32,7 +32,7 @@ _COLUMNS = pl.Schema(
 
 
 def is_xid(incident: Incident) -> bool:
-    return incident.kind in (Kind.XID, Kind.OFF_BUS)
+    return incident.kind in (NvidiaKind.XID, NvidiaKind.OFF_BUS)
 
 
 def code_of(incident: Incident) -> int:
@@ -40,8 +40,8 @@ def code_of(incident: Incident) -> int:
     return catalog.OFF_THE_BUS if incident.code is None else incident.code
 
 
-def entry(code: int) -> catalog.Entry:
-    return catalog.look_up(Kind.XID, code)
+def entry(code: int) -> catalog.CatalogEntry:
+    return catalog.look_up(NvidiaKind.XID, code)
 
 
 def errors_of(incidents: Iterable[Incident], fleet: StudyFleet, period: Period) -> pl.DataFrame:

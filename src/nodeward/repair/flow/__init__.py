@@ -18,7 +18,7 @@ from nodeward.protocol.repairs import (
     Verb,
 )
 from nodeward.repair.flow.budget import RepairBudget
-from nodeward.repair.flow.context import Decision, Effect
+from nodeward.repair.flow.context import Effect, StepResult
 from nodeward.repair.flow.observation import Blockers, Cordon, NodeView, Observation, in_the_way
 from nodeward.repair.flow.settings import Deadlines, Settings, Switch
 from nodeward.repair.flow.step import step
@@ -28,7 +28,7 @@ __all__ = [
     "Blockers",
     "Cordon",
     "Deadlines",
-    "Decision",
+    "StepResult",
     "Effect",
     "Entry",
     "NodeView",

@@ -30,7 +30,7 @@ class Effect(StrEnum):
     """Lift the cordon if it is ours, and remove our mark."""
 
 
-class Decision(NamedTuple):
+class StepResult(NamedTuple):
     state: RepairState | None
     effect: Effect = Effect.NOTHING
     requeue_at: datetime | None = None

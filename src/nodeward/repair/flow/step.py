@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nodeward.protocol.repairs import OperatorRequest, Outcome, Phase, RepairState, Verb
 from nodeward.repair.flow import drain, remediate
 from nodeward.repair.flow.causes import CAUSES, fault
-from nodeward.repair.flow.context import Decision, Effect, StepContext
+from nodeward.repair.flow.context import Effect, StepContext, StepResult
 from nodeward.repair.flow.observation import Cordon, NodeView, Observation
 from nodeward.repair.flow.settings import Settings
 
@@ -32,21 +32,21 @@ _MOST_EVICTED = 200
 
 def step(
     node: str, state: RepairState | None, seen: Observation, now: datetime, settings: Settings
-) -> Decision:
+) -> StepResult:
     """Decide what follows for a node. `state` is its latest repair, if it ever had one."""
     if state and state.open and not (state.understood and state.cause in CAUSES):
-        return Decision(state)
+        return StepResult(state)
     wanted = state.order.id if state and state.order else None
     if seen.node.order not in (None, wanted):
-        return Decision(state, Effect.WITHDRAW)
+        return StepResult(state, Effect.WITHDRAW)
     view = seen.node
     if state and state.dismissed and view.health:
         view = replace(view, health=fault.standing(view.health, state.dismissed))
     if state is None or not state.open:
-        return Decision(_at_rest(node, state, seen.node, view, now, settings))
+        return StepResult(_at_rest(node, state, seen.node, view, now, settings))
     context = StepContext(state.draft(), replace(seen, node=view), now, settings)
     effect = _advance(context, _unanswered(state, view))
-    return Decision(context.repair.freeze(), effect, context.requeue_at)
+    return StepResult(context.repair.freeze(), effect, context.requeue_at)
 
 
 def _advance(step: StepContext, request: OperatorRequest | None) -> Effect:

@@ -62,8 +62,8 @@ def _add(slurm: Slurm, job: Job, text: str, opening: str) -> None:
             if opening not in (comment := slurm.admin_comment(job)):
                 slurm.set_admin_comment(job, f"{comment} {text}".strip())
             return
-        except SlurmError as error:
-            if "already finished" not in str(error):
+        except SlurmError:  # as for a job that has begun to end
+            if any(j.number == job.number and not j.ending for j in slurm.allocations(job.nodes)):
                 raise
     comment = slurm.accounted_comment(job)
     survives = comment == comment.lower() and not {*"'\""} & {*comment}

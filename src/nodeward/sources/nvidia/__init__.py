@@ -9,7 +9,7 @@ from nodeward.protocol.health import ComponentHealth
 from nodeward.sources.base import FaultSource, Policy, Probe
 from nodeward.sources.model import Assessment, Component, Reading
 from nodeward.sources.nvidia import catalog, faults, next_steps, rules, saved_state, wear
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 from nodeward.sources.nvidia.log_lines import NvidiaGrammar
 from nodeward.sources.nvidia.readings import GpuReading, NvmlSnapshot
 from nodeward.sources.proc import Proc
@@ -18,7 +18,7 @@ from nodeward.sources.proc import Proc
 class Nvidia(FaultSource):
     name, tool = "nvidia", "NVML"
     grammar = NvidiaGrammar()
-    coded_kinds = (Kind.XID, Kind.SXID)
+    coded_kinds = (NvidiaKind.XID, NvidiaKind.SXID)
     thresholds = (
         *(wear.REPAIRS_BEFORE_REPLACE, wear.REPAIR_PERIOD),
         *(faults.LINK_ERRORS, faults.LINK_ERROR_PERIOD, faults.CONTAINMENT_WINDOW),
@@ -27,7 +27,7 @@ class Nvidia(FaultSource):
 
     def locate(self, bursts: Sequence[Burst]) -> Iterable[tuple[Burst, Device, str | None]]:
         for burst in bursts:
-            device = Device.NVSWITCH if burst.kind == Kind.SXID else Device.GPU
+            device = Device.NVSWITCH if burst.kind == NvidiaKind.SXID else Device.GPU
             yield burst, device if burst.pci else Device.NODE, burst.pci
 
     def label(self, kind: str, code: int | None) -> str:

@@ -22,7 +22,7 @@ from nodeward.protocol.actions import (
 )
 
 
-class Kind(StrEnum):
+class NvidiaKind(StrEnum):
     XID = "xid"
     SXID = "sxid"
     OFF_BUS = "off_bus"
@@ -48,7 +48,7 @@ RECOVERIES = {
 """What the driver can ask for, by the number in Xid 154 and in NVML."""
 
 
-class Entry(NamedTuple):
+class CatalogEntry(NamedTuple):
     name: str
     component: str
     cause: str
@@ -61,19 +61,21 @@ class Entry(NamedTuple):
         return self.cause in ("hardware", "mixed")
 
 
-_UNKNOWN = Entry("a code that nodeward does not know", "other", "", INSPECT, known=False)
-_UNNUMBERED: dict[str, Entry] = {
-    Kind.OFF_BUS: Entry("fell off the bus", "bus", "hardware", REBOOT),
+_UNKNOWN = CatalogEntry("a code that nodeward does not know", "other", "", INSPECT, known=False)
+_UNNUMBERED: dict[str, CatalogEntry] = {
+    NvidiaKind.OFF_BUS: CatalogEntry("fell off the bus", "bus", "hardware", REBOOT),
     # The driver cannot reset a GPU that it could not start.
-    Kind.INIT_FAILED: Entry("the driver could not initialise it", "driver", "mixed", REBOOT),
+    NvidiaKind.INIT_FAILED: CatalogEntry(
+        "the driver could not initialise it", "driver", "mixed", REBOOT
+    ),
 }
 
 
 @functools.cache
-def table(kind: str) -> dict[int, Entry]:
+def table(kind: str) -> dict[int, CatalogEntry]:
     text = (pkgutil.get_data(__package__, f"{kind}s.csv") or b"").decode()
     return {
-        int(row["code"]): Entry(
+        int(row["code"]): CatalogEntry(
             row["name"],
             row["component"],
             row["cause"],
@@ -84,12 +86,12 @@ def table(kind: str) -> dict[int, Entry]:
     }
 
 
-def look_up(kind: str, code: int | None) -> Entry:
+def look_up(kind: str, code: int | None) -> CatalogEntry:
     return _UNNUMBERED[kind] if code is None else table(kind).get(code, _UNKNOWN)
 
 
 def label(kind: str, code: int | None) -> str:
     """Name a fault: `Xid 79`, or for a fault without a code, how the driver's line starts."""
     if code is None:
-        return "RmInitAdapter failed" if kind == Kind.INIT_FAILED else "no Xid"
-    return f"{'SXid' if kind == Kind.SXID else 'Xid'} {code}"
+        return "RmInitAdapter failed" if kind == NvidiaKind.INIT_FAILED else "no Xid"
+    return f"{'SXid' if kind == NvidiaKind.SXID else 'Xid'} {code}"

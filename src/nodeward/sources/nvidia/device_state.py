@@ -6,7 +6,7 @@ from nodeward.protocol.actions import INSPECT, NOTHING, REBOOT, REPLACE, RESET_W
 from nodeward.sources.base import Policy
 from nodeward.sources.model import Component, Fault, Finding, sentence
 from nodeward.sources.nvidia import catalog, faults
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 from nodeward.sources.nvidia.faults import is_xid
 from nodeward.sources.nvidia.readings import GpuReading
 from nodeward.words import counted
@@ -52,17 +52,17 @@ def needs(gpu: Component, policy: Policy) -> Iterator[Finding]:
     if r := standing(lambda r: r.lost):
         yield Finding(REBOOT, f"{r.tool} cannot reach the GPU", reading=r, stops_work=True)
     if r := standing(lambda r: r.remap_pending):
-        need = policy.needs.get((Kind.XID, catalog.ROW_REMAP), RESET_WHEN_IDLE)
+        need = policy.needs.get((NvidiaKind.XID, catalog.ROW_REMAP), RESET_WHEN_IDLE)
         text = "the GPU reports that a row remap or page retirement waits for a reset"
         yield _finding(r, need, text)
     if r := standing(lambda r: r.recovery):
-        request = faults.meaning(Kind.XID, catalog.RECOVERY_CHANGED, str(r.recovery), policy)
+        request = faults.meaning(NvidiaKind.XID, catalog.RECOVERY_CHANGED, str(r.recovery), policy)
         yield _finding(r, *request)
     if r := standing(lambda r: r.uncorrectable_since_load):
         errors = counted(r.uncorrectable_since_load or 0, "uncorrectable ECC error")
         yield _finding(r, INSPECT, f"the GPU counts {errors} since the driver loaded")
     if r := standing(lambda r: r.last_xid):
-        need, name = faults.meaning(Kind.XID, r.last_xid, "", policy)
+        need, name = faults.meaning(NvidiaKind.XID, r.last_xid, "", policy)
         text = f"DCGM last saw Xid {r.last_xid} ({name}), which it goes on showing after a repair"
         yield _finding(r, INSPECT if need.action.needs_attention else NOTHING, text)
 

@@ -9,7 +9,7 @@ from nodeward.protocol.actions import Action, Urgency
 from nodeward.sources.base import Policy
 from nodeward.sources.model import whole_address
 from nodeward.sources.nvidia import catalog, faults, next_steps
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 from nodeward.sources.nvidia.log_lines import parse_fault
 
 _FIRST_SXID = 10_000
@@ -47,7 +47,7 @@ def explain(text: str, policy: Policy) -> Explanation:
     entry = catalog.look_up(kind, code)
     need, name = faults.meaning(kind, code, detail, policy)
     settled = detail and code == catalog.RECOVERY_CHANGED
-    context = _DEPENDS.get(code or 0) if kind is Kind.XID and not settled else None
+    context = _DEPENDS.get(code or 0) if kind is NvidiaKind.XID and not settled else None
     target = whole_address(pci) if pci else "GPU"
     return Explanation(
         kind,
@@ -58,20 +58,20 @@ def explain(text: str, policy: Policy) -> Explanation:
         usual_cause=entry.cause or None,
         context="Your policy sets this action." if (kind, code) in policy.needs else context,
         catalog=entry.catalog or None,
-        next_steps=next_steps.steps_for(need.action, target, switch=kind is Kind.SXID),
+        next_steps=next_steps.steps_for(need.action, target, switch=kind is NvidiaKind.SXID),
     )
 
 
-def _subject(text: str) -> tuple[Kind, int | None, str | None, str]:
+def _subject(text: str) -> tuple[NvidiaKind, int | None, str | None, str]:
     if match := re.fullmatch(r"(s?xid)?[ :_=-]*(\d{1,6})", text, re.I | re.A):
         code = int(match[2])
-        switch = match[1].lower() == Kind.SXID if match[1] else code >= _FIRST_SXID
-        return Kind.SXID if switch else Kind.XID, code, None, ""
+        switch = match[1].lower() == NvidiaKind.SXID if match[1] else code >= _FIRST_SXID
+        return NvidiaKind.SXID if switch else NvidiaKind.XID, code, None, ""
     # The user pasted it to ask about it, so it need not prove that the kernel wrote it.
     if start := re.search(r"(SXid|Xid) \(|GPU (at )?\w+:|RmInitAdapter failed", text):
         prefix = "nvidia-nvswitch0: " if start[1] == "SXid" else "NVRM: "
         if subject := parse_fault(prefix + text[start.start() :].partition("\n")[0]):
-            return Kind(subject.kind), subject.code, subject.pci, subject.detail
+            return NvidiaKind(subject.kind), subject.code, subject.pci, subject.detail
     raise NodewardError(
         f"{text[:80]!r} is neither a code, such as 79, nor a line with an Xid in it"
     )

@@ -10,7 +10,7 @@ from nodeward.protocol.actions import INSPECT, NOTHING, RESET_NOW, RESET_WHEN_ID
 from nodeward.sources.base import Policy, Threshold
 from nodeward.sources.model import Fault
 from nodeward.sources.nvidia import catalog
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 
 _OCCASION_SECONDS = 10
 """A burst of link errors that goes on counts as another occasion this often."""
@@ -22,16 +22,16 @@ CONTAINMENT_WINDOW: Threshold[timedelta] = Threshold("containment_window", timed
 
 
 def is_xid(fault: Fault, *codes: int) -> bool:
-    return fault.burst.kind == Kind.XID and fault.burst.code in codes
+    return fault.burst.kind == NvidiaKind.XID and fault.burst.code in codes
 
 
 def meaning(kind: str, code: int | None, detail: str, policy: Policy) -> tuple[Need, str]:
     """Say what one line calls for by itself, and what it is."""
     entry = catalog.look_up(kind, code)
     need, text = entry.need, entry.name
-    if kind == Kind.SXID and entry.known and need.action is not Action.REBOOT_NODE:
+    if kind == NvidiaKind.SXID and entry.known and need.action is not Action.REBOOT_NODE:
         need = {"fatal": RESET_NOW, "nonfatal": NOTHING}.get(detail, need)
-    elif kind == Kind.XID and detail:
+    elif kind == NvidiaKind.XID and detail:
         need, text = _detailed(code or 0, detail, entry.name)
     return policy.needs.get((kind, code), need), text
 
@@ -54,7 +54,7 @@ def _detailed(code: int, detail: str, name: str) -> tuple[Need, str]:
 def with_containment(faults: Sequence[Fault], policy: Policy) -> list[Fault]:
     """Soften the double-bit errors that have an Xid 94, which speaks only for the nearest."""
     errors = [fault for fault in faults if is_xid(fault, catalog.DOUBLE_BIT)]
-    if not errors or (Kind.XID, catalog.DOUBLE_BIT) in policy.needs:
+    if not errors or (NvidiaKind.XID, catalog.DOUBLE_BIT) in policy.needs:
         return list(faults)
     window, contained = policy.value_of(CONTAINMENT_WINDOW).total_seconds(), set()
     for notice in (fault for fault in faults if is_xid(fault, catalog.CONTAINED)):
@@ -85,7 +85,7 @@ def standing(faults: Sequence[Fault]) -> list[Fault]:
 def stops_work(fault: Fault) -> bool:
     """Say whether nothing can still be running on the GPU. A site's policy does not make that so."""
     burst = fault.burst
-    if burst.kind == Kind.INIT_FAILED:  # it may have passed: the driver logs no success
+    if burst.kind == NvidiaKind.INIT_FAILED:  # it may have passed: the driver logs no success
         return False
     usual, _ = meaning(burst.kind, burst.code, burst.detail, Policy())
     return fault.need.is_urgent_repair and usual.is_urgent_repair
@@ -97,7 +97,7 @@ def persistent_link_errors(active: Sequence[Fault], policy: Policy) -> Fault | N
         fault
         for fault in active
         if fault.need == NOTHING
-        and (fault.burst.kind == Kind.SXID or is_xid(fault, *catalog.NVLINK_XIDS))
+        and (fault.burst.kind == NvidiaKind.SXID or is_xid(fault, *catalog.NVLINK_XIDS))
         and (fault.burst.kind, fault.burst.code) not in policy.needs
     ]
     limit, period = policy.value_of(LINK_ERRORS), policy.value_of(LINK_ERROR_PERIOD)

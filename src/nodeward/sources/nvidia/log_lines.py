@@ -3,7 +3,7 @@
 import re
 
 from nodeward.logs.grammar import SERIAL, UUID, Grammar, Notes, NumberedLines, Subject, parse_slot
-from nodeward.sources.nvidia.catalog import OFF_THE_BUS, Kind
+from nodeward.sources.nvidia.catalog import OFF_THE_BUS, NvidiaKind
 
 _ADDRESS = r"((?:[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}|[0-9a-fA-F]{4}):[0-9a-fA-F]{2})(?:\.[0-7])?"
 _XID = re.compile(
@@ -36,14 +36,14 @@ def parse_fault(message: str) -> Subject | None:
     """Return the GPU or switch fault that one message reports."""
     if match := _XID.match(message):
         code = int(match[2])
-        return Subject(Kind.XID, code, parse_slot(match[1]), detail_of(code, message))
+        return Subject(NvidiaKind.XID, code, parse_slot(match[1]), detail_of(code, message))
     if match := _SXID.match(message):
         severity = (match[3] or "").lower().replace("-", "")
-        return Subject(Kind.SXID, int(match[2]), parse_slot(match[1]), severity)
+        return Subject(NvidiaKind.SXID, int(match[2]), parse_slot(match[1]), severity)
     if match := _OFF_BUS.match(message):
-        return Subject(Kind.OFF_BUS, None, parse_slot(match[1]))
+        return Subject(NvidiaKind.OFF_BUS, None, parse_slot(match[1]))
     if match := _INIT_FAILED.match(message):
-        return Subject(Kind.INIT_FAILED, None, match[1] and parse_slot(match[1]))
+        return Subject(NvidiaKind.INIT_FAILED, None, match[1] and parse_slot(match[1]))
     return None
 
 
@@ -75,10 +75,10 @@ def is_cut_at_code(message: str) -> bool:
 
 
 class NvidiaGrammar(Grammar):
-    kinds = tuple(Kind)
+    kinds = tuple(NvidiaKind)
     needles = (b"NVRM", b"SXid")
     prefixes = ("NVRM: ",)
-    echoes = {Kind.OFF_BUS: (Kind.XID, OFF_THE_BUS)}
+    echoes = {NvidiaKind.OFF_BUS: (NvidiaKind.XID, OFF_THE_BUS)}
     numbered = NumberedLines("Xid", b"NVRM: Xid (", DETAILED_XIDS, detail_of, is_cut_at_code)
 
     def parse(self, message: str, notes: Notes) -> Subject | None:
@@ -99,11 +99,11 @@ class NvidiaGrammar(Grammar):
         ends = message.startswith(_NOT_RESPONDING) or (named and "fallen off the bus" in message)
         if ends and (pci := notes.end("off the bus")):
             text = f"NVRM: The NVIDIA GPU {pci} has fallen off the bus and is not responding."
-            return Subject(Kind.OFF_BUS, None, pci), text
+            return Subject(NvidiaKind.OFF_BUS, None, pci), text
         return None
 
     def process_of(self, kind: str, message: str) -> tuple[int | None, str | None]:
-        if kind == Kind.XID and (match := _PROCESS.match(message)):
+        if kind == NvidiaKind.XID and (match := _PROCESS.match(message)):
             pid, name = match.groups()
             return int(pid) if pid.isdigit() else None, None if name in ("", "<unknown>") else name
         return None, None

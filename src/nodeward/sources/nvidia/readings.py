@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from nodeward.protocol.health import ComponentHealth
 from nodeward.sources.model import Reading, Snapshot
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 
 _AMPERE, _HOPPER = 7, 9
 """NVML numbers the architectures in order."""
@@ -50,7 +50,7 @@ class NvmlSnapshot(Snapshot, frozen=True, kw_only=True):
     def confirms(self, kind: str, pci: str | None) -> bool:
         if self.error:
             return self.hung
-        if pci is None or kind == Kind.SXID:
+        if pci is None or kind == NvidiaKind.SXID:
             return any(gpu.troubled for gpu in self.readings)
         return pci not in self.by_pci or self.by_pci[pci].troubled
 

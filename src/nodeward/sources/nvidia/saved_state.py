@@ -28,7 +28,7 @@ def form_of(head: bytes) -> str | None:
 def read(attachment: Attachment, zone: tzinfo | None) -> list[GpuReading]:
     from nodeward.sources.nvidia import dcgm, smi
 
-    text = files.as_text(attachment.content.removeprefix(b"\xef\xbb\xbf")).replace("\xa0", " ")
+    text = files.as_text(attachment.content).replace("\xa0", " ")
     written = datetime.fromtimestamp(attachment.date, UTC).astimezone(zone)
     blank = GpuReading(file=attachment.file, host=attachment.host, time=written)
     try:

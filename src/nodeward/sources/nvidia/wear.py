@@ -9,7 +9,7 @@ from nodeward.protocol.actions import REPLACE, Action
 from nodeward.sources.base import Policy, Threshold
 from nodeward.sources.model import Cure, Fault, Wear
 from nodeward.sources.nvidia import catalog
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 from nodeward.sources.nvidia.faults import is_xid
 from nodeward.sources.nvidia.readings import GpuReading
 from nodeward.words import counted
@@ -53,8 +53,8 @@ def recurring_fault(faults: Sequence[Fault], policy: Policy) -> Fault | None:
     alike: dict[tuple[str, int | None], dict[Cure | None, Fault]] = defaultdict(dict)
     for fault in faults:
         kind, code = fault.burst.kind, fault.burst.code
-        if kind == Kind.OFF_BUS:
-            kind, code = Kind.XID, catalog.OFF_THE_BUS
+        if kind == NvidiaKind.OFF_BUS:
+            kind, code = NvidiaKind.XID, catalog.OFF_THE_BUS
         repairable = fault.need.action in (Action.RESET_GPU, Action.REBOOT_NODE)
         hardware = catalog.look_up(kind, code).may_be_hardware
         if repairable and hardware and not is_xid(fault, catalog.RECOVERY_CHANGED):
