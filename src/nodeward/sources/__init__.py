@@ -4,10 +4,10 @@
 `base` has the interface, and `model` the values that pass through it.
 """
 
-from nodeward.sources import nvidia
+from nodeward.sources import nvidia, pcie
 from nodeward.sources.base import FaultSource
 
-SOURCES: tuple[FaultSource, ...] = (nvidia.Nvidia(),)
+SOURCES: tuple[FaultSource, ...] = (nvidia.Nvidia(), pcie.Pcie())
 
 GRAMMARS = tuple(source.grammar for source in SOURCES)
 BY_KIND = {kind: source for source in SOURCES for kind in source.grammar.kinds}
