@@ -8,11 +8,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from nodeward.logs.parse.messages import NEEDLES
-
 from benchmarks import logs
 from benchmarks.harness import NODEWARD, made, peak_megabytes, prepare, race, report
+from nodeward.logs import ReadOptions
+from nodeward.sources import GRAMMARS
 
+NEEDLES = ReadOptions(grammars=GRAMMARS).grammar().needles
 PATTERNS = [word for needle in NEEDLES for word in ("-e", needle.decode())]
 STORM_LINES = 5_000_000
 MEMORY_MB = 300
