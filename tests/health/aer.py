@@ -1,6 +1,6 @@
 """Synthetic AER messages, in the kernel's forms."""
 
-PORT = "0000:00:02.0"
+PORT, NIC = "0000:00:02.0", "0000:0c:00.1"
 
 
 def error(severity="Uncorrected (Fatal)", address=PORT, driver="pcieport"):

@@ -1,15 +1,10 @@
-import json
-
 import pytest
 
-from nodeward.health import Policy
-from nodeward.live.agent.monitor import Monitor, MonitorOptions
-from tests.health.aer import PORT, error, lost, no_handler, outcome
+from tests.health.aer import NIC, PORT, error, lost, no_handler, outcome
 from tests.lines import BANNER, at, card, in_turn, xid
-from tests.live.machine import Machine
 from tests.objects import node
 
-GPU, NIC = "0000:3b:00", "0000:0c:00.1"
+GPU = "0000:3b:00"
 NONFATAL = "Uncorrectable (Non-Fatal)"
 ON_NIC = error(address=NIC, driver="mlx5_core")
 
@@ -102,42 +97,3 @@ def test_the_field_case_is_planned_a_reboot(nodeward, write, shared):
     (gpu,) = repair["gpus"]
     assert (repair["action"], repair["wave"], gpu["pci"]) == ("reboot_node", 1, "0000:02:00")
     assert "check the slot" in gpu["next_steps"][-1]
-
-
-@pytest.fixture
-def machine(tmp_path, monkeypatch):
-    machine = Machine(tmp_path)
-    for name, value in machine.environment.items():
-        monkeypatch.setenv(name, value)
-    yield machine
-    machine.close()
-
-
-def check(machine, reset=False):
-    monitor = Monitor(MonitorOptions(**machine.paths), Policy())
-    if reset:
-        monitor.note_reset((), monitor.begin_reset())
-    monitor.probe()
-    health = monitor.health()
-    monitor.close()
-    return health
-
-
-def test_the_agent_finds_it_and_only_a_boot_cures_a_device_that_is_no_gpu(machine):
-    check(machine)
-    machine.log(*lost(NIC, "mlx5_core"))
-    (nic,) = check(machine, reset=True).faulty
-    assert (nic.device, nic.kind, nic.pci, nic.action) == ("node", "pci", NIC, "reboot_node")
-    assert json.loads((machine.folder / "state_dir/agent.json").read_text())["traces"] == []
-    machine.boot()
-    assert check(machine).action == "none"
-
-
-def test_an_error_that_an_older_agent_passed_over_needs_a_look_and_drains_nothing(machine):
-    check(machine)
-    machine.log(*lost(NIC, "mlx5_core"))
-    file = machine.folder / "state_dir/agent.json"
-    older = json.loads(file.read_text()) | {"sequence": machine.sequence - 1}
-    del older["sources"]
-    file.write_text(json.dumps(older))
-    assert [check(machine).action for _ in range(2)] == ["inspect"] * 2

@@ -21,7 +21,7 @@ def read_recorded(
 def _each(
     given: Sequence[str], zone: tzinfo | None, now: datetime, *, replaced: bool
 ) -> Iterator[RecordedRepair]:
-    """Each is `HOST[:PCI]@TIME`, or a file: of those, one to a line, or a table."""
+    """Read each `HOST[:PCI]@TIME`, or file of them: one to a line, or a table."""
     flag = "--replaced" if replaced else "--repaired"
     for text in given:
         if "@" in text and not files.exists(text):

@@ -16,7 +16,7 @@ _WHOLE_NODE = ""
 
 
 def placements(jobs: pl.DataFrame, fleet: StudyFleet) -> pl.DataFrame:
-    """A `row` of the jobs for each node `id` that it ran on, or each `pci` where that is known."""
+    """List each job's `row` for each node `id` that it ran on, or each `pci` if that is known."""
     jobs = jobs.select("nodes", "cards").with_row_index("row")
     by_card = pl.col("cards").list.len().fill_null(0) > 0
     nodes = jobs.filter(~by_card).select("row", node="nodes").explode("node")
@@ -28,7 +28,7 @@ def placements(jobs: pl.DataFrame, fleet: StudyFleet) -> pl.DataFrame:
 
 
 def encounters(jobs: pl.DataFrame, placed: pl.DataFrame, errors: pl.DataFrame) -> pl.DataFrame:
-    """Each job's `row` with each `code` that it met, on which node, and that error's `last` line."""
+    """Pair each job's `row` with each `code` that it met, the node, and the error's `last` line."""
     places = errors.select("id", "pci").unique()
     places = pl.concat([places, places.with_columns(pci=pl.lit(_WHOLE_NODE))]).unique()
     places = places.with_row_index("place")
@@ -54,7 +54,10 @@ def encounters(jobs: pl.DataFrame, placed: pl.DataFrame, errors: pl.DataFrame) -
 
 
 def _latest_line(placed: pl.DataFrame, errors: pl.DataFrame) -> Array:
-    """Minus infinity where no error had begun. The errors are in order of place and time."""
+    """Find the latest line of the errors that began before each job's end, else minus infinity.
+
+    The errors are in order of place and time.
+    """
 
     def key(seconds: pl.Expr) -> pl.Expr:
         return pl.col("place").cast(pl.Int64) * _ALL_TIME + seconds.cast(pl.Int64)

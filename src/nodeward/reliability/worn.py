@@ -37,7 +37,7 @@ class WornGpu(Struct, frozen=True):
 
 
 def worn_gpus(scan: Scan) -> list[WornGpu]:
-    """The worst first."""
+    """List the worn GPUs, the worst first."""
     verdicts = [verdict for verdict in scan.gpus if _is_worn(verdict)]
     slots: dict[tuple[str, str | None], list[Incident]] = {(v.host, v.pci): [] for v in verdicts}
     for incident in scan.incidents:

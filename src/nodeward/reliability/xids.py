@@ -36,7 +36,7 @@ def is_xid(incident: Incident) -> bool:
 
 
 def code_of(incident: Incident) -> int:
-    """The driver does not always give a GPU that fell off the bus its number."""
+    """Return an incident's Xid, which the driver may leave out for a GPU that fell off the bus."""
     return catalog.OFF_THE_BUS if incident.code is None else incident.code
 
 
@@ -45,7 +45,7 @@ def entry(code: int) -> catalog.CatalogEntry:
 
 
 def errors_of(incidents: Iterable[Incident], fleet: StudyFleet, period: Period) -> pl.DataFrame:
-    """In order of node and time, with the node's `id`, name and model, and a number for the `gpu`."""
+    """Tabulate the errors by node and time, with its `id`, name and model, and a `gpu` number."""
     rows = [
         (
             incident.host,
@@ -81,7 +81,7 @@ def counted_errors(errors: pl.DataFrame) -> pl.DataFrame:
 def chained(
     rows: pl.DataFrame, by: Sequence[str], start: str, end: str, gap: float
 ) -> pl.DataFrame:
-    """Numbers each `chain` of rows that are alike and start within `gap` of an earlier one's end."""
+    """Number each `chain` of rows that are alike and start within `gap` of an earlier one's end."""
     reach = pl.col(end).cum_max().shift().over(by)
     starts_chain = is_apart(reach, pl.col(start), gap).fill_null(True)
     return rows.sort(*by, start, maintain_order=True).with_columns(chain=starts_chain.cum_sum())

@@ -191,7 +191,7 @@ def killed_pods(state: State, faults: Mapping[str, Sequence[Verdict] | NodeHealt
 
 
 def _was_killed(info: PodInfo, faults: Sequence[Verdict] | NodeHealth, state: State) -> bool:
-    """The API server does not know which pod has which GPU, so unless an agent says, count."""
+    """Say whether a pod certainly had a broken GPU: by the agent's word, or else by counting."""
     broken: Sequence[Verdict | ComponentHealth]
     if isinstance(faults, NodeHealth):
         broken = live = [gpu for gpu in faults.components if gpu.broken]

@@ -195,7 +195,7 @@ def _run(job: Job, node: Node) -> Run:
 
 
 def _strike(node: Node, gpu: Verdict) -> Strike:
-    """A job that started after the fault may have met a GPU that was reset meanwhile."""
+    """Describe a fault. It ends with its last line, as the GPU may have been reset since."""
     address = gpu.pci if gpu.device is Device.GPU and gpu.pci in node.cards else None
     return Strike(address, last=gpu.last_fault, sound_gpus=node.gpus - 1)
 

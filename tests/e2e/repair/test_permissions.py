@@ -88,7 +88,7 @@ def test_a_leader_that_has_been_replaced_can_write_nothing(fleet):
         client_of(fleet.bed.identity("controller")), DEFAULT_PROFILES, "nodeward", 300, 300
     )
     old.start(lambda: None)
-    state = wait(old.census, "it leads").records[node.name].repair
+    state = wait(old.snapshot, "it leads").records[node.name].repair
     old.fence()  # and here it sleeps, while its Lease is given to another
     lease = "/apis/coordination.k8s.io/v1/namespaces/nodeward/leases/nodeward"
     fleet.api.call("PATCH", lease, {"spec": {"holderIdentity": ""}})

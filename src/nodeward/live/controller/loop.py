@@ -42,7 +42,7 @@ class Controller:
         clock: Clock = REAL_CLOCK,
         executor: futures.Executor | None = None,
     ) -> None:
-        """`executor` runs the predictions, by default in a thread of their own."""
+        """Make a controller. `executor` runs the predictions, by default in a thread."""
         self._backend, self._settings, self._tell, self._clock = backend, settings, tell, clock
         self._reconciler = NodeReconciler(backend, settings, self._announce, clock)
         self._executor = executor or futures.ThreadPoolExecutor(1, "predictor")

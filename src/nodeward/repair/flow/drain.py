@@ -157,7 +157,7 @@ def _has_cleared(step: StepContext) -> bool:
 
 
 def _is_overdue(step: StepContext) -> bool:
-    """The time for which work may finish first does not count as a hold."""
+    """Say whether a wait needs a person. The time in which work may finish does not count."""
     repair, deadlines = step.repair, step.settings.deadlines
     if repair.urgency is Urgency.WHEN_IDLE and not repair.holds:
         return step.is_past(repair.noticed_at + deadlines.idle + deadlines.hold) and step.late

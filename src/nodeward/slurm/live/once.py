@@ -144,7 +144,7 @@ def _claim(slurm: Slurm, name: str, report: Report, cap: Cap) -> str | None:
 
 
 def _record_gpus(slurm: Slurm, node: Node, report: Report) -> None:
-    """In a prolog, note which GPUs the job has, unless it has all of the node's."""
+    """Note which GPUs a prolog's job has, unless it has all of the node's."""
     job, given = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURM_JOB_GPUS", "")
     indices = [int(index) for index in given.split(",") if index.isdecimal()]
     starts = os.environ.get("SLURM_SCRIPT_CONTEXT") == "prolog_slurmd" and job.isdecimal()

@@ -45,7 +45,7 @@ def needs(gpu: Component, policy: Policy) -> Iterator[Finding]:
         yield _finding(r, REPLACE, "the GPU reports that its SRAM error threshold is exceeded")
 
     def standing(fact: Callable[[GpuReading], object]) -> GpuReading | None:
-        """The flags above outlast a boot. Those below do not."""
+        """Find a flag that is set since the last boot or repair, which would have cleared it."""
         last = _last_to_say(gpu, fact)
         return last if last and fact(last) and last.time.timestamp() >= gpu.serviced else None
 

@@ -70,7 +70,7 @@ class _Gpu:
         return int(values[0].value.uiVal) if known else None
 
     def _links(self) -> dict[str, Any]:
-        """A link that is down counts too: it may be down because of the fault."""
+        """Find the NVLinks' other ends. One that is down counts, as the fault may be why."""
         peers, switched = set(), False
         for link in range(nvml.NVML_NVLINK_MAX_LINKS):
             kind = self._ask(nvml.nvmlDeviceGetNvLinkRemoteDeviceType, link)
@@ -98,7 +98,7 @@ def _survey() -> dict[str, Any]:
 
 
 def _load_from(roots: str) -> None:
-    """A container finds the driver's library under these folders, and so starts without it."""
+    """Load the driver's library from under these folders, so a container can start without it."""
     for root in filter(None, roots.split(":")):
         for folder in (f"usr/lib/{os.uname().machine}-linux-gnu", "usr/lib64", "lib64"):
             with contextlib.suppress(OSError):

@@ -66,7 +66,7 @@ def _slot(pci: str | None) -> str:
 
 
 def _is_below(device: str | None, port: str | None) -> bool:
-    """The log has no topology, but a bus below a port has a higher number, in the same domain."""
+    """Say whether a device can be below a port: on a higher bus of the same domain."""
     (domain, bus, _), (port_domain, port_bus, _) = _slot(device).split(":"), _slot(port).split(":")
     return domain == port_domain and bus > port_bus
 
@@ -86,7 +86,7 @@ def findings(component: Component, policy: Policy) -> list[Finding]:
 
 
 def _judge(faults: Sequence[Fault], device: Device, policy: Policy) -> Finding:
-    """A reboot is for a device that is known to be lost, or for a GPU that may be."""
+    """Judge one recovery. A reboot is for a device that is lost, or for a GPU that may be."""
     kinds = {fault.burst.kind for fault in faults}
     last = max(faults, key=lambda fault: (fault.burst.last.at, fault.burst.last_line))
     # A driver with no handler fails every recovery, also of an error that left the link up.

@@ -51,7 +51,7 @@ class Cause:
         return failure and f"{failure}."
 
     def escalate(self, repair: RepairDraft) -> bool:
-        """After a failure, set the tasks to try next. False leaves the node to a person."""
+        """Set the tasks to try after a failure. False leaves the node to a person."""
         return False
 
 

@@ -44,7 +44,7 @@ class FaultCause(Cause):
         return repair
 
     def is_needed(self, repair: RepairDraft, health: NodeHealth) -> bool:
-        """After a failed attempt only a verification can say that it is not. Wear never clears."""
+        """Say whether a fault may stand. A failed attempt needs a check, and wear never clears."""
         return bool(health.action.needs_drain or repair.failure or repair.cards)
 
     def update(self, repair: RepairDraft, view: NodeView) -> None:

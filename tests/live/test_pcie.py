@@ -1,0 +1,35 @@
+import json
+
+from nodeward.health import Policy
+from nodeward.live.agent.monitor import Monitor, MonitorOptions
+from tests.health.aer import NIC, lost
+
+
+def check(machine, reset=False):
+    monitor = Monitor(MonitorOptions(**machine.paths), Policy())
+    if reset:
+        monitor.note_reset((), monitor.begin_reset())
+    monitor.probe()
+    health = monitor.health()
+    monitor.close()
+    return health
+
+
+def test_the_agent_finds_it_and_only_a_boot_cures_a_device_that_is_no_gpu(machine):
+    check(machine)
+    machine.log(*lost(NIC, "mlx5_core"))
+    (nic,) = check(machine, reset=True).faulty
+    assert (nic.device, nic.kind, nic.pci, nic.action) == ("node", "pci", NIC, "reboot_node")
+    assert json.loads((machine.folder / "state_dir/agent.json").read_text())["traces"] == []
+    machine.boot()
+    assert check(machine).action == "none"
+
+
+def test_an_error_that_an_older_agent_passed_over_needs_a_look_and_drains_nothing(machine):
+    check(machine)
+    machine.log(*lost(NIC, "mlx5_core"))
+    file = machine.folder / "state_dir/agent.json"
+    older = json.loads(file.read_text()) | {"sequence": machine.sequence - 1}
+    del older["sources"]
+    file.write_text(json.dumps(older))
+    assert [check(machine).action for _ in range(2)] == ["inspect"] * 2
