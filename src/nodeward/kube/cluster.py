@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar, cast, get_args
 
 from nodeward.kube import objects, storage
-from nodeward.kube.autoscalers import HorizontalPodAutoscaler
 from nodeward.kube.meta import Labels, Object
 from nodeward.kube.objects import Namespace, Node
 from nodeward.kube.pods import Pod
-from nodeward.kube.workloads import Workload
+from nodeward.kube.workloads import HorizontalPodAutoscaler, Workload
 
 T = TypeVar("T", bound=Object)
 

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
+from nodeward.words import counted
+
 CPU, MEMORY, STORAGE, PODS = "cpu", "memory", "ephemeral-storage", "pods"
 NVIDIA_GPU = "nvidia.com/gpu"
 
@@ -87,6 +89,13 @@ def approximately(resource: str, units: float) -> str:
     return f"{units:,.0f}"
 
 
+def amount(resource: str, units: float) -> str:
+    """Say an amount with its resource: `4 GPUs`, `500m CPU`, `16Gi memory`."""
+    if resource == NVIDIA_GPU:
+        return counted(int(units), "GPU")
+    return f"{approximately(resource, units)} {'CPU' if resource == CPU else resource}"
+
+
 class Resources(Mapping[str, int]):
     """Thousandths by resource name.
 
@@ -113,10 +122,10 @@ class Resources(Mapping[str, int]):
         return f"Resources({self.spelled()})"
 
     def spelled(self) -> dict[str, str]:
-        return {resource: spell(resource, amount) for resource, amount in self.items()}
+        return {resource: spell(resource, n) for resource, n in self.items()}
 
     def units(self) -> dict[str, int]:
-        return {resource: in_units(resource, amount) for resource, amount in self.items()}
+        return {resource: in_units(resource, n) for resource, n in self.items()}
 
 
 def resources_of(amounts: Mapping[str, int]) -> Resources:

@@ -6,7 +6,7 @@ from nodeward.kube.meta import Selector, selector_of
 from nodeward.kube.objects import PodDisruptionBudget, scaled
 from nodeward.kube.pods import Pod
 from nodeward.kube.workloads import DaemonSet, Deployment, Job
-from nodeward.scheduler.matching import FleetSnapshot, PodSet, SelectorIndex
+from nodeward.scheduler.cache.matching import PodCounts, PodSet, SelectorIndex
 from nodeward.scheduler.state import PodInfo, State
 
 
@@ -65,7 +65,7 @@ def _standing(budget: PodDisruptionBudget, state: State) -> tuple[int, int]:
         return status.desired_healthy, status.disruptions_allowed or short
     # A manifest has no status, so this is what the disruption controller would write.
     covered = PodSet(selector_of(budget.spec.selector), frozenset([budget.namespace]))
-    pods = [resident.pod for resident in state.index(FleetSnapshot).members(covered)]
+    pods = [resident.pod for resident in state.index(PodCounts).members(covered)]
     healthy = sum(pod.ready and not pod.terminating for pod in pods)
     pods += [pod for pod in state.waiting if covered.has(pod, state.cluster)]
     least, most = budget.spec.min_available, budget.spec.max_unavailable

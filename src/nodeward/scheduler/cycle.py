@@ -10,11 +10,11 @@ import numpy as np
 from nodeward.kube.pods import Pod, PodStatus
 from nodeward.kube.requests import Demand
 from nodeward.scheduler import preemption
-from nodeward.scheduler.arrays import Indices, Numbers
+from nodeward.scheduler.cache.arrays import Indices, Numbers
 from nodeward.scheduler.filtering import Filtering, summary
+from nodeward.scheduler.framework import Incoming, UnschedulableError
 from nodeward.scheduler.plugins import volume_binding
 from nodeward.scheduler.plugins.order import SCORERS
-from nodeward.scheduler.plugins.ruling import Incoming, UnschedulableError
 from nodeward.scheduler.profile import DEFAULT_SCHEDULER, Profile
 from nodeward.scheduler.state import PodInfo, State
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from nodeward.scheduler.arrays import Mask, union
+from nodeward.scheduler.cache.arrays import Mask, union
+from nodeward.scheduler.framework import FilterResult, Incoming
 from nodeward.scheduler.plugins.order import FILTERS
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
 from nodeward.scheduler.state import PodInfo
 
 _Refusal = tuple[list[str], FilterResult]

@@ -3,21 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.meta import Object
-from nodeward.kube.pods import Pod
+from nodeward.kube.pods import Pod, PodStatus
 from nodeward.kube.requests import qos_of
-from nodeward.scheduler import copies, cycle, gaps, replacement, replicas
+from nodeward.scheduler import cycle, gaps, replicas
 from nodeward.scheduler.admission import AdmissionChain, RejectedError
 from nodeward.scheduler.cycle import Decision, Outcome
+from nodeward.scheduler.filtering import Filtering
 from nodeward.scheduler.fixes import Fix, fixes_for
+from nodeward.scheduler.fixes.obstacles import Obstacle, obstacles_of
 from nodeward.scheduler.naming import pod_named
-from nodeward.scheduler.obstacles import Obstacle, obstacles_of
+from nodeward.scheduler.plugins.node_resources_fit import needs_of
 from nodeward.scheduler.profile import Profiles
 from nodeward.scheduler.state import State
 from nodeward.words import some_of
+
+_MOST_COPIES = 1000
 
 
 class PodFit(Struct):
@@ -104,7 +110,7 @@ class _Placer:
         if resident := state.resident_of(pod):
             state.remove(resident)
         queued = (waiting for waiting in state.waiting if waiting.key == pod.key)
-        return next(queued, None) or replacement.replacement_of(pod)
+        return next(queued, None) or replicas.replacement_of(pod)
 
     def create(self, pod: Pod, workload: str) -> None:
         try:
@@ -168,8 +174,31 @@ class _Placer:
     def _count_copies(self, pod: Pod, answers: Iterable[PodFit]) -> None:
         if pod.belongs_to_node:
             return
-        count, exact = copies.more_copies(pod, self.state)
+        count, exact = _more_copies(pod, self.state)
         if (allowed := self._door.quotas.room_for(pod)) is not None and allowed <= count:
             count, exact = allowed, True
         for answer in answers:
             answer.more_copies, answer.more_copies_exact = count, exact
+
+
+def _more_copies(pod: Pod, state: State) -> tuple[int, bool]:
+    """Without preemption. Also whether that is all of them, or only as many as were tried."""
+    pod = replace(pod, status=PodStatus())
+    decision = cycle.decide(cycle.prepare(pod, state), may_preempt=False)
+    if decision.node is None or decision.filtering is None:
+        return 0, True
+    if _only_room_matters(decision.filtering):
+        each = [state.free(name) // units for name, units in needs_of(decision.incoming).items()]
+        return int(np.min(each, axis=0)[decision.filtering.feasible].sum()), True
+    with state.trial():
+        for count in range(_MOST_COPIES):
+            copy = replace(pod, metadata=replace(pod.metadata, name=f"{pod.name}+{count}", uid=""))
+            if not cycle.assume(cycle.decide(cycle.prepare(copy, state), may_preempt=False)):
+                return count, True
+    return _MOST_COPIES, False
+
+
+def _only_room_matters(filtering: Filtering) -> bool:
+    incoming = filtering.incoming
+    changeable = sum(ruling.probe is not None for ruling in filtering.rulings)
+    return changeable == 1 and not incoming.claims and not filtering.nominated

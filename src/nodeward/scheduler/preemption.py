@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nodeward.kube.quantity import PODS
-from nodeward.scheduler.arrays import Mask, Numbers
 from nodeward.scheduler.budgets import Budgets
+from nodeward.scheduler.cache.arrays import Mask, Numbers
 from nodeward.scheduler.filtering import Filtering, summary
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import node_ports, node_resources_fit
-from nodeward.scheduler.plugins.ruling import Incoming
 from nodeward.scheduler.state import PodInfo, State
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeward.kube.pods import Pod
-from nodeward.scheduler import cycle, replacement
+from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.budgets import Budget, Budgets
-from nodeward.scheduler.claims import named_claims
+from nodeward.scheduler.cache.claims import named_claims
 from nodeward.scheduler.cycle import Decision
 from nodeward.scheduler.gangs import Gangs, gang_of
 from nodeward.scheduler.impact import (
@@ -122,7 +122,7 @@ class Disruption:
         self._note_departure(resident)
         self._state.remove(resident)
         owes = self._spend(pod)
-        if volumes := replacement.data_on_disk(pod):
+        if volumes := replicas.data_on_disk(pod):
             impact.lost_data.append(LostData(pod.key, volumes))
         family, failures = (pod.namespace, pod.controller), self._simulation.failures
         if pod.controller and pod.controller.kind == "Job":
@@ -131,14 +131,14 @@ class Disruption:
             node_died or self._state.nodes[resident.node].unreachable,
             failures.get(family, 1) - 1,
         )
-        if reason := replacement.why_not_replaced(pod, cluster, node_died=died, failures=before):
+        if reason := replicas.why_not_replaced(pod, cluster, node_died=died, failures=before):
             impact.lost.append(Lost(pod.key, reason))
-        elif reason := replacement.why_unpredictable(pod, cluster):
+        elif reason := replicas.why_unpredictable(pod, cluster):
             impact.unknown.append(Unknown(pod.key, reason))
         else:
-            self.note(replacement.assumption_about(pod, cluster))
+            self.note(replicas.assumption_about(pod, cluster))
             source = self._state.nodes[resident.node].name
-            self._enqueue(Queued(replacement.replacement_of(pod), owes, source))
+            self._enqueue(Queued(replicas.replacement_of(pod), owes, source))
 
     def note(self, text: str | None) -> None:
         if text and text not in self._impact.notes:
@@ -244,11 +244,11 @@ class Disruption:
             pod = victim.pod
             if pod.terminating:
                 continue
-            replaced = not replacement.why_not_replaced(pod, state.cluster, node_died=False)
+            replaced = not replicas.why_not_replaced(pod, state.cluster, node_died=False)
             if blamed:
                 self._note_departure(victim)
                 by, node = decision.incoming.pod.key, state.nodes[victim.node].name
                 self._impact.preempted.append(Preempted(pod.key, by, node, replaced))
             owes = self._spend(pod)
             if replaced and not pod.belongs_to_node:
-                self._enqueue(Queued(replacement.replacement_of(pod), owes))
+                self._enqueue(Queued(replicas.replacement_of(pod), owes))

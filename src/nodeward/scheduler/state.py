@@ -16,9 +16,9 @@ from nodeward.kube.objects import Node, PriorityClass
 from nodeward.kube.pods import Pod
 from nodeward.kube.quantity import CPU, MEMORY, PODS
 from nodeward.kube.requests import Demand, demand_of
-from nodeward.scheduler.arrays import Mask, Numbers
+from nodeward.scheduler.cache.arrays import Mask, Numbers
+from nodeward.scheduler.cache.topology import Topology
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
-from nodeward.scheduler.topology import Topology
 
 T = TypeVar("T")
 K = TypeVar("K")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from nodeward.kube.pods import Container, Pod, PodStatus, Requirements
 from nodeward.kube.quantity import CPU, Resources, in_thousandths, resources_of
 from nodeward.kube.requests import demand_of
-from nodeward.scheduler import cycle, replacement
+from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.admission import AdmissionChain, RejectedError
 from nodeward.scheduler.allocation import allocation
 from nodeward.scheduler.simulation import Disruption, Simulation
@@ -130,7 +130,7 @@ def _resize(changes: _Changes, state: State) -> dict[Subject, str]:
             problems[subject] = f"Its pod would no longer fit on {pod.spec.node_name}."
             continue
         decision = cycle.by_default_rules(
-            cycle.prepare(replacement.replacement_of(pod), state), may_preempt=False
+            cycle.prepare(replicas.replacement_of(pod), state), may_preempt=False
         )
         if not cycle.assume(decision):
             problems[subject] = f"A pod would be Pending: {decision.message}"

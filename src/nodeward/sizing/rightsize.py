@@ -14,9 +14,8 @@ from nodeward.scheduler.state import State
 from nodeward.sizing import proof
 from nodeward.sizing.formula import Formula, Situation, size_cpu, size_memory
 from nodeward.sizing.heaps import heap_of, hidden_setting
-from nodeward.sizing.kills import kills_of
 from nodeward.sizing.proof import Numbers, Proof
-from nodeward.sizing.subjects import Subject
+from nodeward.sizing.subjects import Subject, kills_of
 from nodeward.sizing.usage import CONFIDENT_HOURS, ENOUGH_HOURS, FleetUsage, Usage
 
 _WORDS = {CPU: "CPU", MEMORY: "memory"}

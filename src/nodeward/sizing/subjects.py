@@ -1,20 +1,22 @@
-"""Workloads, each with what its pods are like and the pods that it has."""
+"""Workloads, each with what its pods are like, the pods that it has, and their OOM kills."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodeward.kube.autoscalers import HorizontalPodAutoscaler
 from nodeward.kube.cluster import KINDS, Cluster
 from nodeward.kube.meta import IGNORE, Object
 from nodeward.kube.pods import Container, Pod
-from nodeward.kube.workloads import Workload
+from nodeward.kube.quantity import MEMORY
+from nodeward.kube.workloads import HorizontalPodAutoscaler, Workload
 from nodeward.scheduler import replicas
 from nodeward.scheduler.admission import AdmissionChain
 from nodeward.scheduler.admission.defaults import with_default_requests
 
+_SIGKILL = 137
 Place = tuple[str, int | None]
 
 
@@ -129,3 +131,28 @@ def subjects_of(
             Subject(reference, sample, maker, own, count, scaler, places.get(reference))
         )
     return subjects
+
+
+class Kill(NamedTuple):
+    pod: Pod
+    container: str
+    certain: bool
+    """Exit code 137 alone also fits a failed probe, or a stop that took too long."""
+    limit: int | None
+
+
+def kills_of(subject: Subject) -> Iterator[Kill]:
+    for pod in subject.pods:
+        for status in pod.status.container_statuses + pod.status.init_container_statuses:
+            if status.state.terminated is None and status.last_state.terminated is None:
+                continue
+            ends = [end for end in (status.state.terminated, status.last_state.terminated) if end]
+            certain = any(end.reason == "OOMKilled" for end in ends)
+            explained = pod.terminating or pod.status.reason  # such as Evicted
+            if certain or (any(end.exit_code == _SIGKILL for end in ends) and not explained):
+                limits = (
+                    c.resources.limits.units()
+                    for c in pod.spec.all_containers
+                    if c.name == status.name
+                )
+                yield Kill(pod, status.name, certain, next(limits, {}).get(MEMORY))

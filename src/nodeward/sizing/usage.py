@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from nodeward.kube.quantity import CPU, MEMORY
-from nodeward.scheduler.arrays import Numbers
+from nodeward.scheduler.cache.arrays import Numbers
 
 TREND_POINTS = 24
 RECENT = timedelta(days=1)

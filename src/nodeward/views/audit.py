@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from nodeward.scheduler.obstacles import amount
+from nodeward.kube.quantity import amount
 from nodeward.sizing.audit import Audit, Finding
 from nodeward.sizing.rules.rule import Input, Severity
 from nodeward.views import data

@@ -1,19 +1,20 @@
-"""`nodeward nodes`"""
+"""The output of `nodeward nodes`: a table of all nodes, or one node in detail."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from nodeward.kube.quantity import CPU, MEMORY, approximately, is_gpu
-from nodeward.scheduler.allocation import Allocation, NodeAllocation
+from nodeward.kube.quantity import CPU, MEMORY, PODS, approximately, in_thousandths, is_gpu, spell
+from nodeward.scheduler.allocation import Allocation, Evictee, NodeAllocation
 from nodeward.views import data
-from nodeward.views.one_node import bar, percent_of, remarks_on, show_node
 from nodeward.views.page import Cell, Page, Span, Style
 from nodeward.words import counted, some_of
+
+_BAR = 8
 
 
 def show(page: Page, result: Allocation) -> None:
     if len(result.nodes) == 1 and isinstance(order := result.nodes[0].eviction_order, list):
-        show_node(page, result.nodes[0], order)
+        _show_node(page, result.nodes[0], order)
         return
     totals = {side: _total(result.nodes, side) for side in ("allocatable", "requests", "limits")}
     page.say(_answer(result.nodes, totals["allocatable"], totals["requests"]), Style.BOLD)
@@ -26,7 +27,7 @@ def show(page: Page, result: Allocation) -> None:
         [
             node.name,
             *_row(node.pods, node.allocatable, node.requests, node.limits),
-            remarks_on(node),
+            _remarks_on(node),
         ]
         for node in nodes
     ]
@@ -52,7 +53,7 @@ def _answer(
     nodes: Sequence[NodeAllocation], allocatable: Counter[str], requests: Counter[str]
 ) -> str:
     shares = [
-        f"{percent_of(requests[name], allocatable[name])}% of {word}"
+        f"{_percent_of(requests[name], allocatable[name])}% of {word}"
         for name, word in [(CPU, "CPU"), (MEMORY, "memory")]
     ]
     if gpus := sum(count for name, count in allocatable.items() if is_gpu(name)):
@@ -71,7 +72,7 @@ def _answer(
 
 def _trouble(node: NodeAllocation) -> tuple[int, bool, int]:
     fullest = max(
-        percent_of(node.requests[name], node.allocatable.get(name, 0)) for name in (CPU, MEMORY)
+        _percent_of(node.requests[name], node.allocatable.get(name, 0)) for name in (CPU, MEMORY)
     )
     return sum(node.withdrawn.values()) + sum(node.stranded.values()), not node.ready, fullest
 
@@ -91,9 +92,9 @@ def _row(
         whole, requested = allocatable.get(name, 0), requests.get(name, 0)
         figures = f"{approximately(name, requested)}/{approximately(name, whole)}"
         cells += [
-            bar(percent_of(requested, whole)),
+            _bar(_percent_of(requested, whole)),
             figures,
-            f"{percent_of(limits.get(name, 0), whole)}%",
+            f"{_percent_of(limits.get(name, 0), whole)}%",
         ]
     gpus = [
         f"{requests.get(name, 0):,}/{count:,} {name.rpartition('/')[2]}".removesuffix(" gpu")
@@ -119,3 +120,88 @@ def as_csv(result: Allocation) -> str:
     return data.as_csv(
         ["name", "pods", *(f"{name} {side}" for side, name in sides), "withdrawn", "stranded"], rows
     )
+
+
+def _exactly(resource: str, units: int) -> str:
+    return spell(resource, in_thousandths(resource, units))
+
+
+def _show_node(page: Page, node: NodeAllocation, order: list[Evictee]) -> None:
+    remarks = _remarks_on(node)
+    page.heading(
+        node.name,
+        Span(f"{node.pods} of {node.allocatable.get(PODS, 0)} pods"),
+        remarks if remarks.text else None,
+    )
+    rows: list[list[Cell]] = []
+    for name, requested in node.requests.items():
+        whole, limit = node.allocatable.get(name, 0), node.limits.get(name, 0)
+        if whole or requested or name in node.withdrawn:
+            limited = f"{_exactly(name, limit)} ({_percent_of(limit, whole)}%)"
+            rows.append(
+                [
+                    name,
+                    _bar(_percent_of(requested, whole)),
+                    _exactly(name, requested),
+                    limited,
+                    _exactly(name, whole),
+                ]
+            )
+    page.table(rows, ["RESOURCE", "", ">REQUESTS", ">LIMITS", ">ALLOCATABLE"], indent=2)
+    if node.withdrawn:
+        page.gap()
+        page.say(
+            "The device plugin withdraws a GPU on almost any Xid, until the plugin restarts. If "
+            "`nodeward scan` finds that the GPU needs no repair, restart the plugin's pod."
+        )
+    if order:
+        _show_order(page, order, by_usage=bool(node.eviction_order_by_usage))
+
+
+def _show_order(page: Page, order: list[Evictee], *, by_usage: bool) -> None:
+    page.gap()
+    basis = (
+        "as the kubelet ranks them"
+        if by_usage
+        else "by QoS and priority (an approximation, for lack of usage)"
+    )
+    page.say(f"Evicted first under memory pressure, {basis}:")
+    rows = [
+        [
+            pod.pod,
+            pod.qos,
+            f"{pod.priority:,}",
+            approximately(MEMORY, pod.requests.get(MEMORY, 0)),
+            ""
+            if not by_usage
+            else "unknown"
+            if pod.working_set is None
+            else approximately(MEMORY, pod.working_set),
+            ", ".join(map(str, sorted(set(pod.oom_score_adj.values()), reverse=True))),
+            "" if pod.evictable else "never evicted",
+        ]
+        for pod in order
+    ]
+    header = ["POD", "QOS", ">PRIORITY", ">REQUEST", ">IN USE" * by_usage, ">OOM_SCORE_ADJ", ""]
+    page.table(rows, header, indent=2)
+
+
+def _percent_of(part: int, whole: int) -> int:
+    return part * 100 // whole if whole else 0  # kubectl rounds down too
+
+
+def _bar(percent: int) -> Span:
+    filled = min(_BAR, round(percent * _BAR / 100))
+    return Span(
+        f"{'█' * filled}{'░' * (_BAR - filled)} {percent:3}%",
+        Style.WAIT if percent >= 90 else Style.PLAIN,
+    )
+
+
+def _remarks_on(node: NodeAllocation) -> Span:
+    remarks = ["not ready"] * (not node.ready) + ["cordoned"] * node.cordoned
+    if node.withdrawn:
+        remarks.append(f"{sum(node.withdrawn.values())} withdrawn")
+    if node.stranded:
+        remarks.append(f"{sum(node.stranded.values())} stranded ({', '.join(node.stranded_by)})")
+    return Span(", ".join(remarks), Style.WAIT)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from nodeward import times
-from nodeward.kube.quantity import CPU, MEMORY, approximately
-from nodeward.scheduler.obstacles import amount
+from nodeward.kube.quantity import CPU, MEMORY, amount, approximately
 from nodeward.sizing.rightsize import Advice, Rightsizing
 from nodeward.sizing.usage import Usage
 from nodeward.views import data

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.objects import PriorityClass, RuntimeClass
 from nodeward.kube.pods import Pod, PodSpec
-from nodeward.scheduler.admission.refusal import RejectedError
+from nodeward.scheduler.admission.validation import RejectedError
 
 _BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 

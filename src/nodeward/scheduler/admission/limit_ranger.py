@@ -8,7 +8,7 @@ from nodeward.kube.pods import PodSpec, Requirements
 from nodeward.kube.quantity import resources_of, spell
 from nodeward.kube.requests import container_totals, is_pod_level
 from nodeward.scheduler.admission.defaults import each_container
-from nodeward.scheduler.admission.refusal import reject_if_any
+from nodeward.scheduler.admission.validation import reject_if_any
 
 
 def with_range_defaults(spec: PodSpec, ranges: Sequence[LimitRange]) -> PodSpec:

@@ -9,7 +9,7 @@ from nodeward.kube.objects import ResourceQuota, ScopeExpression
 from nodeward.kube.pods import Pod
 from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE, is_extended, spell
 from nodeward.kube.requests import demand_of, qos_of
-from nodeward.scheduler.admission.refusal import RejectedError
+from nodeward.scheduler.admission.validation import RejectedError
 
 _ONE = 1000
 _MUST_BE_STATED = [

@@ -1,11 +1,19 @@
 """The API server's validation of what bears on scheduling. It checks much else besides."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nodeward.kube.pods import PodSpec, Requirements
 from nodeward.kube.quantity import CPU, MEMORY, STORAGE, is_extended, spell
 from nodeward.kube.requests import container_totals, is_pod_level
-from nodeward.scheduler.admission.refusal import reject_if_any
+
+
+class RejectedError(Exception):
+    """No pod is created. The message is in the API server's words."""
+
+
+def reject_if_any(problems: Iterable[str]) -> None:
+    if found := list(dict.fromkeys(problems)):
+        raise RejectedError(found[0] if len(found) == 1 else f"[{', '.join(found)}]")
 
 
 def validate(spec: PodSpec) -> None:

@@ -2,7 +2,7 @@
 
 from nodeward.scheduler.filtering import Filtering
 from nodeward.scheduler.fixes import edits, more_nodes, moves
-from nodeward.scheduler.fixes.fix import Fix
+from nodeward.scheduler.fixes.obstacles import Fix
 
 __all__ = ["Fix", "fixes_for"]
 

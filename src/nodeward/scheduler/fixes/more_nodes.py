@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from nodeward.kube.meta import HOSTNAME, ZONE, Metadata, Object
 from nodeward.kube.objects import Node
 from nodeward.kube.pods import Pod
-from nodeward.kube.quantity import CPU, MEMORY
-from nodeward.scheduler import cycle, obstacles
+from nodeward.kube.quantity import CPU, MEMORY, amount
+from nodeward.scheduler import cycle
 from nodeward.scheduler.filtering import Filtering
-from nodeward.scheduler.fixes.fix import Fix
+from nodeward.scheduler.fixes import obstacles
+from nodeward.scheduler.fixes.obstacles import Fix
 from nodeward.scheduler.plugins import inter_pod_affinity
 from nodeward.scheduler.state import PodInfo, State
 from nodeward.words import counted
@@ -41,7 +42,7 @@ def find(filtering: Filtering, count: int) -> Iterator[Fix]:
         nodes, place = min(options)
         node = state.nodes[models[place]]
         size = ", ".join(
-            obstacles.amount(k, n)
+            amount(k, n)
             for k, n in node.allocatable.units().items()
             if k in (CPU, MEMORY, *node.gpus)
         )

@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Iterator
 
-from nodeward.scheduler import cycle, obstacles, replacement
+from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.filtering import Filtering
-from nodeward.scheduler.fixes.fix import Fix
+from nodeward.scheduler.fixes import obstacles
+from nodeward.scheduler.fixes.obstacles import Fix
 from nodeward.scheduler.gangs import gang_of
 from nodeward.scheduler.simulation import Disruption, Simulation
 from nodeward.scheduler.state import PodInfo
@@ -50,7 +51,7 @@ def _enough(filtering: Filtering, node: int, size: int) -> Iterator[tuple[PodInf
             or resident.pod.terminating
             or gang_of(resident.pod, state.cluster)
         )
-        and not replacement.why_not_replaced(resident.pod, state.cluster, node_died=False)
+        and not replicas.why_not_replaced(resident.pod, state.cluster, node_died=False)
         and (share(resident) or not short)
     ]
     choices = sorted(movable, key=share, reverse=True)[: _MOST_CHOICES if size > 1 else None]

@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Numbers, at
-from nodeward.scheduler.plugins.ruling import Incoming
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Numbers, at
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.state import State
 
 _SMALLEST, _LARGEST_PER_CONTAINER = 23 << 20, 1000 << 20

@@ -9,9 +9,9 @@ import numpy as np
 
 from nodeward.kube.meta import selector_of
 from nodeward.kube.pods import Pod, PodTerm
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Numbers
-from nodeward.scheduler.matching import FleetSnapshot, PodSet, SelectorIndex
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, Tally, conflicts
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Numbers
+from nodeward.scheduler.cache.matching import PodCounts, PodSet, SelectorIndex
+from nodeward.scheduler.framework import FilterResult, Incoming, Tally, conflicts
 from nodeward.scheduler.state import PodInfo, State
 
 NO_PARTNER = "node(s) didn't match pod affinity rules"
@@ -100,7 +100,7 @@ def _holders_near(term: _Term, nodes: Counter[int], state: State) -> Numbers:
 
 
 def _targets_near(term: _Term, state: State) -> Numbers:
-    return state.topology.domains(term.key).around(state.index(FleetSnapshot).count(term.pods))
+    return state.topology.domains(term.key).around(state.index(PodCounts).count(term.pods))
 
 
 def check(incoming: Incoming) -> Iterator[FilterResult]:
@@ -136,7 +136,7 @@ class _Partners:
 
     def __init__(self, incoming: Incoming, terms: list[_Term]) -> None:
         self.state, self.terms = incoming.state, terms
-        self.counts = self.state.index(FleetSnapshot).count(*(term.pods for term in terms))
+        self.counts = self.state.index(PodCounts).count(*(term.pods for term in terms))
         domains = [self.state.topology.domains(term.key) for term in terms]
         self.near = np.min([d.around(self.counts) for d in domains], axis=0)
         self.labelled = np.all([d.labelled for d in domains], axis=0)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from nodeward.kube.meta import equalities
-from nodeward.scheduler.arrays import Indices, Mask, Numbers, normalized
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, UnschedulableError
+from nodeward.scheduler.cache.arrays import Indices, Mask, Numbers, normalized
+from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError
 
 REASON = "node(s) didn't match Pod's node affinity/selector"
 NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"

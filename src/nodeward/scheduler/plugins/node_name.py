@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+from nodeward.scheduler.framework import FilterResult, Incoming
 
 REASON = "node(s) didn't match the requested node name"
 

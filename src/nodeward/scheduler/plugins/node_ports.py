@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nodeward.kube.pods import PodSpec
-from nodeward.scheduler.arrays import Numbers
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, conflicts
+from nodeward.scheduler.cache.arrays import Numbers
+from nodeward.scheduler.framework import FilterResult, Incoming, conflicts
 from nodeward.scheduler.state import PodInfo, State
 
 REASON = "node(s) didn't have free ports for the requested pod ports"

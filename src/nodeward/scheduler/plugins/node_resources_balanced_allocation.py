@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers
-from nodeward.scheduler.plugins import by_load
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Mask, Numbers
+from nodeward.scheduler.framework import Incoming, score_by_load
 from nodeward.scheduler.plugins.node_resources_fit import usage
-from nodeward.scheduler.plugins.ruling import Incoming
 
 
 def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
     if incoming.demand.units.keys().isdisjoint(r.name for r in incoming.profile.balanced):
         return None
-    return by_load.kept(_score, incoming, nodes)
+    return score_by_load(_score, incoming, nodes)
 
 
 def _score(incoming: Incoming, nodes: Indices) -> Numbers:

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers, union
-from nodeward.scheduler.plugins import by_load
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Mask, Numbers, union
+from nodeward.scheduler.framework import FilterResult, Incoming, score_by_load
 from nodeward.scheduler.profile import Strategy
 from nodeward.scheduler.state import PodInfo, State
 
@@ -61,7 +60,7 @@ def usage(
 
 
 def score(incoming: Incoming, nodes: Indices) -> Numbers:
-    return by_load.kept(_score, incoming, nodes)
+    return score_by_load(_score, incoming, nodes)
 
 
 def _score(incoming: Incoming, nodes: Indices) -> Numbers:

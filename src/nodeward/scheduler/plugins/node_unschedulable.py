@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodeward.kube.pods import PodSpec, Taint
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+from nodeward.scheduler.framework import FilterResult, Incoming
 
 REASON = "node(s) were unschedulable"
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")

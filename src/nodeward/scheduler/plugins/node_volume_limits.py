@@ -13,9 +13,9 @@ from nodeward.kube.storage import (
     StorageClass,
     VolumeAttachment,
 )
-from nodeward.scheduler.arrays import Numbers, union
-from nodeward.scheduler.claims import claims_of
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+from nodeward.scheduler.cache.arrays import Numbers, union
+from nodeward.scheduler.cache.claims import claims_of
+from nodeward.scheduler.framework import FilterResult, Incoming
 from nodeward.scheduler.state import PodInfo, State
 
 REASON = "node(s) exceed max volume count"

@@ -1,5 +1,6 @@
 """The rules in the order in which the scheduler applies them."""
 
+from nodeward.scheduler.framework import Filter, Scorer
 from nodeward.scheduler.plugins import (
     image_locality,
     inter_pod_affinity,
@@ -16,7 +17,6 @@ from nodeward.scheduler.plugins import (
     volume_restrictions,
     volume_zone,
 )
-from nodeward.scheduler.plugins.ruling import Filter, Scorer
 
 FILTERS: tuple[Filter, ...] = (
     node_affinity.narrow,

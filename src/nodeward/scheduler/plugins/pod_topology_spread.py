@@ -10,10 +10,10 @@ from nodeward.kube.meta import HOSTNAME, ZONE, Selector, equalities, selector_of
 from nodeward.kube.objects import Service
 from nodeward.kube.pods import SpreadConstraint
 from nodeward.kube.workloads import ReplicaSet, ReplicationController, StatefulSet
-from nodeward.scheduler.arrays import MAX_SCORE, Counts, Indices, Mask, Numbers, at
-from nodeward.scheduler.matching import FleetSnapshot, PodSet, SelectorIndex
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Counts, Indices, Mask, Numbers, at
+from nodeward.scheduler.cache.matching import PodCounts, PodSet, SelectorIndex
+from nodeward.scheduler.framework import FilterResult, Incoming, Probe, Tally
 from nodeward.scheduler.plugins import node_affinity, node_unschedulable, taint_toleration
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, Probe, Tally
 from nodeward.scheduler.state import PodInfo, State
 
 REASON = "node(s) didn't match pod topology spread constraints"
@@ -83,7 +83,7 @@ def _counts(incoming: Incoming, selector: Selector) -> Counts:
     if not selector.expressions:  # the scheduler counts no pod for an empty selector
         return np.zeros(len(incoming.state.nodes), np.int32)
     pods = PodSet(selector, frozenset([incoming.pod.namespace]), with_terminating=False)
-    return incoming.state.index(FleetSnapshot).count(pods)
+    return incoming.state.index(PodCounts).count(pods)
 
 
 def _counted_nodes(incoming: Incoming, constraint: SpreadConstraint, labelled: Mask) -> Mask:

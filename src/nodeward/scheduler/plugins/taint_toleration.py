@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nodeward.kube.pods import Taint
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers, normalized
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Mask, Numbers, normalized
+from nodeward.scheduler.framework import FilterResult, Incoming
 from nodeward.scheduler.state import State
 
 REASON = "node(s) had untolerated taint(s)"

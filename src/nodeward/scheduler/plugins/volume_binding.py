@@ -14,9 +14,9 @@ from nodeward.kube.storage import (
     PersistentVolumeClaim,
     StorageClass,
 )
-from nodeward.scheduler.arrays import Mask
-from nodeward.scheduler.claims import TO_BE_CREATED, Claims
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, UnschedulableError
+from nodeward.scheduler.cache.arrays import Mask
+from nodeward.scheduler.cache.claims import TO_BE_CREATED, Claims
+from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError
 from nodeward.scheduler.state import State
 
 OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"

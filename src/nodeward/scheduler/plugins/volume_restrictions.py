@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from nodeward.kube.pods import Pod
-from nodeward.scheduler.claims import Claims, named_claims
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, UnschedulableError, conflicts
+from nodeward.scheduler.cache.claims import Claims, named_claims
+from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError, conflicts
 from nodeward.scheduler.state import PodInfo
 
 DISK_IN_USE = "node(s) had no available disk"

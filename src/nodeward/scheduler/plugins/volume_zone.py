@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nodeward.kube.meta import ZONE, Expression
 from nodeward.kube.storage import PersistentVolume
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, UnschedulableError
+from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError
 
 REASON = "node(s) had no available volume zone"
 _REGION = "topology.kubernetes.io/region"

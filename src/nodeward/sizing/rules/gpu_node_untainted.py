@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from nodeward.kube.quantity import CPU, MEMORY
-from nodeward.scheduler.obstacles import amount
+from nodeward.kube.quantity import CPU, MEMORY, amount
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
 from nodeward.words import counted, some_of
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodeward.kube.quantity import MEMORY, in_units
-from nodeward.scheduler.eviction import eviction_order
+from nodeward.scheduler.allocation import eviction_order
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity, size
 from nodeward.words import some_of
 

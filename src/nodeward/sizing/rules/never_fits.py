@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from nodeward.kube.pods import Toleration
+from nodeward.kube.quantity import amount
 from nodeward.scheduler import cycle
-from nodeward.scheduler.arrays import union
-from nodeward.scheduler.obstacles import amount
+from nodeward.scheduler.cache.arrays import union
 from nodeward.scheduler.plugins import node_affinity, taint_toleration
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from nodeward.logs import OomKill
 from nodeward.sizing.formula import AFTER_A_KILL
-from nodeward.sizing.kills import Kill, kills_of
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity, size
-from nodeward.sizing.subjects import Subject
+from nodeward.sizing.subjects import Kill, Subject, kills_of
 from nodeward.words import counted, some_of
 
 NAME, NEEDS = "oom-killed", (Input.CLUSTER,)

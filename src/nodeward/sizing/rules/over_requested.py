@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from nodeward.kube.quantity import CPU, MEMORY
-from nodeward.scheduler.obstacles import amount
+from nodeward.kube.quantity import CPU, MEMORY, amount
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
 from nodeward.sizing.usage import Usage
 from nodeward.words import counted

@@ -8,7 +8,7 @@ import numpy as np
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.meta import Expression, Labels, Selector
 from nodeward.kube.pods import Pod
-from nodeward.scheduler.arrays import Counts
+from nodeward.scheduler.cache.arrays import Counts
 from nodeward.scheduler.state import PodInfo, State
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ def _insisted_on(selector: Selector) -> list[Expression]:
     return [expression for expression in selector.expressions if expression.operator == "In"]
 
 
-class FleetSnapshot:
+class PodCounts:
     """For each set of pods that was asked about, how many of them are on each node."""
 
     def __init__(self, state: State) -> None:

@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from nodeward.errors import did_you_mean
 from nodeward.kube.meta import equalities
-from nodeward.kube.quantity import CPU, NVIDIA_GPU, PODS, approximately, is_bytes
-from nodeward.scheduler.arrays import Mask, union
+from nodeward.kube.quantity import CPU, PODS, amount, approximately, is_bytes
+from nodeward.scheduler.cache.arrays import Mask, union
 from nodeward.scheduler.filtering import Filtering
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import (
     node_affinity,
     node_ports,
@@ -17,8 +18,7 @@ from nodeward.scheduler.plugins import (
     node_unschedulable,
     taint_toleration,
 )
-from nodeward.scheduler.plugins.ruling import Incoming
-from nodeward.words import counted, some_of
+from nodeward.words import some_of
 
 _RESERVED = "node(s) hold room for a nominated pod"
 
@@ -30,11 +30,11 @@ class Obstacle(Struct, frozen=True):
     nodes: list[str]
 
 
-def amount(resource: str, units: float) -> str:
-    """`4 GPUs`, `500m CPU`, `16Gi memory`"""
-    if resource == NVIDIA_GPU:
-        return counted(int(units), "GPU")
-    return f"{approximately(resource, units)} {'CPU' if resource == CPU else resource}"
+class Fix(Struct, frozen=True):
+    kinds: list[str]
+    """Of `request`, `toleration`, `label`, `uncordon`, `move` and `nodes`. All are needed."""
+    text: str
+    node: str
 
 
 def refusals(filtering: Filtering) -> dict[str, Mask]:

@@ -1,14 +1,16 @@
-"""What a rule is given, and what it returns."""
+"""The plugin interface: what a plugin is given, what it returns, and helpers for both."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from nodeward.kube.pods import Pod
 from nodeward.kube.requests import Demand, demand_of
 from nodeward.kube.storage import PersistentVolumeClaim
-from nodeward.scheduler import claims
-from nodeward.scheduler.arrays import Indices, Mask, Numbers
+from nodeward.scheduler.cache import claims
+from nodeward.scheduler.cache.arrays import Indices, Mask, Numbers, at
 from nodeward.scheduler.profile import Profile
 from nodeward.scheduler.state import PodInfo, State
 
@@ -82,3 +84,28 @@ def conflicts(reason: str, counts: Numbers, weight: Callable[[PodInfo], float]) 
 Filter = Callable[[Incoming], Iterable[FilterResult]]
 Scorer = Callable[[Incoming, Indices], Numbers | int | None]
 """From 0 to 100 for each of the given nodes or for all alike, or None if the rule has nothing to say."""
+
+
+_LoadScorer = Callable[[Incoming, Indices], Numbers]
+
+
+class _ScoresByLoad:
+    def __init__(self, size: int) -> None:
+        self.loads, self.scores = np.full(size, -1, np.int64), np.zeros(size, np.uint8)
+        self.by_load: dict[int, int] = {}
+
+
+def score_by_load(scorer: _LoadScorer, incoming: Incoming, nodes: Indices) -> Numbers:
+    loads = incoming.state.loads
+    known = incoming.state.remember(
+        (scorer, id(incoming.profile), incoming.demand), lambda: _ScoresByLoad(len(loads))
+    )
+    stale = (known.loads != loads).nonzero()[0]
+    if len(stale) == 1:
+        node = stale.item()
+        if (load := loads.item(node)) not in known.by_load:
+            known.by_load[load] = int(scorer(incoming, stale)[0])
+        known.loads[node], known.scores[node] = load, known.by_load[load]
+    elif len(stale):
+        known.loads[:], known.scores[stale] = loads, scorer(incoming, stale)
+    return at(known.scores, nodes).astype(np.float64)

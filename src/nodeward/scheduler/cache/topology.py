@@ -8,7 +8,7 @@ import numpy as np
 
 from nodeward.kube.meta import Expression, NodeSelector, NodeSelectorTerm
 from nodeward.kube.objects import Node
-from nodeward.scheduler.arrays import Counts, Indices, Mask, Numbers
+from nodeward.scheduler.cache.arrays import Counts, Indices, Mask, Numbers
 
 
 class Domains(NamedTuple):

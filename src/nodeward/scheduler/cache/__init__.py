@@ -1,0 +1,1 @@
+"""What the state is made of: arrays by node, and indexes of labels, pods and volume claims."""
