@@ -50,9 +50,7 @@ def main(folder):
             time.process_time(),
             State(cluster, {DEFAULT_SCHEDULER: Profile(strategy=strategy)}),
         )
-        placed = sum(
-            bool(cycle.assume(cycle.decide(cycle.prepare(pod, state)))) for pod in state.waiting
-        )
+        placed = sum(bool(cycle.assume(cycle.decide(pod, state))) for pod in state.waiting)
         seconds, stranded = (
             time.process_time() - began,
             sum(n.stranded.get(GPU, 0) for n in allocation(state).nodes),

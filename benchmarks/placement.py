@@ -57,9 +57,7 @@ def populate(api, constrained):
 def our_seconds(cluster):
     began = time.process_time()
     state = State(cluster)
-    placed = sum(
-        bool(cycle.assume(cycle.decide(cycle.prepare(pod, state)))) for pod in state.waiting
-    )
+    placed = sum(bool(cycle.assume(cycle.decide(pod, state))) for pod in state.waiting)
     if placed != PODS:
         raise SystemExit(f"only {placed} pods were placed")
     return (time.process_time() - began) / PODS

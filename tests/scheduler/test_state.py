@@ -24,7 +24,7 @@ def with_owners(case):
 
 
 def decision(pod, state):
-    made = cycle.decide(cycle.prepare(pod, state))
+    made = cycle.decide(pod, state)
     totals = None if made.totals is None else made.totals.tolist()
     return made.message, made.node, totals, [victim.pod.key for victim in made.victims]
 

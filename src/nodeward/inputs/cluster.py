@@ -9,7 +9,8 @@ from nodeward.kube import loading
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.decoding import without_nulls
 from nodeward.kube.snapshot import snapshot_of
-from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles, parse_profiles
+from nodeward.scheduler.configuration import parse_profiles
+from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 from nodeward.scheduler.state import State
 
 

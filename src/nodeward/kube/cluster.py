@@ -1,4 +1,4 @@
-"""A set of objects."""
+"""The kinds that nodeward reads, and a cluster as a set of objects of those kinds."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar, cast, get_args
@@ -31,12 +31,22 @@ _KINDS: list[type[Object]] = [
     storage.CSIStorageCapacity,
     storage.VolumeAttachment,
 ]
-KINDS = {kind.__name__: kind for kind in _KINDS}
-"""Every kind that nodeward reads."""
+KINDS = {(kind.api.group, str(kind.__struct_config__.tag)): kind for kind in _KINDS}
+"""Every kind that nodeward reads, by API group and kind."""
+BUILT_IN = {name: kind for (_, name), kind in KINDS.items() if not kind.api.custom}
+"""Kubernetes' own kinds, whose names alone tell them apart."""
+
+
+def find_kind(api_version: str, name: str) -> type[Object] | None:
+    """Look a kind up by group and name: Longhorn has a `Node` too, and Volcano a `Job`."""
+    group = api_version.rpartition("/")[0]
+    if not api_version or group == "extensions":  # left out, or the workloads' former group
+        return BUILT_IN.get(name)
+    return KINDS.get((group, name))
 
 
 class Cluster:
-    """Of two objects with one kind and name, the later counts."""
+    """Objects by kind and key. Of two with one kind and key, the later counts."""
 
     def __init__(self, items: Iterable[Object] = (), warnings: Iterable[str] = ()) -> None:
         self.warnings = list(warnings)
@@ -46,7 +56,7 @@ class Cluster:
 
     @classmethod
     def of(cls, by_kind: Mapping[type[Object], Mapping[str, Object]]) -> "Cluster":
-        """From objects that are sorted by kind and key already."""
+        """Build one from objects that are sorted by kind and key already."""
         cluster = cls()
         cluster._by_kind |= {kind: dict(items) for kind, items in by_kind.items()}
         return cluster
@@ -55,7 +65,7 @@ class Cluster:
         return (item for items in self._by_kind.values() for item in items.values())
 
     def all(self, kind: type[T]) -> Mapping[str, T]:
-        """By `namespace/name`, or by name for a kind that has no namespace."""
+        """The objects of a kind, by `namespace/name`, or by name if it has no namespace."""
         return cast(Mapping[str, T], self._by_kind[kind])
 
     def within(self, kind: type[T], namespace: str) -> list[T]:
@@ -76,13 +86,9 @@ class Cluster:
         return rest
 
     def owner_of(self, item: Object) -> Workload | None:
-        """Its controller, if that is a built-in workload and is here."""
+        """Find an object's controller, if that is a built-in workload and is here."""
         owner = item.controller
-        if (
-            owner is None
-            or (kind := KINDS.get(owner.kind)) is None
-            or not is_built_in(kind, owner.api_version)
-        ):
+        if owner is None or (kind := find_kind(owner.api_version, owner.kind)) is None:
             return None
         found = self._by_kind[kind].get(f"{item.namespace}/{owner.name}")
         return found if isinstance(found, Workload) else None
@@ -90,10 +96,3 @@ class Cluster:
     def namespace_labels(self, name: str) -> Labels:
         found = self.all(Namespace).get(name)
         return {**(found.labels if found else {}), "kubernetes.io/metadata.name": name}
-
-
-def is_built_in(kind: type[Object], api_version: str) -> bool:
-    """Longhorn has a `Node`, Knative a `Service` and Volcano a `Job`."""
-    if api_version in (kind.api, ""):
-        return True
-    return api_version.rpartition("/")[0] in (kind.api.rpartition("/")[0], "extensions")

@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from nodeward import files
 from nodeward.errors import InputError
-from nodeward.kube.cluster import KINDS, is_built_in
+from nodeward.kube.cluster import BUILT_IN, find_kind
 from nodeward.kube.meta import Object
 from nodeward.kube.quantity import decode_resources
 
@@ -19,7 +19,7 @@ SNAPSHOT_VERSION = 1
 
 
 class Found(NamedTuple):
-    """`item` is None for a kind that nodeward does not read."""
+    """One object of a file. `item` is None for a kind that nodeward does not read."""
 
     item: Object | None
     kind: str
@@ -35,13 +35,13 @@ class _Head(msgspec.Struct, rename="camel"):
     snapshot_version: int = SNAPSHOT_VERSION
 
 
-_ANY_KIND = msgspec.json.Decoder(
-    functools.reduce(operator.or_, KINDS.values()), dec_hook=decode_resources
-)
-_ONE_KIND = {
-    name: msgspec.json.Decoder(kind, dec_hook=decode_resources) for name, kind in KINDS.items()
-}
-_FOLDED_KINDS = {name.lower(): name for name in KINDS}
+_ANY_BUILT_IN = functools.reduce(operator.or_, BUILT_IN.values())
+_FOLDED_KINDS = {name.lower(): name for name in BUILT_IN}
+
+
+@functools.cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, dec_hook=decode_resources)
 
 
 def decode_file(file: str, data: bytes) -> Iterator[Found]:
@@ -52,9 +52,10 @@ def decode_file(file: str, data: bytes) -> Iterator[Found]:
         raise InputError(file, "nested too deeply") from None
 
 
-def decode_items(source: str, kind: str, items: list[Raw]) -> list[Object]:
-    """The items of a list from the API server, which do not say their kind."""
-    return [found.item for found in _Reader(source, None).items(items, kind) if found.item]
+def decode_items(source: str, kind: type[Object], items: list[Raw]) -> list[Object]:
+    """Decode the items of a list from the API server, which need not say their kind."""
+    found = _Reader(source, None).items(items, _Head(kind().kind, kind.api.versions[0]))
+    return [each.item for each in found if each.item]
 
 
 def _documents(file: str, data: bytes) -> list[tuple[int | None, Any]]:
@@ -85,36 +86,39 @@ class _Reader:
             version = f"version {head.snapshot_version}, and this nodeward reads {SNAPSHOT_VERSION}"
             raise self._error(f"this snapshot has format {version}; upgrade")
         if head.kind.endswith("List") or (not head.kind and head.items is not None):
-            yield from self.items(head.items or [], head.kind.removesuffix("List"))
+            kind = head.kind.removesuffix("List")
+            yield from self.items(head.items or [], _Head(kind, head.api_version))
         elif head.kind:
             yield self._typed(data, head)
         else:
             raise self._error("not a Kubernetes object: it has no `kind`")
 
-    def items(self, items: list[Raw], kind: str) -> Iterator[Found]:
-        """`kind` is theirs if the list says it, and they then need not."""
-        decode = _ONE_KIND.get(kind, _ANY_KIND).decode
+    def items(self, items: list[Raw], head: _Head) -> Iterator[Found]:
+        """Decode a list's items. If it is a list of one kind, `head` says which, and they need not."""
+        kind = find_kind(head.api_version, head.kind) if head.kind else _ANY_BUILT_IN
+        decoder = _decoder(kind) if kind else None
         for raw in items:
             try:
-                item = decode(raw)
+                item = decoder.decode(raw) if decoder else None
             except (msgspec.ValidationError, UnicodeDecodeError):
                 item = None
-            if item is not None and item.metadata.name and item.api_version in ("", item.api):
-                yield Found(item, type(item).__name__, self._line)
-            elif kind and bytes(raw).startswith(b"{"):
-                yield self._typed(bytes(raw), _Head(kind))
+            if item and item.metadata.name and item.api_version in ("", item.api.versions[0]):
+                yield Found(item, item.kind, self._line)
+            elif head.kind and bytes(raw).startswith(b"{"):
+                yield self._typed(bytes(raw), head)
             else:
                 yield from self.document(bytes(raw))
 
     def _typed(self, data: bytes | memoryview, head: _Head) -> Found:
-        """The careful way, which allows nulls and says what is wrong."""
-        if head.kind not in KINDS and (meant := _FOLDED_KINDS.get(head.kind.strip(" .").lower())):
-            raise self._error(f"there is no kind {head.kind!r}; did you mean {meant}?")
-        if (kind := KINDS.get(head.kind)) is None or not is_built_in(kind, head.api_version):
+        """Decode one object the slow way, which allows nulls and says what is wrong."""
+        if (kind := find_kind(head.api_version, head.kind)) is None:
+            meant = _FOLDED_KINDS.get(head.kind.strip(" .").lower())
+            if meant and meant != head.kind:
+                raise self._error(f"there is no kind {head.kind!r}; did you mean {meant}?")
             return Found(None, head.kind, self._line, data)
         value = without_nulls(msgspec.json.decode(files.as_text(bytes(data))))
         try:
-            item = _ONE_KIND[head.kind].decode(msgspec.json.encode(value))
+            item = _decoder(kind).decode(msgspec.json.encode(value))
         except msgspec.ValidationError as error:
             cause, _, path = str(error).partition(" - at `$")
             if re.fullmatch(r"Expected `str[^`]*`, got `(bool|int|float)`", cause):
@@ -127,7 +131,7 @@ class _Reader:
         return Found(item, head.kind, self._line)
 
     def _after_bad_json(self, data: bytes | memoryview, problem: str) -> Iterator[Found]:
-        """It may be the output of several commands, one after the other."""
+        """Read several documents in a row, as several commands print them, or say what is wrong."""
         view, start = memoryview(data), 0
         while (at := _byte_in(problem)) and "trailing characters" in problem:
             yield from self.document(view[start : start + at - 1])
@@ -157,7 +161,7 @@ def _byte_in(problem: str) -> int | None:
 
 
 def without_nulls(value: Any) -> Any:
-    """Go reads null as if the field were absent."""
+    """Drop nulls at any depth. Go reads null as if the field were absent."""
     if isinstance(value, dict):
         return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
     if isinstance(value, list):
@@ -168,5 +172,5 @@ def without_nulls(value: Any) -> Any:
 def _describe(kind: type[Object], value: dict[str, Any]) -> str:
     metadata = value.get("metadata")
     metadata = metadata if isinstance(metadata, dict) else {}
-    namespace = [metadata.get("namespace", "default")] * kind.namespaced
-    return "/".join(map(str, [kind.__name__, *namespace, metadata.get("name", "?")]))
+    namespace = f"{metadata.get('namespace', 'default')}/" if kind.namespaced else ""
+    return f"{kind().kind}/{namespace}{metadata.get('name', '?')}"

@@ -1,5 +1,6 @@
-"""What all objects have: metadata and selectors."""
+"""What all objects have: an API resource, metadata and selectors."""
 
+import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import ClassVar, Literal, NamedTuple
@@ -14,12 +15,12 @@ Labels = Mapping[str, str]
 
 
 def timestamp(time: datetime) -> str:
-    """As the API server writes one. These compare as text."""
+    """Format a time as the API server does. Such timestamps compare as text."""
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 class Part(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
-    """Objects never form cycles, and the collector would triple the time to load them."""
+    """Any part of an object. Parts form no cycles, and the collector would triple loading time."""
 
 
 class Owner(Part, frozen=True):
@@ -41,8 +42,28 @@ class Metadata(Part, frozen=True):
     deletion_timestamp: str | None = None
 
 
+class ApiResource(NamedTuple):
+    """Where the API server serves a kind."""
+
+    plural: str
+    versions: tuple[str, ...] = ("v1",)
+    """Each `apiVersion` at which it can be listed, the preferred one first. They share a group."""
+    custom: bool = False
+    """Whether it comes from a CustomResourceDefinition, which a cluster need not have."""
+
+    @property
+    def group(self) -> str:
+        return self.versions[0].rpartition("/")[0]
+
+    def __str__(self) -> str:
+        """Name it as RBAC does: `poddisruptionbudgets.policy`."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
 class Object(Part, frozen=True, tag_field="kind", tag=True):
-    api: ClassVar[str] = "v1"
+    """An object of some kind. The kind is the name of the class, unless that has its own `tag`."""
+
+    api: ClassVar[ApiResource]
     namespaced: ClassVar[bool] = True
 
     api_version: str = ""
@@ -50,7 +71,7 @@ class Object(Part, frozen=True, tag_field="kind", tag=True):
 
     @property
     def kind(self) -> str:
-        return type(self).__name__
+        return str(self.__struct_config__.tag)
 
     @property
     def name(self) -> str:
@@ -94,7 +115,7 @@ class Expression(Part, frozen=True):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """`value` is None where the label is absent."""
+        """Whether a label's value meets it. None stands for an absent label."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -116,12 +137,7 @@ class Expression(Part, frozen=True):
 
 
 def _integer(text: str | None) -> int | None:
-    digits = text[1:] if text and text[0] in "+-" else text
-    return (
-        int(text)
-        if text and digits and digits.isascii() and digits.isdecimal() and len(digits) < 20
-        else None
-    )
+    return int(text) if text and re.fullmatch(r"[+-]?[0-9]{1,19}", text) else None
 
 
 def equalities(labels: Labels) -> tuple[Expression, ...]:
@@ -129,7 +145,7 @@ def equalities(labels: Labels) -> tuple[Expression, ...]:
 
 
 class Selector(NamedTuple):
-    """Hashable, unlike the API's form. With no expressions it matches everything."""
+    """A label selector that is hashable. With no expressions it matches everything."""
 
     expressions: tuple[Expression, ...] = ()
 
@@ -145,7 +161,7 @@ class Selector(NamedTuple):
     def like(
         self, labels: Labels, keys: Iterable[str], operator: Literal["In", "NotIn"] = "In"
     ) -> "Selector":
-        """With `matchLabelKeys` or `mismatchLabelKeys` applied."""
+        """Apply `matchLabelKeys` or `mismatchLabelKeys` for a pod with these labels."""
         more = [Expression(key, operator, (labels[key],)) for key in keys if key in labels]
         return self.narrowed(more) if more else self
 

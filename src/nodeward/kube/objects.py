@@ -1,10 +1,10 @@
 """Nodes, and the objects that say what pods may do."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from nodeward.kube.meta import Condition, LabelSelector, Object, Part
+from nodeward.kube.meta import ApiResource, Condition, LabelSelector, Object, Part
 from nodeward.kube.pods import Taint, Toleration
 from nodeward.kube.quantity import NO_RESOURCES, Resources, is_gpu
 
@@ -32,16 +32,22 @@ class Address(Part, frozen=True):
     address: str = ""
 
 
+class NodeSystemInfo(Part, frozen=True):
+    kubelet_version: str = ""
+
+
 class NodeStatus(Part, frozen=True):
     addresses: tuple[Address, ...] = ()
     capacity: Resources = NO_RESOURCES
     allocatable: Resources = NO_RESOURCES
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
+    node_info: NodeSystemInfo = NodeSystemInfo()
 
 
 class Node(Object, frozen=True):
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("nodes")
+    namespaced = False
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
 
@@ -68,7 +74,8 @@ class Node(Object, frozen=True):
 
 
 class Namespace(Object, frozen=True):
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("namespaces")
+    namespaced = False
 
 
 class ServiceSpec(Part, frozen=True):
@@ -76,6 +83,7 @@ class ServiceSpec(Part, frozen=True):
 
 
 class Service(Object, frozen=True):
+    api = ApiResource("services")
     spec: ServiceSpec = ServiceSpec()
 
 
@@ -96,14 +104,14 @@ class BudgetStatus(Part, frozen=True):
 
 
 class PodDisruptionBudget(Object, frozen=True):
-    api: ClassVar[str] = "policy/v1"
+    api = ApiResource("poddisruptionbudgets", ("policy/v1",))
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()
 
 
 class PriorityClass(Object, frozen=True):
-    api: ClassVar[str] = "scheduling.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("priorityclasses", ("scheduling.k8s.io/v1",))
+    namespaced = False
     value: int = 0
     global_default: bool = False
     preemption_policy: str = "PreemptLowerPriority"
@@ -119,8 +127,8 @@ class RuntimeScheduling(Part, frozen=True):
 
 
 class RuntimeClass(Object, frozen=True):
-    api: ClassVar[str] = "node.k8s.io/v1"
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("runtimeclasses", ("node.k8s.io/v1",))
+    namespaced = False
     overhead: Overhead = Overhead()
     scheduling: RuntimeScheduling = RuntimeScheduling()
 
@@ -139,6 +147,7 @@ class LimitRangeSpec(Part, frozen=True):
 
 
 class LimitRange(Object, frozen=True):
+    api = ApiResource("limitranges")
     spec: LimitRangeSpec = LimitRangeSpec()
 
 
@@ -163,5 +172,6 @@ class QuotaStatus(Part, frozen=True):
 
 
 class ResourceQuota(Object, frozen=True):
+    api = ApiResource("resourcequotas")
     spec: QuotaSpec = QuotaSpec()
     status: QuotaStatus = QuotaStatus()

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Raw, field
 
 from nodeward.kube.meta import (
+    ApiResource,
     Condition,
     LabelSelector,
     Metadata,
@@ -218,6 +219,7 @@ class PodStatus(Part, frozen=True):
 
 
 class Pod(Object, frozen=True):
+    api = ApiResource("pods")
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 

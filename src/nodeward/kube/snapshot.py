@@ -55,10 +55,10 @@ def _scrubbed(value: Any) -> Any:
 
 
 def snapshot_of(cluster: Cluster) -> Iterator[bytes]:
-    """A v1 List, as `--cluster` reads it, with one object to a line."""
+    """Encode a cluster as a v1 List, as `--cluster` reads it, with one object to a line."""
     encode = msgspec.json.Encoder(enc_hook=Resources.spelled).encode
     yield b'{"apiVersion":"v1","kind":"List","snapshotVersion":%d,"items":[' % SNAPSHOT_VERSION
     for number, item in enumerate(cluster):
-        whole = msgspec.structs.replace(_scrubbed(item), api_version=item.api)
-        yield b",\n"[number == 0 :] + encode(whole)
+        whole = msgspec.structs.replace(_scrubbed(item), api_version=item.api.versions[0])
+        yield (b",\n" if number else b"\n") + encode(whole)
     yield b"\n]}\n"

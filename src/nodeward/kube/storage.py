@@ -1,17 +1,15 @@
 """Claims, volumes and what provides them."""
 
-from typing import ClassVar
-
 from msgspec import field
 
-from nodeward.kube.meta import LabelSelector, Metadata, NodeSelector, Object, Part
+from nodeward.kube.meta import ApiResource, LabelSelector, Metadata, NodeSelector, Object, Part
 from nodeward.kube.quantity import NO_RESOURCES, Resources
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 LEGACY_CLASS = "volume.beta.kubernetes.io/storage-class"
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-_API = "storage.k8s.io/v1"
+_V1 = "storage.k8s.io/v1"
 
 
 class Phase(Part, frozen=True):
@@ -37,6 +35,7 @@ class ClaimTemplate(Part, frozen=True):
 
 
 class PersistentVolumeClaim(Object, frozen=True):
+    api = ApiResource("persistentvolumeclaims")
     spec: ClaimSpec = ClaimSpec()
     status: Phase = Phase()
 
@@ -82,7 +81,8 @@ class VolumeSpec(Part, frozen=True):
 
 
 class PersistentVolume(Object, frozen=True):
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("persistentvolumes")
+    namespaced = False
     spec: VolumeSpec = VolumeSpec()
     status: Phase = Phase()
 
@@ -105,8 +105,8 @@ class Topology(Part, frozen=True):
 
 
 class StorageClass(Object, frozen=True):
-    api: ClassVar[str] = _API
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("storageclasses", (_V1,))
+    namespaced = False
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[Topology, ...] = ()
@@ -130,8 +130,8 @@ class NodeDrivers(Part, frozen=True):
 
 
 class CSINode(Object, frozen=True):
-    api: ClassVar[str] = _API
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("csinodes", (_V1,))
+    namespaced = False
     spec: NodeDrivers = NodeDrivers()
 
 
@@ -140,13 +140,13 @@ class DriverSpec(Part, frozen=True):
 
 
 class CSIDriver(Object, frozen=True):
-    api: ClassVar[str] = _API
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("csidrivers", (_V1,))
+    namespaced = False
     spec: DriverSpec = DriverSpec()
 
 
 class CSIStorageCapacity(Object, frozen=True):
-    api: ClassVar[str] = _API
+    api = ApiResource("csistoragecapacities", (_V1, "storage.k8s.io/v1beta1"))
     storage_class_name: str = ""
     node_topology: LabelSelector | None = None
     capacity: str | int | None = None
@@ -164,6 +164,6 @@ class AttachmentSpec(Part, frozen=True):
 
 
 class VolumeAttachment(Object, frozen=True):
-    api: ClassVar[str] = _API
-    namespaced: ClassVar[bool] = False
+    api = ApiResource("volumeattachments", (_V1,))
+    namespaced = False
     spec: AttachmentSpec = AttachmentSpec()

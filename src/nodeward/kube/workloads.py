@@ -1,11 +1,12 @@
 """The built-in objects that make pods, and the autoscaler that sets how many."""
 
 import math
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from msgspec import Meta
 
 from nodeward.kube.meta import (
+    ApiResource,
     Condition,
     LabelSelector,
     Object,
@@ -40,7 +41,6 @@ class ReplicatedSpec(Part, frozen=True):
 
 
 class _Replicated(Object, frozen=True):
-    api: ClassVar[str] = "apps/v1"
     spec: ReplicatedSpec = ReplicatedSpec()
 
     @property
@@ -57,19 +57,19 @@ class _Replicated(Object, frozen=True):
 
 
 class Deployment(_Replicated, frozen=True):
-    pass
+    api = ApiResource("deployments", ("apps/v1",))
 
 
 class ReplicaSet(_Replicated, frozen=True):
-    pass
+    api = ApiResource("replicasets", ("apps/v1",))
 
 
 class StatefulSet(_Replicated, frozen=True):
-    pass
+    api = ApiResource("statefulsets", ("apps/v1",))
 
 
 class DaemonSet(_Replicated, frozen=True):
-    pass
+    api = ApiResource("daemonsets", ("apps/v1",))
 
 
 class ControllerSpec(Part, frozen=True):
@@ -79,6 +79,7 @@ class ControllerSpec(Part, frozen=True):
 
 
 class ReplicationController(Object, frozen=True):
+    api = ApiResource("replicationcontrollers")
     spec: ControllerSpec = ControllerSpec()
 
     @property
@@ -136,7 +137,7 @@ class JobStatus(Part, frozen=True):
 
 
 class Job(Object, frozen=True):
-    api: ClassVar[str] = "batch/v1"
+    api = ApiResource("jobs", ("batch/v1",))
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
 
@@ -158,7 +159,7 @@ class CronJobSpec(Part, frozen=True):
 
 
 class CronJob(Object, frozen=True):
-    api: ClassVar[str] = "batch/v1"
+    api = ApiResource("cronjobs", ("batch/v1", "batch/v1beta1"))
     spec: CronJobSpec = CronJobSpec()
 
     @property
@@ -195,7 +196,7 @@ class AutoscalerSpec(Part, frozen=True):
 
 
 class HorizontalPodAutoscaler(Object, frozen=True):
-    api: ClassVar[str] = "autoscaling/v2"
+    api = ApiResource("horizontalpodautoscalers", ("autoscaling/v2", "autoscaling/v2beta2"))
     spec: AutoscalerSpec = AutoscalerSpec()
 
     @property

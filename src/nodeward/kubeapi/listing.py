@@ -1,6 +1,7 @@
 """Lists all that nodeward reads of a cluster."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import TypeVar
@@ -33,55 +34,61 @@ class _Page(msgspec.Struct):
     metadata: _Continuation = msgspec.field(default_factory=_Continuation)
 
 
-def resource_of(kind: type[Object]) -> str:
-    """As RBAC names it: `poddisruptionbudgets.policy`."""
-    name, group = kind.__name__.lower(), kind.api.rpartition("/")[0]
-    plural = (
-        f"{name}es"
-        if name.endswith("s")
-        else f"{name[:-1]}ies"
-        if name.endswith("y")
-        else f"{name}s"
-    )
-    return f"{plural}.{group}" if group else plural
-
-
 def read_cluster(
     kubeconfig: str | None, context: str | None, *, needs_budgets: bool = False
 ) -> Cluster:
-    """A kind that may not be listed is left out with a warning, unless the answer depends on it."""
+    """List every kind. One that is unread gives a warning, or an error if the answer needs it."""
     essential = (*_ESSENTIAL, PodDisruptionBudget) if needs_budgets else _ESSENTIAL
-    items, forbidden = [], []
+    items, forbidden, warnings = [], [], []
     with contextlib.closing(Client(find_target(kubeconfig, context))) as client:
         for kind in KINDS.values():
             try:
                 items += list_all(client, kind)
             except ApiError as error:
                 if error.status == HTTPStatus.FORBIDDEN and kind in essential:
-                    raise NodewardError(f"{_lacking([resource_of(kind)])} ({error})") from None
+                    raise NodewardError(f"{_lacking([str(kind.api)])} ({error})") from None
                 if error.status == HTTPStatus.FORBIDDEN:
-                    forbidden.append(resource_of(kind))
-                elif error.status != HTTPStatus.NOT_FOUND or kind in essential:  # an older server
+                    forbidden.append(str(kind.api))
+                elif error.status != HTTPStatus.NOT_FOUND or kind in essential:
                     raise
-    return Cluster(
-        items, [f"{_lacking(forbidden)}, so the answer may be wrong"] if forbidden else []
-    )
+                elif not kind.api.custom or _has_group(client, kind.api.group):
+                    versions = " or ".join(kind.api.versions)
+                    warnings.append(f"the API server has no {kind.api.plural} at {versions}")
+    if forbidden:
+        warnings.append(_lacking(forbidden))
+    return Cluster(items, [f"{warning}, so the answer may be wrong" for warning in warnings])
 
 
 def _lacking(resources: list[str]) -> str:
     return f"missing permission: `list` on {some_of(resources, len(resources))}, cluster-wide"
 
 
-def path_of(kind: type[Object]) -> str:
-    plural = resource_of(kind).partition(".")[0]
-    return f"/{'apis' if '/' in kind.api else 'api'}/{kind.api}/{plural}"
+def _has_group(client: Client, group: str) -> bool:
+    """Whether an API group may be installed. If it is not, it really has no objects."""
+    try:
+        client.get(f"/apis/{group}")
+    except ApiError as error:
+        return error.status != HTTPStatus.NOT_FOUND
+    return True
+
+
+def path_of(kind: type[Object], version: str = "") -> str:
+    """The path of all of a kind's objects, by default at its preferred version."""
+    root = "apis" if kind.api.group else "api"
+    return f"/{root}/{version or kind.api.versions[0]}/{kind.api.plural}"
 
 
 def list_all(client: Client, kind: type[Object], page_size: int = PAGE_SIZE) -> list[Object]:
-    def decode(items: list[msgspec.Raw]) -> list[Object]:
-        return decode_items(client.server, kind.__name__, items)
-
-    return list_at(client, path_of(kind), decode, page_size=page_size)[0]
+    """List a kind at the first of its versions that is served. Raises the last 404 if none is."""
+    decode = functools.partial(decode_items, client.server, kind)
+    *preferred, oldest = kind.api.versions
+    for version in preferred:
+        try:
+            return list_at(client, path_of(kind, version), decode, page_size=page_size)[0]
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+    return list_at(client, path_of(kind, oldest), decode, page_size=page_size)[0]
 
 
 def list_at(
@@ -91,7 +98,7 @@ def list_at(
     selector: str = "",
     page_size: int = PAGE_SIZE,
 ) -> tuple[list[T], str]:
-    """The items and their version. It starts again if the snapshot behind the pages has expired."""
+    """List the items, with their resourceVersion. Starts again if the pages' snapshot expires."""
     for _ in range(_RESTARTS):
         try:
             return _pages(client, path, decode, {"fieldSelector": selector, "limit": page_size})
@@ -109,10 +116,9 @@ def _pages(
 ) -> tuple[list[T], str]:
     items = []
     while True:
+        answer = client.get(path, {name: value for name, value in query.items() if value})
         try:
-            page = msgspec.json.decode(
-                client.get(path, {k: v for k, v in query.items() if v}), type=_Page
-            )
+            page = msgspec.json.decode(answer, type=_Page)
         except msgspec.DecodeError:
             raise NodewardError(
                 f"{client.server} does not answer like a Kubernetes API server"

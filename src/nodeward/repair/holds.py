@@ -5,7 +5,6 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from nodeward.scheduler.cycle import brief
 from nodeward.scheduler.impact import Impact
 from nodeward.words import counted, some_of
 
@@ -47,7 +46,7 @@ def holds_of(impact: Impact, killed: Set[str]) -> Iterator[Hold]:
         )
     if pending := [entry for entry in impact.pending if entry.pod not in killed]:
         pods = [entry.pod for entry in pending]
-        message = brief(pending[0].message)
+        message = pending[0].reason
         release = f"make room for {some_of(pods)}, or let the work end"
         yield Hold(
             Cost.PENDING, pods, f"Draining would leave {_name(pods)} Pending: {message}", release

@@ -1,6 +1,6 @@
-"""One scheduling cycle: filter, then score or preempt."""
+"""The scheduling cycle: filter, then score or preempt. `decide` only looks, and `assume` acts."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -8,20 +8,15 @@ import msgspec
 import numpy as np
 
 from nodeward.kube.pods import Pod, PodStatus
-from nodeward.kube.requests import Demand
 from nodeward.scheduler import preemption
 from nodeward.scheduler.cache.arrays import Indices, Numbers
 from nodeward.scheduler.filtering import Filtering, summary
 from nodeward.scheduler.framework import Incoming, UnschedulableError
-from nodeward.scheduler.plugins import volume_binding
-from nodeward.scheduler.plugins.order import SCORERS
-from nodeward.scheduler.profile import DEFAULT_SCHEDULER, Profile
+from nodeward.scheduler.plugins import PLUGINS
 from nodeward.scheduler.state import PodInfo, State
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
-_PREEMPTION = " no new claims to deallocate, preemption: "
 _NO_NODES: Indices = np.zeros(0, np.intp)
-_USUAL = Profile()
 _RUNNING = PodStatus("Running")
 
 
@@ -36,87 +31,87 @@ class Outcome(StrEnum):
 class Decision(NamedTuple):
     outcome: Outcome
     incoming: Incoming
-    message: str | None = None
+    reason: str = ""
+    """Why the pod does not simply fit."""
+    filtering: Filtering | None = None
     node: int | None = None
     feasible: Indices = _NO_NODES
     totals: Numbers | None = None
-    """For each feasible node. The scheduler scores nothing if it has no choice."""
+    """The score of each feasible node. The scheduler scores nothing if it has no choice."""
     victims: tuple[PodInfo, ...] = ()
-    filtering: Filtering | None = None
+    post_filter: str = ""
+    """The scheduler's account of why preemption did not help."""
 
-
-def prepare(pod: Pod, state: State, demand: Demand | None = None) -> Incoming:
-    profile = state.profiles.get(pod.spec.scheduler_name or DEFAULT_SCHEDULER)
-    return Incoming(pod, state, profile or _USUAL, demand)
+    @property
+    def message(self) -> str:
+        """The whole message, as in the pod's `PodScheduled` condition."""
+        return f"{self.reason} {self.post_filter}".strip()
 
 
 def why_unknown(incoming: Incoming) -> str | None:
-    name = incoming.spec.scheduler_name or DEFAULT_SCHEDULER
-    if name not in incoming.state.profiles:
-        return f"its scheduler is {name}, whose rules nodeward does not know"
+    """Say why nodeward cannot decide for this pod, if it cannot."""
+    if incoming.scheduler not in incoming.state.profiles:
+        return f"its scheduler is {incoming.scheduler}, whose rules nodeward does not know"
     if incoming.spec.resource_claims:
         return "it has a resource claim, and nodeward does not simulate dynamic resource allocation"
-    if incoming.profile.unsupported:
-        return (
-            f"nodeward cannot follow the scheduler's configuration ({incoming.profile.unsupported})"
-        )
+    if setting := incoming.profile.unsupported:
+        return f"nodeward cannot follow the scheduler's configuration ({setting})"
     return None
 
 
-def decide(incoming: Incoming, *, may_preempt: bool = True) -> Decision:
-    """Changes nothing; see `assume`."""
-    if incoming.spec.scheduling_gates:
+def decide(pod: Pod, state: State, *, may_preempt: bool = True) -> Decision:
+    """Decide where a pod goes, or say that this is unknown."""
+    incoming = Incoming(pod, state)
+    if pod.spec.scheduling_gates:
         return Decision(Outcome.PENDING, incoming, GATED)
     if reason := why_unknown(incoming):
         return Decision(Outcome.UNKNOWN, incoming, reason)
-    return by_default_rules(incoming, may_preempt=may_preempt)
+    return run_plugins(incoming, may_preempt=may_preempt)
 
 
-def by_default_rules(incoming: Incoming, *, may_preempt: bool = True) -> Decision:
+def run_plugins(incoming: Incoming, *, may_preempt: bool = True) -> Decision:
+    """Decide by kube-scheduler's plugins, whatever the pod's gates, claims and scheduler."""
     state = incoming.state
     try:
         filtering = Filtering(incoming)
     except UnschedulableError as error:
-        return Decision(Outcome.PENDING, incoming, _early_message(incoming, str(error)))
+        return _fail_early(incoming, str(error))
     feasible = filtering.feasible.nonzero()[0]
+    if not len(feasible):
+        return _preempt_or_fail(filtering, may_preempt)
     nominated = state.number.get(incoming.pod.status.nominated_node_name)
     if nominated is not None and filtering.feasible[nominated]:
         feasible = np.array([nominated])
     if len(feasible) == 1:
-        return Decision(
-            Outcome.FITS, incoming, None, int(feasible[0]), feasible, filtering=filtering
+        return Decision(Outcome.FITS, incoming, "", filtering, feasible.item(), feasible)
+    totals = _total(plugin_scores(incoming, feasible).values(), len(feasible))
+    # The scheduler draws lots among the best. Here the first by name wins.
+    best = feasible.item(totals.argmax())
+    return Decision(Outcome.FITS, incoming, "", filtering, best, feasible, totals)
+
+
+def _fail_early(incoming: Incoming, cause: str) -> Decision:
+    count = len(incoming.state.nodes)
+    if incoming.state.features.dynamic_resources:
+        account = "not found"  # the scheduler's own slip: that plugin misses state it never made
+    else:
+        account = f"preemption: {summary(count, {preemption.NOT_HELPFUL: count})}"
+    reason = f"0/{count} nodes are available: {cause}."
+    return Decision(Outcome.PENDING, incoming, reason, post_filter=account)
+
+
+def _preempt_or_fail(filtering: Filtering, may_preempt: bool) -> Decision:
+    incoming, (tally, resolvable) = filtering.incoming, filtering.diagnose()
+    failed = Decision(Outcome.PENDING, incoming, summary(len(resolvable), tally), filtering)
+    if not may_preempt:
+        return failed
+    choice = preemption.preempt(filtering, resolvable)
+    if isinstance(choice, str):
+        parts = [plugin.post_filter(incoming) for plugin in PLUGINS if plugin.post_filter]
+        return failed._replace(
+            post_filter=", ".join([*filter(None, parts), f"preemption: {choice}"])
         )
-    if len(feasible):
-        totals = _total(plugin_scores(incoming, feasible).values(), len(feasible))
-        # The scheduler draws lots among the best. Here the first by name wins.
-        best = int(feasible[totals.argmax()])
-        return Decision(Outcome.FITS, incoming, None, best, feasible, totals, filtering=filtering)
-    tally, hopeful = filtering.diagnose()
-    message = summary(len(state.nodes), tally)
-    if may_preempt:
-        choice = preemption.preempt(filtering, hopeful)
-        if not isinstance(choice, str):
-            victims = tuple(choice.victims)
-            return Decision(
-                Outcome.PREEMPTS,
-                incoming,
-                message,
-                choice.node,
-                victims=victims,
-                filtering=filtering,
-            )
-        message += _PREEMPTION + choice
-    return Decision(Outcome.PENDING, incoming, message, filtering=filtering)
-
-
-def brief(message: str) -> str:
-    """The scheduler's message without its account of preemption."""
-    return message.partition(_PREEMPTION)[0]
-
-
-def _early_message(incoming: Incoming, reason: str) -> str:
-    """The odd ending is the scheduler's own: a later plugin misses the state it never made."""
-    return f"0/{len(incoming.state.nodes)} nodes are available: {reason}. not found"
+    return failed._replace(outcome=Outcome.PREEMPTS, node=choice.node, victims=choice.victims)
 
 
 def _total(scores: Collection[Numbers | int], size: int) -> Numbers:
@@ -129,22 +124,26 @@ def _total(scores: Collection[Numbers | int], size: int) -> Numbers:
 
 
 def plugin_scores(incoming: Incoming, nodes: Indices) -> dict[str, Numbers | int]:
-    """Weighted. A plugin with nothing to say is absent."""
+    """Each plugin's weighted scores for the nodes. A plugin with nothing to say is absent."""
     return {
-        name: scores if weight == 1 else scores * weight
-        for name, weight in incoming.profile.weights.items()
-        if (scores := SCORERS[name](incoming, nodes)) is not None
+        plugin.name: scores if weight == 1 else scores * weight
+        for plugin in PLUGINS
+        if plugin.score
+        and (weight := incoming.profile.weights.get(plugin.name, plugin.weight))
+        and (scores := plugin.score(incoming, nodes)) is not None
     }
 
 
 def assume(decision: Decision) -> PodInfo | None:
-    """Evict the victims and put the pod on its node, if it has one."""
+    """Evict the victims, let the plugins reserve, and put the pod on its node, if it has one."""
     if decision.node is None:
         return None
     incoming, state = decision.incoming, decision.incoming.state
     for victim in decision.victims:
         state.remove(victim)
-    volume_binding.reserve(incoming, decision.node)
+    for plugin in PLUGINS:
+        if plugin.reserve:
+            plugin.reserve(incoming, decision.node)
     for key, other in list(state.nominated.items()):
         outranked = other.node == decision.node and other.pod.priority < incoming.pod.priority
         if key == incoming.pod.key or (decision.victims and outranked):
@@ -152,3 +151,25 @@ def assume(decision: Decision) -> PodInfo | None:
     running = msgspec.structs.replace(incoming.pod, status=_RUNNING)
     state.add(resident := PodInfo(running, decision.node, incoming.demand))
     return resident
+
+
+def place(pod: Pod, state: State) -> PodInfo | None:
+    """Put a pod on the best node that has room for it without preemption."""
+    return assume(decide(pod, state, may_preempt=False))
+
+
+def place_group(pods: Iterable[Pod], state: State, minimum: int) -> list[Decision]:
+    """Place at least `minimum` of the pods, or none: a group that falls short takes nothing.
+
+    They are tried in the order given, by kube-scheduler's plugins, and preempt nobody.
+    """
+    decisions = []
+    with state.trial() as trial:
+        for pod in pods:
+            decisions.append(run_plugins(Incoming(pod, state), may_preempt=False))
+            assume(decisions[-1])
+        if (fitting := sum(decision.node is not None for decision in decisions)) >= minimum:
+            trial.keep()
+            return decisions
+    short = f"its group needs {minimum:,} pods placed together, and there is room for {fitting:,}"
+    return [Decision(Outcome.PENDING, each.incoming, each.reason or short) for each in decisions]

@@ -63,7 +63,7 @@ class Question(Struct, frozen=True, kw_only=True):
 
 
 def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
-    """Pods are placed one after the other, so each finds less room than the one before."""
+    """Place the pods that were asked about in turn, so that each finds less room than the last."""
     applied = replicas.apply(cluster, question.manifests)
     placer = _Placer(State(applied.cluster, profiles))
     notes = []
@@ -71,11 +71,9 @@ def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
     if question.pod and (pod := pod_named(cluster, question.pod)).key not in asked:
         asked[pod.key] = placer.as_waiting(pod)
         if not pod.waiting:
-            where = (
-                f"is on {pod.spec.node_name}"
-                if pod.spec.node_name and not pod.finished
-                else "has ended"
-            )
+            where = "has ended"
+            if pod.spec.node_name and not pod.finished:
+                where = f"is on {pod.spec.node_name}"
             notes.append(f"{pod.key} {where}; this is where it would go if it were created again.")
     for pod in asked.values():
         owner = pod.controller
@@ -87,21 +85,19 @@ def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
         notes.append(
             f"The cluster already has {some_of(existing)}; these pods come on top of those there."
         )
-    if tied := [
-        m.reference
-        for m in applied.makers
-        if (m if isinstance(m, Pod) else m.template).spec.node_name
-    ]:
+    specs = {m.reference: (m if isinstance(m, Pod) else m.template).spec for m in applied.makers}
+    if tied := [reference for reference, spec in specs.items() if spec.node_name]:
         notes.append(
             f"With a nodeName, {some_of(tied)} skips the scheduler: a pod that does not fit fails, and does not wait."
         )
     answers = placer.finish()
-    return Fit(answers, notes, cluster.warnings + gaps.missing_objects(a.message for a in answers))
+    missing = gaps.missing_objects(answer.message for answer in answers)
+    return Fit(answers, notes, placer.state.warnings + missing)
 
 
 class _Placer:
     def __init__(self, state: State) -> None:
-        self.state, self._door = state, AdmissionChain(state.cluster)
+        self.state, self._admission = state, AdmissionChain(state.cluster)
         self._answers: list[PodFit] = []
         self._alike: dict[object, list[tuple[Pod, PodFit]]] = defaultdict(list)
 
@@ -114,57 +110,42 @@ class _Placer:
 
     def create(self, pod: Pod, workload: str) -> None:
         try:
-            self.place(self._door.admit(pod), workload)
+            self.place(self._admission.admit(pod), workload)
         except RejectedError as error:
-            qos = qos_of(self._door.defaulted(pod))
+            qos = qos_of(self._admission.defaulted(pod))
             self._answers.append(PodFit(pod.key, workload, qos, Outcome.REJECTED, str(error)))
 
     def place(self, pod: Pod, workload: str) -> None:
-        decision = cycle.decide(cycle.prepare(pod, self.state))
+        decision = cycle.decide(pod, self.state)
         answer = self._answer(decision, workload)
         if decision.outcome is Outcome.PREEMPTS and decision.filtering:
             answer.reasons = obstacles_of(decision.filtering)
         cycle.assume(decision)
         self._answers.append(answer)
         cause = decision.message if decision.outcome is Outcome.PENDING else None
-        self._alike[workload, decision.outcome, decision.incoming.demand, cause].append(
-            (pod, answer)
-        )
+        likeness = workload, decision.outcome, decision.incoming.demand, cause
+        self._alike[likeness].append((pod, answer))
 
     def _answer(self, decision: Decision, workload: str) -> PodFit:
         pod, nodes = decision.incoming.pod, self.state.nodes
-        feasible = [nodes[number].name for number in decision.feasible.tolist()]
-        scores, best = None, feasible
+        answer = PodFit(pod.key, workload, qos_of(pod), decision.outcome, decision.message or None)
+        answer.feasible = answer.best = [nodes[node].name for node in decision.feasible.tolist()]
         if decision.totals is not None:
-            scores = dict(zip(feasible, decision.totals.astype(int).tolist(), strict=True))
-            best = [
-                feasible[place] for place in (decision.totals == decision.totals.max()).nonzero()[0]
-            ]
-        node = None if decision.node is None else nodes[decision.node].name
-        victims = sorted(victim.pod.key for victim in decision.victims)
-        return PodFit(
-            pod.key,
-            workload,
-            qos_of(pod),
-            decision.outcome,
-            decision.message,
-            feasible,
-            scores,
-            best,
-            node,
-            victims,
-        )
+            totals = decision.totals.astype(int).tolist()
+            answer.scores, highest = dict(zip(answer.feasible, totals, strict=True)), max(totals)
+            answer.best = [name for name, total in answer.scores.items() if total == highest]
+        answer.node = None if decision.node is None else nodes[decision.node].name
+        answer.victims = sorted(victim.pod.key for victim in decision.victims)
+        return answer
 
     def finish(self) -> list[PodFit]:
-        """Like pods share one diagnosis."""
+        """Add obstacles, fixes and the room for more copies. Like pods share one diagnosis."""
         for group in self._alike.values():
             pod, first = group[0]
             if first.verdict is Outcome.FITS:
                 self._count_copies(pod, (answer for _, answer in group))
             elif first.verdict is Outcome.PENDING:
-                filtering = cycle.decide(
-                    cycle.prepare(pod, self.state), may_preempt=False
-                ).filtering
+                filtering = cycle.decide(pod, self.state, may_preempt=False).filtering
                 reasons = obstacles_of(filtering) if filtering else []
                 fixes = fixes_for(filtering, len(group)) if filtering else []
                 for _, answer in group:
@@ -175,16 +156,16 @@ class _Placer:
         if pod.belongs_to_node:
             return
         count, exact = _more_copies(pod, self.state)
-        if (allowed := self._door.quotas.room_for(pod)) is not None and allowed <= count:
+        if (allowed := self._admission.quotas.room_for(pod)) is not None and allowed <= count:
             count, exact = allowed, True
         for answer in answers:
             answer.more_copies, answer.more_copies_exact = count, exact
 
 
 def _more_copies(pod: Pod, state: State) -> tuple[int, bool]:
-    """Without preemption. Also whether that is all of them, or only as many as were tried."""
+    """Count the copies that fit without preemption, and say whether the count is complete."""
     pod = replace(pod, status=PodStatus())
-    decision = cycle.decide(cycle.prepare(pod, state), may_preempt=False)
+    decision = cycle.decide(pod, state, may_preempt=False)
     if decision.node is None or decision.filtering is None:
         return 0, True
     if _only_room_matters(decision.filtering):
@@ -193,12 +174,11 @@ def _more_copies(pod: Pod, state: State) -> tuple[int, bool]:
     with state.trial():
         for count in range(_MOST_COPIES):
             copy = replace(pod, metadata=replace(pod.metadata, name=f"{pod.name}+{count}", uid=""))
-            if not cycle.assume(cycle.decide(cycle.prepare(copy, state), may_preempt=False)):
+            if not cycle.place(copy, state):
                 return count, True
     return _MOST_COPIES, False
 
 
 def _only_room_matters(filtering: Filtering) -> bool:
-    incoming = filtering.incoming
-    changeable = sum(ruling.probe is not None for ruling in filtering.rulings)
-    return changeable == 1 and not incoming.claims and not filtering.nominated
+    changeable = sum(result.probe is not None for result in filtering.results)
+    return changeable == 1 and not filtering.reserves and not filtering.nominated

@@ -11,27 +11,27 @@ from nodeward.kube.requests import Demand, demand_of
 from nodeward.kube.storage import PersistentVolumeClaim
 from nodeward.scheduler.cache import claims
 from nodeward.scheduler.cache.arrays import Indices, Mask, Numbers, at
-from nodeward.scheduler.profile import Profile
+from nodeward.scheduler.profile import DEFAULT_PROFILE, DEFAULT_SCHEDULER
 from nodeward.scheduler.state import PodInfo, State
 
 
 class Incoming:
-    """The pod being placed."""
+    """The pod being placed, with the state and the profile that it is placed by."""
 
-    def __init__(
-        self, pod: Pod, state: State, profile: Profile, demand: Demand | None = None
-    ) -> None:
-        self.pod, self.spec, self.state, self.profile = pod, pod.spec, state, profile
+    def __init__(self, pod: Pod, state: State, demand: Demand | None = None) -> None:
+        self.pod, self.spec, self.state = pod, pod.spec, state
+        self.scheduler = pod.spec.scheduler_name or DEFAULT_SCHEDULER
+        self.profile = state.profiles.get(self.scheduler, DEFAULT_PROFILE)
         self.demand = demand or demand_of(pod)
 
     @functools.cached_property
     def claims(self) -> Mapping[str, PersistentVolumeClaim | None]:
-        """By name. None for one that does not exist."""
+        """Its volume claims by name, with None for one that does not exist."""
         return claims.claims_of(self.pod, self.state)
 
 
 class Probe(Protocol):
-    """A ruling for one node, as pods are taken off it or put on it in thought."""
+    """Repeats one check on one node, as preemption tries taking pods off it and putting them back."""
 
     def change(self, resident: PodInfo, sign: int) -> None: ...
 
@@ -39,7 +39,7 @@ class Probe(Protocol):
 
 
 class FilterResult(NamedTuple):
-    """One check. A node reports all its reasons from the first check that it fails."""
+    """The result of one check on all nodes. A node reports only the first check that it fails."""
 
     refused: Mapping[str, Mask]
     """The nodes for each reason, in the scheduler's words."""
@@ -47,6 +47,25 @@ class FilterResult(NamedTuple):
     """Given if other pods decide the outcome."""
     unresolvable: Callable[[], Mask] | bool = True
     """Where the scheduler does not try preemption after this refusal."""
+
+
+class Plugin(NamedTuple):
+    """One of kube-scheduler's plugins. It gives the extension points that it needs."""
+
+    name: str
+    """As in a KubeSchedulerConfiguration."""
+    filter: Callable[[Incoming], Iterable[FilterResult]] | None = None
+    """Yields nothing for a pod that does not concern it. May raise `UnschedulableError`."""
+    score: Callable[[Incoming, Indices], Numbers | int | None] | None = None
+    """Gives 0 to 100 for each of the nodes or for all alike, or None if it has nothing to say."""
+    reserve: Callable[[Incoming, int], None] | None = None
+    """Takes what the pod gets on its node. It writes with `State.put`, so that a trial undoes it."""
+    weight: int = 1
+    """Of its score, unless the profile has another."""
+    pre_filter: Callable[[Incoming], Iterable[FilterResult]] | None = None
+    """A filter that comes before those of all plugins."""
+    post_filter: Callable[[Incoming], str | None] | None = None
+    """What it adds to the message of a pod that stays Pending."""
 
 
 class UnschedulableError(Exception):
@@ -73,20 +92,12 @@ class Tally:
 
 
 def conflicts(reason: str, counts: Numbers, weight: Callable[[PodInfo], float]) -> FilterResult:
-    """Refuses each node where something is in the way, which preemption may remove."""
+    """Refuse each node where something is in the way, which preemption may remove."""
     return FilterResult(
         {reason: counts > 0},
         lambda node: Tally(reason, counts[node], weight, lambda count: count > 0),
         unresolvable=False,
     )
-
-
-Filter = Callable[[Incoming], Iterable[FilterResult]]
-Scorer = Callable[[Incoming, Indices], Numbers | int | None]
-"""From 0 to 100 for each of the given nodes or for all alike, or None if the rule has nothing to say."""
-
-
-_LoadScorer = Callable[[Incoming, Indices], Numbers]
 
 
 class _ScoresByLoad:
@@ -95,7 +106,10 @@ class _ScoresByLoad:
         self.by_load: dict[int, int] = {}
 
 
-def score_by_load(scorer: _LoadScorer, incoming: Incoming, nodes: Indices) -> Numbers:
+def score_by_load(
+    scorer: Callable[[Incoming, Indices], Numbers], incoming: Incoming, nodes: Indices
+) -> Numbers:
+    """Run a scorer that looks only at a node's size and load, on the nodes whose load changed."""
     loads = incoming.state.loads
     known = incoming.state.remember(
         (scorer, id(incoming.profile), incoming.demand), lambda: _ScoresByLoad(len(loads))

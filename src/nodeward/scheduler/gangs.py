@@ -14,24 +14,28 @@ _TRAINING_JOBS = ("PyTorchJob", "MPIJob", "TFJob", "XGBoostJob", "PaddleJob", "J
 
 
 def gang_of(pod: Pod, cluster: Cluster) -> str | None:
+    """Name the gang that a pod belongs to, as `Kind/namespace/name`."""
     labels, owner = pod.labels, pod.controller
     if name := labels.get(_JOB_SET):
         return f"JobSet/{pod.namespace}/{name}"
     if name := labels.get(_LEADER_SET):  # each group serves by itself
         return f"LeaderWorkerSet/{pod.namespace}/{name}-{labels.get(_LEADER_GROUP, 0)}"
-    if owner is None or owner.kind not in (*_TRAINING_JOBS, "Job"):
+    if owner is None:
         return None
-    job = cluster.owner_of(pod)
-    together = (
-        owner.kind in _TRAINING_JOBS
-        or JOB_INDEX in labels
-        or JOB_INDEX in pod.metadata.annotations
-        or (isinstance(job, Job) and job.spec.completion_mode == "Indexed")
-    )
+    together = owner.kind in _TRAINING_JOBS or (owner.kind == "Job" and _is_indexed(pod, cluster))
     return f"{owner.kind}/{pod.namespace}/{owner.name}" if together else None
 
 
+def _is_indexed(pod: Pod, cluster: Cluster) -> bool:
+    if JOB_INDEX in pod.labels or JOB_INDEX in pod.metadata.annotations:
+        return True
+    job = cluster.owner_of(pod)
+    return isinstance(job, Job) and job.spec.completion_mode == "Indexed"
+
+
 class Gangs:
+    """An index of each gang's pods that are on a node and not terminating."""
+
     def __init__(self, state: State) -> None:
         self._cluster = state.cluster
         self.members: dict[str, set[PodInfo]] = defaultdict(set)

@@ -1,6 +1,7 @@
 """What a disruption does to the workloads."""
 
 from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 
 class Moved(Struct, frozen=True, gc=False):
@@ -12,6 +13,11 @@ class Moved(Struct, frozen=True, gc=False):
 class Pending(Struct, frozen=True, gc=False):
     pod: str
     message: str
+    reason: str = ""
+    """The message without the scheduler's account of preemption."""
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "reason", self.reason or self.message)
 
 
 class Lost(Struct, frozen=True, gc=False):
@@ -64,7 +70,7 @@ class Impact(Struct):
 
     @property
     def harm(self) -> tuple[int, ...]:
-        """For ranking: the larger, the worse."""
+        """A key to rank impacts by: the larger, the worse."""
         down = len(self.pending) + len(self.lost)
         idle = sum(gang.idle_gpus for gang in self.stalled)
         others = len(self.stalled), len(self.preempted), len(self.blocked), len(self.unknown)

@@ -14,14 +14,14 @@ from nodeward.scheduler.plugins import node_ports, node_resources_fit
 from nodeward.scheduler.state import PodInfo, State
 
 _NO_VICTIMS = "No preemption victims found for incoming pod"
-_NOT_HELPFUL = "Preemption is not helpful for scheduling"
+NOT_HELPFUL = "Preemption is not helpful for scheduling"
 _NOT_STARTED = "~"
 """Sorts after every time."""
 
 
 class Preemption(NamedTuple):
     node: int
-    victims: list[PodInfo]
+    victims: tuple[PodInfo, ...]
     """The most important first."""
     violations: int
 
@@ -42,24 +42,20 @@ class _ByPriority:
             self._held[priority, resource][node] += sign * units
 
     def below(self, priority: int, resource: str) -> Numbers:
-        parts = (
-            held
-            for (level, name), held in self._held.items()
-            if level < priority and name == resource
-        )
-        return sum(parts, self._state.zeros())
+        keys = [key for key in self._held if key[0] < priority and key[1] == resource]
+        return sum((self._held[key] for key in keys), self._state.zeros())
 
 
-def preempt(filtering: Filtering, hopeful: Mask) -> Preemption | str:
-    """The choice, or the scheduler's words for why there is none."""
+def preempt(filtering: Filtering, resolvable: Mask) -> Preemption | str:
+    """Choose a node and its victims, or say in the scheduler's words why there is none."""
     incoming, state = filtering.incoming, filtering.incoming.state
-    if objection := _ineligible(incoming, hopeful):
+    if objection := _ineligible(incoming, resolvable):
         return f"not eligible due to {objection}."
-    tally = Counter({_NOT_HELPFUL: int((~hopeful).sum())})
+    tally = Counter({NOT_HELPFUL: int((~resolvable).sum())})
     # The scheduler stops at this many, from a random start. Here the start is the first node.
-    enough = max(100, int(hopeful.sum()) // 10)
+    enough = max(100, int(resolvable.sum()) // 10)
     found: list[Preemption] = []
-    for node in _worth_trying(filtering, hopeful, tally).nonzero()[0].tolist():
+    for node in _worth_trying(filtering, resolvable, tally).nonzero()[0].tolist():
         choice = _victims_on(filtering, node)
         if isinstance(choice, list):
             tally.update(choice)
@@ -73,11 +69,11 @@ def preempt(filtering: Filtering, hopeful: Mask) -> Preemption | str:
     return max((option for option in found if _harm(option) == least), key=_first_start)
 
 
-def _ineligible(incoming: Incoming, hopeful: Mask) -> str | None:
+def _ineligible(incoming: Incoming, resolvable: Mask) -> str | None:
     if incoming.spec.preemption_policy == "Never":
         return "preemptionPolicy=Never"
     node = incoming.state.number.get(incoming.pod.status.nominated_node_name)
-    for resident in incoming.state.residents[node] if node is not None and hopeful[node] else ():
+    for resident in incoming.state.residents[node] if node is not None and resolvable[node] else ():
         pod = resident.pod
         preempted = any(
             c.reason == "PreemptionByScheduler" and c.status == "True"
@@ -88,14 +84,14 @@ def _ineligible(incoming: Incoming, hopeful: Mask) -> str | None:
     return None
 
 
-def _worth_trying(filtering: Filtering, hopeful: Mask, tally: Counter[str]) -> Mask:
-    """Settles at once the nodes that have no victims, or too little room even without them."""
+def _worth_trying(filtering: Filtering, resolvable: Mask, tally: Counter[str]) -> Mask:
+    """Rule out at once the nodes that have no victims, or too little room even without them."""
     incoming, state = filtering.incoming, filtering.incoming.state
-    if not hopeful.any():
-        return hopeful
+    if not resolvable.any():
+        return resolvable
     held, priority = state.index(_ByPriority), incoming.pod.priority
-    nodes = hopeful & (held.below(priority, PODS) > 0)
-    tally[_NO_VICTIMS] = int((hopeful & ~nodes).sum())
+    nodes = resolvable & (held.below(priority, PODS) > 0)
+    tally[_NO_VICTIMS] = int((resolvable & ~nodes).sum())
     if node_ports.host_ports(incoming.spec):  # that reason would come first
         return nodes
     simple = nodes.copy()
@@ -108,7 +104,7 @@ def _worth_trying(filtering: Filtering, hopeful: Mask, tally: Counter[str]) -> M
 
 
 def _victims_on(filtering: Filtering, node: int) -> Preemption | list[str]:
-    """Takes off all pods of lower priority, then puts back as many as still leave room."""
+    """Take off all pods of lower priority, then put back as many as still leave room."""
     state, priority = filtering.incoming.state, filtering.incoming.pod.priority
     lower = sorted((r for r in state.residents[node] if r.pod.priority < priority), key=_importance)
     probe = filtering.probe(node)
@@ -122,7 +118,8 @@ def _victims_on(filtering: Filtering, node: int) -> Preemption | list[str]:
         if probe.refusal():
             probe.change([resident], -1)
             victims.append(resident)
-    return Preemption(node, sorted(victims, key=_importance), len(protected.intersection(victims)))
+    victims.sort(key=_importance)
+    return Preemption(node, tuple(victims), len(protected.intersection(victims)))
 
 
 def _importance(resident: PodInfo) -> tuple[int, str, str]:
@@ -144,14 +141,10 @@ def _over_budget(residents: list[PodInfo], state: State) -> set[PodInfo]:
 
 def _harm(option: Preemption) -> tuple[int, int, int, int]:
     priorities = [victim.pod.priority for victim in option.victims]
-    return (
-        option.violations,
-        max(priorities, default=-(2**31)),
-        sum(p + 2**31 for p in priorities),
-        len(priorities),
-    )
+    highest, total = max(priorities, default=-(2**31)), sum(p + 2**31 for p in priorities)
+    return option.violations, highest, total, len(priorities)
 
 
 def _first_start(option: Preemption) -> str:
-    """Of the most important victims. The later it is, the less work is lost."""
+    """When the most important victim started. The later it is, the less work is lost."""
     return _importance(option.victims[0])[1] if option.victims else _NOT_STARTED

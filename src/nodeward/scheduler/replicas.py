@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeward.errors import NodewardError
-from nodeward.kube.cluster import KINDS, Cluster, is_built_in
+from nodeward.kube.cluster import Cluster, find_kind
 from nodeward.kube.meta import (
     Expression,
     LabelSelector,
@@ -20,9 +20,9 @@ from nodeward.kube.objects import Node
 from nodeward.kube.pods import ClaimReference, Pod, PodStatus, Toleration, Volume
 from nodeward.kube.storage import PersistentVolumeClaim
 from nodeward.kube.workloads import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
-from nodeward.scheduler import cycle
 from nodeward.scheduler.admission.defaults import UNREACHABLE
 from nodeward.scheduler.cache.claims import to_be_created
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import node_affinity, taint_toleration
 from nodeward.scheduler.state import State
 
@@ -108,7 +108,7 @@ def replica_of(maker: Workload, suffix: str, revision: str = _REVISION) -> Pod:
         spec = replace(
             spec, volumes=(*volumes, *(v for v in spec.volumes if v.name not in claimed))
         )
-    owners = (Owner(owner.kind, owner.name, owner.api, controller=True),)
+    owners = (Owner(owner.kind, owner.name, owner.api.versions[0], controller=True),)
     return Pod(
         metadata=Metadata(name, namespace=maker.namespace, labels=labels, owner_references=owners),
         spec=spec,
@@ -119,7 +119,7 @@ def _daemons(daemon_set: DaemonSet, state: State) -> Iterator[Pod]:
     """One for each node that it selects and tolerates, tied to that node."""
     spec = daemon_set.template.spec
     spec = replace(spec, tolerations=spec.tolerations + _DAEMON_TOLERATIONS)
-    incoming = cycle.prepare(Pod(spec=spec), state)
+    incoming = Incoming(Pod(spec=spec), state)
     wanted = ~taint_toleration.untolerated(incoming).blocked
     if (mismatched := node_affinity.mismatched(incoming)) is not None:
         wanted &= ~mismatched
@@ -176,7 +176,7 @@ def assumption_about(pod: Pod, cluster: Cluster) -> str | None:
     controller = pod.controller
     if controller is None or cluster.owner_of(pod):
         return None
-    if (kind := KINDS.get(controller.kind)) and is_built_in(kind, controller.api_version):
+    if find_kind(controller.api_version, controller.kind):
         return f"A {controller.kind} that the dump lacks is assumed to replace its pods."
     return f"The controller of {controller.kind} objects is assumed to replace their pods, on any node."
 

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.budgets import Budget, Budgets
 from nodeward.scheduler.cache.claims import named_claims
 from nodeward.scheduler.cycle import Decision
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.gangs import Gangs, gang_of
 from nodeward.scheduler.impact import (
     Blocked,
@@ -40,13 +41,14 @@ class Queued(NamedTuple):
 
 
 class Simulation:
-    """Pods that are Pending, from the start or from an earlier step, stay in the queue."""
+    """A series of disruptions. Pods that are Pending, at the start or after one, stay in the queue.
 
-    def __init__(self, state: State) -> None:
-        self.state, self.budgets = state, state.index(Budgets)
-        self.waiting = {
-            pod.key: Queued(pod) for pod in state.waiting if not pod.spec.scheduling_gates
-        }
+    `min_members` names the gangs that are placed all or nothing, each with the pods that it needs.
+    """
+
+    def __init__(self, state: State, min_members: Mapping[str, int] | None = None) -> None:
+        self.state, self.budgets, self.min_members = state, state.index(Budgets), min_members or {}
+        self.waiting = {p.key: Queued(p) for p in state.waiting if not p.spec.scheduling_gates}
         self.failures: dict[object, int] = {}
         """By Job, the pods that it has lost."""
         self.contenders: dict[str, Queued] = {}
@@ -59,19 +61,16 @@ class Simulation:
             state.put(state.nominated, key, None)
 
     def review_waiting(self) -> None:
-        """Call it at the start, and whenever room has been added."""
+        """Find the waiting pods that could go somewhere. Call it at first, and when room is added."""
         verdicts: dict[object, bool] = {}
         for key, queued in self.waiting.items():
-            incoming = cycle.prepare(queued.pod, self.state)
+            incoming = Incoming(queued.pod, self.state)
             # Siblings fare alike, unless each has volumes or a node of its own.
             unique = incoming.claims or queued.pod.belongs_to_node or key in self.state.nominated
-            likeness = (
-                queued.pod.namespace,
-                (not unique and queued.pod.controller) or key,
-                incoming.demand,
-            )
+            family = key if unique else queued.pod.controller or key
+            likeness = queued.pod.namespace, family, incoming.demand
             if likeness not in verdicts:
-                verdicts[likeness] = cycle.by_default_rules(incoming).node is not None
+                verdicts[likeness] = cycle.run_plugins(incoming).node is not None
             self.state.put(self.contenders, key, queued if verdicts[likeness] else None)
 
 
@@ -79,11 +78,8 @@ class Disruption:
     """One step of a simulation. Call `drain`, `lose` and `kill` as needed, then `finish`."""
 
     def __init__(self, simulation: Simulation) -> None:
-        self._simulation, self._state, self._budgets = (
-            simulation,
-            simulation.state,
-            simulation.budgets,
-        )
+        self._simulation = simulation
+        self._state, self._budgets = simulation.state, simulation.budgets
         self._impact = Impact()
         self._queue: list[tuple[tuple[int, str, str], int, Queued]] = []
         self._arrivals = itertools.count()
@@ -98,6 +94,7 @@ class Disruption:
             self._enqueue(queued)
 
     def drain(self, node: int, only: Iterable[PodInfo] | None = None) -> None:
+        """Cordon a node, and mark its pods, or `only` some, for eviction."""
         self._simulation.close(node)
         for resident in self._state.on(node) if only is None else only:
             if resident.pod.terminating:
@@ -106,7 +103,7 @@ class Disruption:
                 self._to_evict.append(resident)
 
     def lose(self, node: int) -> None:
-        """No budget is asked. The pods hang in Terminating, where anti-affinity still sees them."""
+        """Fail a node, asking no budget. Its pods hang in Terminating, where anti-affinity sees them."""
         state = self._state
         self._simulation.close(node, dead=True)
         for resident in state.on(node):
@@ -118,6 +115,7 @@ class Disruption:
                     state.add(PodInfo(replace(pod, metadata=hanging), node, resident.demand))
 
     def kill(self, resident: PodInfo, *, node_died: bool = False) -> None:
+        """End a pod at once, and queue its replacement if it gets one."""
         pod, impact, cluster = resident.pod, self._impact, self._state.cluster
         self._note_departure(resident)
         self._state.remove(resident)
@@ -127,10 +125,8 @@ class Disruption:
         family, failures = (pod.namespace, pod.controller), self._simulation.failures
         if pod.controller and pod.controller.kind == "Job":
             self._state.put(failures, family, failures.get(family, 0) + 1)
-        died, before = (
-            node_died or self._state.nodes[resident.node].unreachable,
-            failures.get(family, 1) - 1,
-        )
+        died = node_died or self._state.nodes[resident.node].unreachable
+        before = failures.get(family, 1) - 1
         if reason := replicas.why_not_replaced(pod, cluster, node_died=died, failures=before):
             impact.lost.append(Lost(pod.key, reason))
         elif reason := replicas.why_unpredictable(pod, cluster):
@@ -155,13 +151,10 @@ class Disruption:
         for gang, gone in sorted(self._gone.items()):
             if len(members := self._gangs[gang]) > 1:
                 idle = sum(member.demand.gpus for member in members.difference(gone))
-                self._impact.stalled.append(
-                    Stalled(gang, [member.pod.key for member in gone], idle)
-                )
+                self._impact.stalled.append(Stalled(gang, [r.pod.key for r in gone], idle))
         if self._served_first and self._impact.pending:
-            self.note(
-                f"Pods that were waiting already take room too: {some_of(self._served_first)}."
-            )
+            names = some_of(self._served_first)
+            self.note(f"Pods that were waiting already take room too: {names}.")
         return self._impact
 
     def _evict(self, residents: Iterable[PodInfo], *, first: bool) -> list[PodInfo]:
@@ -180,7 +173,7 @@ class Disruption:
         return left
 
     def _refusal(self, pod: Pod) -> Blocked | None:
-        """As the Eviction API would answer."""
+        """Say why the Eviction API would refuse to evict a pod, if it would."""
         covering = sorted(self._budgets.covering(pod), key=lambda budget: budget.reference)
         if not covering or pod.status.phase == "Pending":
             return None
@@ -192,15 +185,11 @@ class Disruption:
         if spare > 0 or (not pod.ready and unready_may_go):
             return None
         stuck = [q.pod.key for q in self._simulation.waiting.values() if budget in q.owes]
-        reason = (
-            f"it allows no disruption while {stuck[0]} is Pending"
-            if stuck
-            else "it allows no disruption"
-        )
-        return Blocked(pod.key, budget.reference, reason)
+        until = f" while {stuck[0]} is Pending" if stuck else ""
+        return Blocked(pod.key, budget.reference, f"it allows no disruption{until}")
 
     def _spend(self, pod: Pod) -> tuple[Budget, ...]:
-        """A replacement of a pod that is not ready may well not get ready either."""
+        """Charge a ready pod's budgets. An unready pod's replacement may not get ready either."""
         owes = tuple(self._budgets.covering(pod)) if pod.ready else ()
         for budget in owes:
             self._budgets.adjust(budget, -1)
@@ -216,27 +205,48 @@ class Disruption:
         heapq.heappush(self._queue, (queue_order(queued.pod), next(self._arrivals), queued))
 
     def _place(self, queued: Queued) -> None:
-        state, pod, impact = self._state, queued.pod, self._impact
-        incoming = cycle.prepare(pod, state)
-        # Another scheduler's pod still takes room somewhere, and this is the best guess of where.
-        unknown = cycle.why_unknown(incoming)
-        decision = cycle.by_default_rules(incoming, may_preempt=not unknown)
-        self._preempt(decision, blamed=queued.source is not None)
-        placed = cycle.assume(decision)
-        state.put(
-            self._simulation.waiting, pod.key, None if placed else queued._replace(source=None)
-        )
-        for budget in queued.owes if placed else ():
-            self._budgets.adjust(budget, 1)
-        if queued.source is None:
-            self._served_first += [pod.key] * bool(placed)
+        state, minimums = self._state, self._simulation.min_members
+        if minimums and (gang := gang_of(queued.pod, state.cluster)) and gang in minimums:
+            self._place_gang(gang, queued)
             return
-        if unknown:
-            impact.unknown.append(Unknown(pod.key, unknown))
-        elif placed:
-            impact.moved.append(Moved(pod.key, state.nodes[placed.node].name, queued.source))
+        incoming = Incoming(queued.pod, state)
+        # Another scheduler's pod still takes room somewhere, and this is the best guess of where.
+        decision = cycle.run_plugins(incoming, may_preempt=not cycle.why_unknown(incoming))
+        self._preempt(decision, blamed=queued.source is not None)
+        cycle.assume(decision)
+        self._record(queued, decision)
+
+    def _place_gang(self, gang: str, first: Queued) -> None:
+        """Place all of a gang's pods that wait, as one. Those that run count towards its minimum."""
+        state, simulation = self._state, self._simulation
+        every = [first, *(entry[-1] for entry in sorted(self._queue)), *simulation.waiting.values()]
+        unit: dict[str, Queued] = {}
+        for queued in every:
+            if gang_of(queued.pod, state.cluster) == gang:
+                unit.setdefault(queued.pod.key, queued)
+        self._queue = sorted(entry for entry in self._queue if entry[-1].pod.key not in unit)
+        missing = simulation.min_members[gang] - len(state.index(Gangs).members[gang])
+        decisions = cycle.place_group([queued.pod for queued in unit.values()], state, missing)
+        for queued, decision in zip(unit.values(), decisions, strict=True):
+            self._record(queued, decision)
+
+    def _record(self, queued: Queued, decision: Decision) -> None:
+        state, key, impact, node = self._state, queued.pod.key, self._impact, decision.node
+        if node is None:
+            state.put(self._simulation.waiting, key, queued._replace(source=None))
         else:
-            impact.pending.append(Pending(pod.key, decision.message or ""))
+            state.put(self._simulation.waiting, key, None)
+            for budget in queued.owes:
+                self._budgets.adjust(budget, 1)
+        if queued.source is None:
+            if node is not None:
+                self._served_first.append(key)
+        elif unknown := cycle.why_unknown(decision.incoming):
+            impact.unknown.append(Unknown(key, unknown))
+        elif node is None:
+            impact.pending.append(Pending(key, decision.message, decision.reason))
+        else:
+            impact.moved.append(Moved(key, state.nodes[node].name, queued.source))
 
     def _preempt(self, decision: Decision, *, blamed: bool) -> None:
         state = self._state

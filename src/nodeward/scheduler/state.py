@@ -18,6 +18,7 @@ from nodeward.kube.quantity import CPU, MEMORY, PODS
 from nodeward.kube.requests import Demand, demand_of
 from nodeward.scheduler.cache.arrays import Mask, Numbers
 from nodeward.scheduler.cache.topology import Topology
+from nodeward.scheduler.features import Features
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 
 T = TypeVar("T")
@@ -36,7 +37,7 @@ class PodInfo(Struct, frozen=True, eq=False, gc=False):
 
 
 class Index(Protocol):
-    """What a rule keeps so as not to look at every pod. It starts from the state as it is."""
+    """What a plugin keeps so as not to look at every pod. It starts from the state as it is."""
 
     def __init__(self, state: "State") -> None: ...
 
@@ -54,7 +55,10 @@ class Trial:
 
 
 class State:
-    """`demand_of` is for a caller that has worked the pods' demands out already."""
+    """Nodes by number, the pods on them, and the pods that wait.
+
+    `demand_of` is for a caller that has worked the pods' demands out already.
+    """
 
     def __init__(
         self,
@@ -65,6 +69,9 @@ class State:
         self.cluster, self.profiles = cluster, profiles
         self.nodes = sorted(cluster.all(Node).values(), key=lambda node: node.name)
         self.number = {node.name: number for number, node in enumerate(self.nodes)}
+        self.features = Features.for_nodes(self.nodes)
+        self.warnings = cluster.warnings + self.features.warnings
+        """What to tell the user with any answer that comes from the scheduler."""
         self.topology = Topology(self.nodes)
         self.everywhere: Mask = np.ones(len(self.nodes), np.bool_)
         self.cordoned: Mask = np.array([node.spec.unschedulable for node in self.nodes], np.bool_)
@@ -80,9 +87,8 @@ class State:
         self.scored: dict[str, Numbers] = {CPU: self.zeros(), MEMORY: self.zeros()}
         """As `requested`, with a stand-in for each container that asks for nothing."""
         self.residents: list[dict[PodInfo, None]] = [{} for _ in self.nodes]
-        self._tokens: dict[object, int] = defaultdict(
-            functools.partial(random.Random(0).getrandbits, 52)
-        )
+        draw = functools.partial(random.Random(0).getrandbits, 52)
+        self._tokens: dict[object, int] = defaultdict(draw)
         self.loads = np.array([self._tokens[node.allocatable] for node in self.nodes], np.int64)
         """Equal for nodes of one size with like pods: the sum of a random number for each."""
         self.nominated: dict[str, PodInfo] = {}
@@ -116,12 +122,10 @@ class State:
         for demand, numbers in alike.items():
             where = np.array(numbers)
             np.add.at(self.loads, where, self._tokens[demand])
-            for totals, amounts in [
-                (self.requested, demand.units),
-                (self.scored, demand.scored_resident),
-            ]:
-                for resource, units in amounts.items():
-                    np.add.at(totals[resource], where, float(units))
+            for resource, units in demand.units.items():
+                np.add.at(self.requested[resource], where, float(units))
+            for resource, units in demand.scored_resident.items():
+                np.add.at(self.scored[resource], where, float(units))
         self.requested[PODS][:] = [len(residents) for residents in self.residents]
         self.waiting.sort(key=queue_order)
 
@@ -129,7 +133,7 @@ class State:
         return (resident for residents in self.residents for resident in residents)
 
     def on(self, node: int) -> list[PodInfo]:
-        """In the order of their names, whatever came and went."""
+        """List a node's pods in the order of their names, whatever came and went."""
         return sorted(self.residents[node], key=lambda resident: resident.pod.key)
 
     def resident_of(self, pod: Pod) -> PodInfo | None:
@@ -138,19 +142,19 @@ class State:
         return next((r for r in residents if r.pod.metadata is pod.metadata), None)
 
     def free(self, resource: str) -> Numbers:
-        """The array stays up to date."""
+        """What each node has left of a resource. The array stays up to date."""
         if (free := self._free.get(resource)) is None:
             free = self._free[resource] = self.allocatable[resource] - self.requested[resource]
         return free
 
     def index(self, kind: type[IndexType]) -> IndexType:
-        """Built when a rule first asks, and kept up to date from then on."""
+        """Get the index of a type. It is built at the first call, and kept up to date from then on."""
         if (index := self._indexes.get(kind)) is None:
             index = self._indexes[kind] = kind(self)
         return index
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """For what can be computed again at any time. It outlasts trials."""
+        """Cache a value that can be computed again at any time. It outlasts trials."""
         try:
             found: T = self._remembered[key]
         except KeyError:
@@ -214,7 +218,7 @@ class State:
 
     @contextlib.contextmanager
     def trial(self) -> Iterator[Trial]:
-        """Undoes the changes made within it, unless they are kept. Trials nest."""
+        """Undo the changes made within the block, unless they are kept. Trials nest."""
         outer, trial = self._journal, Trial()
         journal = self._journal = []
         try:
@@ -229,5 +233,5 @@ class State:
 
 
 def queue_order(pod: Pod) -> tuple[int, str, str]:
-    """The scheduler takes the highest priority first, and of equals, the oldest."""
+    """The scheduling queue's sort key: the highest priority first, and of equals, the oldest."""
     return -pod.priority, pod.metadata.creation_timestamp or "~", pod.key

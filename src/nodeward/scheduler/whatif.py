@@ -18,7 +18,7 @@ EACH_NODE = "node"
 
 
 class Scenario(NamedTuple):
-    """Nodes are given by name or as `label=value`."""
+    """What to drain and to lose. Nodes are given by name or as `label=value`."""
 
     drain: Sequence[str] = ()
     lose: Sequence[str] = ()
@@ -58,16 +58,14 @@ def each_loss(state: State, scenario: Scenario, each: str, mapper: _Mapper = map
     """Lose each node, or each value's worth of a label, on top of the scenario."""
     groups = dict(_groups(state, each))
     impacts = mapper(_Runner(state, scenario).run, list(groups.values()))
-    cases = [
-        Case(**asdict(impact), name=name) for name, impact in zip(groups, impacts, strict=True)
-    ]
+    cases = [Case(**asdict(found), name=name) for name, found in zip(groups, impacts, strict=True)]
     cases.sort(key=lambda case: case.harm, reverse=True)
     return Cases(each, cases, gaps.missing_kinds(state.cluster), _warnings(state, cases))
 
 
 def _warnings(state: State, impacts: Sequence[Impact]) -> list[str]:
     messages = (pending.message for impact in impacts for pending in impact.pending)
-    return state.cluster.warnings + gaps.missing_objects(messages)
+    return state.warnings + gaps.missing_objects(messages)
 
 
 def _groups(state: State, each: str) -> Iterator[tuple[str, list[int]]]:
@@ -89,10 +87,8 @@ class _Runner:
             for node in nodes_named(state, text):
                 self._gpus[node] = self._gpus.get(node, 0) + count
                 if self._gpus[node] > (there := sum(state.nodes[node].gpus.values())):
-                    name = state.nodes[node].name
-                    raise NodewardError(
-                        f"{name} cannot lose {counted(self._gpus[node], 'GPU')}: it has {there}"
-                    )
+                    name, asked = state.nodes[node].name, counted(self._gpus[node], "GPU")
+                    raise NodewardError(f"{name} cannot lose {asked}: it has {there}")
         self._simulation = Simulation(state)
         self._simulation.review_waiting()
 
@@ -120,7 +116,7 @@ class _Runner:
             return disruption.finish()
 
     def _fail_gpus(self, node: int, count: int) -> tuple[list[PodInfo], str | None]:
-        """The pods that hold them. The API server does not know which do, so it is the worst."""
+        """Take GPUs away and pick their holders: the worst case, as the API server does not know."""
         state, kinds = self._state, self._state.nodes[node].gpus
         # With time slicing, one card is several of the resource, and may have as many holders.
         slices = state.nodes[node].labels.get("nvidia.com/gpu.replicas", "1")
@@ -129,11 +125,8 @@ class _Runner:
             taken = min(left, kinds[resource])
             state.resize(node, resource, max(0, state.allocatable[resource][node] - taken))
             left -= taken
-        users = [
-            r
-            for r in state.on(node)
-            if r.demand.gpus and not r.pod.terminating and not r.pod.belongs_to_node
-        ]
+        pods = [r for r in state.on(node) if not r.pod.terminating and not r.pod.belongs_to_node]
+        users = [resident for resident in pods if resident.demand.gpus]
         hit = sorted(users, key=self._harm_of_killing, reverse=True)[:count]
         if all(resident.demand.gpus > sum(kinds.values()) - count for resident in hit):
             return hit, None

@@ -136,7 +136,7 @@ def audit(
         not_run,
         ignored,
         _totals(case),
-        [*warnings, *case.cluster.warnings, *case.usage.warnings, *_doubts(case, exempt)],
+        [*warnings, *case.state.warnings, *case.usage.warnings, *_doubts(case, exempt)],
     )
 
 
@@ -173,10 +173,10 @@ def _doubts(case: Case, exempt: dict[str, list[str]]) -> Iterator[str]:
     for reference, names in exempt.items():
         for name in sorted({*names} - {*RULES, _EVERY_RULE}):
             yield f"{reference} ignores {name}, which is no rule{did_you_mean(name, RULES)}"
-    door = AdmissionChain(case.cluster)
+    admission = AdmissionChain(case.cluster)
     for subject in (subject for subject in case.subjects if subject.place):
         try:
-            door.validate(subject.sample)
+            admission.validate(subject.sample)
         except RejectedError as error:
             yield f"the API server would reject the pods of {subject.reference}: {error}"
     if case.oom_kills:

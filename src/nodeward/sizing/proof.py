@@ -11,6 +11,7 @@ from nodeward.kube.requests import demand_of
 from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.admission import AdmissionChain, RejectedError
 from nodeward.scheduler.allocation import allocation
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.simulation import Disruption, Simulation
 from nodeward.scheduler.state import PodInfo, State
 from nodeward.sizing.subjects import Subject
@@ -35,9 +36,9 @@ _Changes = Mapping[Subject, Mapping[str, Numbers]]
 
 def prove(changes: _Changes, state: State) -> tuple[Proof | None, dict[Subject, str]]:
     """No proof without nodes. Also, for each workload that has one, its problem."""
-    door, problems = AdmissionChain(state.cluster), {}
+    admission, problems = AdmissionChain(state.cluster), {}
     for subject, numbers in changes.items():
-        if refusal := _refusal(subject, numbers, door):
+        if refusal := _refusal(subject, numbers, admission):
             problems[subject] = f"The API server would reject its pods: {refusal}"
     if not state.nodes:
         return None, problems
@@ -75,7 +76,9 @@ def _resized(pod: Pod, numbers: Mapping[str, Numbers]) -> Pod:
     )
 
 
-def _refusal(subject: Subject, numbers: Mapping[str, Numbers], door: AdmissionChain) -> str | None:
+def _refusal(
+    subject: Subject, numbers: Mapping[str, Numbers], admission: AdmissionChain
+) -> str | None:
     """Only what the new numbers cause: the dump may lack a class that the pods name."""
     old = replace(
         subject.sample,
@@ -84,15 +87,15 @@ def _refusal(subject: Subject, numbers: Mapping[str, Numbers], door: AdmissionCh
         ),
     )
     try:
-        door.checked(old)
+        admission.checked(old)
     except RejectedError:
         return None
     try:
-        new = door.checked(_resized(old, numbers))
+        new = admission.checked(_resized(old, numbers))
         for pod in subject.running:
-            door.quotas.count(pod, -1)
+            admission.quotas.count(pod, -1)
         for _ in subject.running or range(subject.replicas):
-            door.quotas.charge(
+            admission.quotas.charge(
                 replace(
                     new,
                     spec=replace(
@@ -129,9 +132,8 @@ def _resize(changes: _Changes, state: State) -> dict[Subject, str]:
         if pod.belongs_to_node:
             problems[subject] = f"Its pod would no longer fit on {pod.spec.node_name}."
             continue
-        decision = cycle.by_default_rules(
-            cycle.prepare(replicas.replacement_of(pod), state), may_preempt=False
-        )
+        incoming = Incoming(replicas.replacement_of(pod), state)
+        decision = cycle.run_plugins(incoming, may_preempt=False)
         if not cycle.assume(decision):
             problems[subject] = f"A pod would be Pending: {decision.message}"
     return problems

@@ -69,7 +69,7 @@ def rightsize(
     containers = [
         replace(a, problem=problems.get(subject)) for subject, own in advice.items() for a in own
     ]
-    return Rightsizing(containers, proved, [*state.cluster.warnings, *usage.warnings])
+    return Rightsizing(containers, proved, [*state.warnings, *usage.warnings])
 
 
 def _advise(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodeward.kube.cluster import KINDS, Cluster
+from nodeward.kube.cluster import Cluster, find_kind
 from nodeward.kube.meta import IGNORE, Object
 from nodeward.kube.pods import Container, Pod
 from nodeward.kube.quantity import MEMORY
@@ -42,6 +42,12 @@ class Subject(Struct, frozen=True, eq=False):
         return self.reference.rpartition("/")[2]
 
     @property
+    def is_custom(self) -> bool:
+        """Whether its pods' controller is of a kind that nodeward does not read."""
+        owner = self.sample.controller
+        return owner is not None and find_kind(owner.api_version, owner.kind) is None
+
+    @property
     def running(self) -> list[Pod]:
         return [p for p in self.pods if p.spec.node_name and not p.finished and not p.terminating]
 
@@ -65,11 +71,9 @@ def _top_owner(item: Object, cluster: Cluster) -> str:
     """The reference of the Deployment or CronJob, and not that of its ReplicaSet or Job."""
     for _ in range(3):
         owner = item.controller
-        if (
-            owner is None
-            or owner.kind == "Node"
-            or (not isinstance(item, Pod) and owner.kind not in KINDS)
-        ):
+        if owner is None or owner.kind == "Node":
+            break
+        if not isinstance(item, Pod) and not find_kind(owner.api_version, owner.kind):
             break
         if (found := cluster.owner_of(item)) is None:
             suffix = f"-{item.labels.get('pod-template-hash')}"
@@ -106,15 +110,15 @@ def subjects_of(
         and (manifests is not None or _top_owner(item, cluster) == item.reference)
     }
     scalers = {scaler.target: scaler for scaler in cluster.all(HorizontalPodAutoscaler).values()}
-    door, subjects = AdmissionChain(cluster), []
+    admission, subjects = AdmissionChain(cluster), []
     for reference in sorted({*given, *(pods if manifests is None else ())}):
         item, own, scaler = given.get(reference), pods.get(reference, []), scalers.get(reference)
         alive = [pod for pod in own if not pod.finished]
         maker = item if isinstance(item, Workload) else None
         if maker and maker.template.spec.containers:
-            sample = door.defaulted(replicas.replica_of(maker, "0"))
+            sample = admission.defaulted(replicas.replica_of(maker, "0"))
         elif isinstance(item, Pod):
-            sample = door.defaulted(item)
+            sample = admission.defaulted(item)
         elif own:  # it is too late for a LimitRange
             newest = max(alive or own, key=lambda pod: pod.metadata.creation_timestamp or "")
             sample = replace(newest, spec=with_default_requests(newest.spec))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from nodeward.scheduler.cycle import brief
 from nodeward.scheduler.impact import Impact
 from nodeward.scheduler.whatif import EACH_NODE, Cases, WhatIf
 from nodeward.views import data
@@ -49,7 +48,7 @@ def show(page: Page, result: WhatIf) -> None:
             Style.BOLD,
         )
     sections: list[tuple[str, list[list[Cell]]]] = [
-        ("Pending", [[e.pod, brief(e.message)] for e in result.pending]),
+        ("Pending", [[e.pod, e.reason] for e in result.pending]),
         ("Lost", [[e.pod, e.reason] for e in result.lost]),
         ("Blocked", [[e.pod, f"{e.budget}: {e.reason}"] for e in result.blocked]),
         ("Preempted", [[e.pod, f"on {e.node}, for {e.by}"] for e in result.preempted]),

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from nodeward.kube.cluster import KINDS
+from nodeward.kube.cluster import BUILT_IN
 from nodeward.kube.quantity import in_thousandths, spell
 from nodeward.sizing.rightsize import Advice, Rightsizing
 from nodeward.views.page import printable
@@ -25,9 +25,8 @@ def as_patches(result: Rightsizing) -> str:
     comments, patches = [], []
     for reference, containers in changed.items():
         kind, namespace, name = reference.split("/", 2)
-        if why := containers[0].problem or (
-            kind not in _PATHS and f"The pods of a {kind} cannot be patched."
-        ):
+        if containers[0].problem or kind not in _PATHS:
+            why = containers[0].problem or f"The pods of a {kind} cannot be patched."
             comments.append(f"# No patch for {printable(f'{reference}. {why}')}\n")
             continue
         comments += (
@@ -37,19 +36,12 @@ def as_patches(result: Rightsizing) -> str:
         )
         body: dict[str, Any] = {}
         for advice in containers:
-            body.setdefault("initContainers" if advice.sidecar else "containers", []).append(
-                _container(advice)
-            )
+            field = "initContainers" if advice.sidecar else "containers"
+            body.setdefault(field, []).append(_container(advice))
         for field in reversed(_PATHS[kind]):
             body = {field: body}
-        patches.append(
-            {
-                "apiVersion": KINDS[kind].api,
-                "kind": kind,
-                "metadata": {"name": name, "namespace": namespace},
-                **body,
-            }
-        )
+        head = {"apiVersion": BUILT_IN[kind].api.versions[0], "kind": kind}
+        patches.append(head | {"metadata": {"name": name, "namespace": namespace}} | body)
     return "".join(comments) + yaml.safe_dump_all(patches, sort_keys=False)
 
 

@@ -9,8 +9,8 @@ from nodeward.kube.cluster import Cluster
 from nodeward.kube.decoding import decode_file
 from nodeward.scheduler import cycle
 from nodeward.scheduler.admission import AdmissionChain
+from nodeward.scheduler.configuration import parse_profiles
 from nodeward.scheduler.fit import Question, fit
-from nodeward.scheduler.profile import parse_profiles
 from nodeward.scheduler.state import State
 
 
@@ -114,7 +114,7 @@ def answered(case):
 
 def _plugin_scores(cluster, pod):
     state = State(cluster, PROFILES)
-    decision = cycle.decide(cycle.prepare(AdmissionChain(cluster).admit(pod), state))
+    decision = cycle.decide(AdmissionChain(cluster).admit(pod), state)
     scores = cycle.plugin_scores(decision.incoming, decision.feasible)
     return {
         state.nodes[node].name: {

@@ -30,7 +30,7 @@ class KnownNode(NamedTuple):
 
 
 def decode_as(kind: type[Object], data: bytes) -> Any:
-    return decode_items("the API server", kind.__name__, [msgspec.Raw(data)])[0]
+    return decode_items("the API server", kind, [msgspec.Raw(data)])[0]
 
 
 def _decode_node(data: bytes) -> KnownNode:

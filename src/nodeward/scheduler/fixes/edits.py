@@ -80,10 +80,10 @@ def _fit_to(incoming: Incoming, number: int) -> Fix | None:
 
     with state.trial():
         state.set(state.cordoned, number, False)
-        changed = cycle.prepare(
+        changed = Incoming(
             replace(incoming.pod, spec=spec), state, replace(incoming.demand, units=units)
         )
-        decision = cycle.decide(changed, may_preempt=False)
+        decision = cycle.run_plugins(changed, may_preempt=False)
     if decision.node is None or not steps:
         return None
     kinds = list(dict.fromkeys(kind for kind, _ in steps))

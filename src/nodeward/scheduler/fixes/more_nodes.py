@@ -62,7 +62,7 @@ def _reaches_beyond_a_node(filtering: Filtering) -> bool:
         or (spec.affinity.pod_affinity and spec.affinity.pod_affinity.required)
         or any(term.topology_key != HOSTNAME for term in avoided)
         or inter_pod_affinity.UNWELCOME in obstacles.refusals(filtering)
-        or filtering.incoming.claims
+        or filtering.reserves
     )
 
 
@@ -87,6 +87,7 @@ def _grown(
         added += state.nodes
         added += [_on(r, state.nodes[r.node].name, r.pod.name) for r in state.all_residents()]
     grown = State(state.cluster.without(Node, Pod).plus(added), state.profiles)
+    grown.features = state.features
     spares = {model: [grown.number[name] for name in names[model]] for model in models}
     grown.closed[[number for numbers in spares.values() for number in numbers]] = True
     return grown, spares
@@ -106,9 +107,9 @@ def _needed(pod: Pod, count: int, state: State, spares: list[int]) -> int | None
     opened = 0
     with state.trial():
         for _ in range(count):
-            if not cycle.assume(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
+            if not cycle.place(pod, state):
                 state.set(state.closed, spares[opened], False)
                 opened += 1
-                if not cycle.assume(cycle.decide(cycle.prepare(pod, state), may_preempt=False)):
+                if not cycle.place(pod, state):
                     return None
     return opened

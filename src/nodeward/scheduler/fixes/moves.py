@@ -73,13 +73,8 @@ def _try(filtering: Filtering, node: int, pods: tuple[PodInfo, ...]) -> Fix | No
         disruption.drain(node, only=pods)
         impact = disruption.finish()
         state.set(state.closed, node, False)
-        if (
-            impact.harmful
-            or cycle.decide(cycle.prepare(incoming.pod, state), may_preempt=False).node != node
-        ):
+        if impact.harmful or cycle.decide(incoming.pod, state, may_preempt=False).node != node:
             return None
-    name, moves = (
-        state.nodes[node].name,
-        ", ".join(f"{move.pod} to {move.to}" for move in impact.moved),
-    )
+    name = state.nodes[node].name
+    moves = ", ".join(f"{move.pod} to {move.to}" for move in impact.moved)
     return Fix(["move"], f"make room on {name}: cordon it, move {moves}, then uncordon it", name)

@@ -39,15 +39,15 @@ class Fix(Struct, frozen=True):
 
 def refusals(filtering: Filtering) -> dict[str, Mask]:
     merged: dict[str, Mask] = {}
-    for ruling in filtering.rulings:
-        for reason, nodes in ruling.refused.items():
+    for result in filtering.results:
+        for reason, nodes in result.refused.items():
             merged[reason] = merged.get(reason, nodes) | nodes
     return {reason: nodes for reason, nodes in merged.items() if nodes.any()}
 
 
 def off_limits(filtering: Filtering) -> Mask:
     """The nodes that would refuse the pod even if they were empty and large."""
-    fixed = [n for ruling in filtering.rulings if not ruling.probe for n in ruling.refused.values()]
+    fixed = [n for result in filtering.results if not result.probe for n in result.refused.values()]
     return union(fixed)
 
 

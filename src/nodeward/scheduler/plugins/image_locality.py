@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Numbers, at
-from nodeward.scheduler.framework import Incoming
+from nodeward.scheduler.framework import Incoming, Plugin
 from nodeward.scheduler.state import State
 
 _SMALLEST, _LARGEST_PER_CONTAINER = 23 << 20, 1000 << 20
@@ -39,3 +39,6 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | int:
 
     scores = state.remember((__name__, images), of_all_nodes)
     return 0 if scores is None else at(scores, nodes).astype(np.float64)
+
+
+PLUGIN = Plugin("ImageLocality", score=score)

@@ -11,7 +11,7 @@ from nodeward.kube.meta import selector_of
 from nodeward.kube.pods import Pod, PodTerm
 from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Numbers
 from nodeward.scheduler.cache.matching import PodCounts, PodSet, SelectorIndex
-from nodeward.scheduler.framework import FilterResult, Incoming, Tally, conflicts
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, Tally, conflicts
 from nodeward.scheduler.state import PodInfo, State
 
 NO_PARTNER = "node(s) didn't match pod affinity rules"
@@ -103,7 +103,7 @@ def _targets_near(term: _Term, state: State) -> Numbers:
     return state.topology.domains(term.key).around(state.index(PodCounts).count(term.pods))
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     state, pod = incoming.state, incoming.pod
     required = [term for term in _terms(pod, state) if term.weight is None]
     against = [(term, nodes) for term, nodes in state.index(_Holders).about(pod) if term.forbids]
@@ -115,7 +115,7 @@ def check(incoming: Incoming) -> Iterator[FilterResult]:
         return labelled and term.pods.has(target, state.cluster)
 
     if partners := [term for term in required if not term.repels]:
-        yield _Partners(incoming, partners).ruling()
+        yield _Partners(incoming, partners).result()
     if avoided := [term for term in required if term.repels]:
         counts = sum((_targets_near(term, state) for term in avoided), state.zeros())
         yield conflicts(
@@ -146,7 +146,7 @@ class _Partners:
     def meets(self, pod: Pod) -> bool:
         return all(term.pods.has(pod, self.state.cluster) for term in self.terms)
 
-    def ruling(self) -> FilterResult:
+    def result(self) -> FilterResult:
         leads = self.may_lead and not self.anywhere
         return FilterResult({NO_PARTNER: ~self.labelled if leads else self.near == 0}, self._probe)
 
@@ -178,3 +178,6 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
     )
     raw -= raw.min()
     return np.floor(MAX_SCORE * (raw / highest)) if (highest := raw.max()) else raw
+
+
+PLUGIN = Plugin("InterPodAffinity", filter_nodes, score, weight=2)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from nodeward.kube.meta import equalities
 from nodeward.scheduler.cache.arrays import Indices, Mask, Numbers, normalized
-from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, UnschedulableError
 
 REASON = "node(s) didn't match Pod's node affinity/selector"
 NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 
-def narrow(incoming: Incoming) -> Iterator[FilterResult]:
+def pre_filter(incoming: Incoming) -> Iterator[FilterResult]:
     """If every term names its nodes, no other node is even looked at."""
     required = incoming.spec.affinity.node_affinity.required
     if not required or not required.node_selector_terms:
@@ -44,7 +44,7 @@ def mismatched(incoming: Incoming) -> Mask | None:
     )
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     if (nodes := mismatched(incoming)) is not None:
         yield FilterResult({REASON: nodes})
 
@@ -61,3 +61,6 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
         return total
 
     return normalized(state.remember((__name__, preferred), weights).take(nodes))
+
+
+PLUGIN = Plugin("NodeAffinity", filter_nodes, score, weight=2, pre_filter=pre_filter)

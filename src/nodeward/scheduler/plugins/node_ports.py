@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nodeward.kube.pods import PodSpec
 from nodeward.scheduler.cache.arrays import Numbers
-from nodeward.scheduler.framework import FilterResult, Incoming, conflicts
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, conflicts
 from nodeward.scheduler.state import PodInfo, State
 
 REASON = "node(s) didn't have free ports for the requested pod ports"
@@ -44,7 +44,7 @@ class _Holders:
             self.counts[port][resident.node] += sign
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     if not (wanted := host_ports(incoming.spec)):
         return
 
@@ -56,3 +56,6 @@ def check(incoming: Incoming) -> Iterator[FilterResult]:
     yield conflicts(
         REASON, counts, lambda resident: sum(map(is_wanted, host_ports(resident.pod.spec)))
     )
+
+
+PLUGIN = Plugin("NodePorts", filter_nodes)

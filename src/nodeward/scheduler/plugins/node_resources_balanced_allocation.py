@@ -3,7 +3,7 @@
 import numpy as np
 
 from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Mask, Numbers
-from nodeward.scheduler.framework import Incoming, score_by_load
+from nodeward.scheduler.framework import Incoming, Plugin, score_by_load
 from nodeward.scheduler.plugins.node_resources_fit import usage
 
 
@@ -37,3 +37,6 @@ def _deviation(shares: Numbers, present: Mask) -> Numbers:
     spread = shares.max(axis=0) - np.where(present, shares, 1).min(axis=0)
     deviation: Numbers = np.where(count == 2, spread / 2, general)
     return deviation
+
+
+PLUGIN = Plugin("NodeResourcesBalancedAllocation", score=score)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE
 from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Mask, Numbers, union
-from nodeward.scheduler.framework import FilterResult, Incoming, score_by_load
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, score_by_load
 from nodeward.scheduler.profile import Strategy
 from nodeward.scheduler.state import PodInfo, State
 
@@ -36,7 +36,7 @@ class _Room:
         return [reason_for(name) for name, spare in self._spare.items() if spare < 0]
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     state, needs = incoming.state, needs_of(incoming)
 
     def larger_than_the_node() -> Mask:
@@ -99,3 +99,6 @@ def _curve(strategy: Strategy) -> Numbers:
             (high - low) * np.arange(right - left + 1) / (right - left)
         )
     return curve
+
+
+PLUGIN = Plugin("NodeResourcesFit", filter_nodes, score)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodeward.kube.pods import PodSpec, Taint
-from nodeward.scheduler.framework import FilterResult, Incoming
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin
 
 REASON = "node(s) were unschedulable"
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
@@ -13,8 +13,11 @@ def tolerates_cordon(spec: PodSpec) -> bool:
     return any(toleration.tolerates(CORDON) for toleration in spec.tolerations)
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     state = incoming.state
     yield FilterResult(
         {REASON: state.closed if tolerates_cordon(incoming.spec) else state.closed | state.cordoned}
     )
+
+
+PLUGIN = Plugin("NodeUnschedulable", filter_nodes)

@@ -15,7 +15,7 @@ from nodeward.kube.storage import (
 )
 from nodeward.scheduler.cache.arrays import Numbers, union
 from nodeward.scheduler.cache.claims import claims_of
-from nodeward.scheduler.framework import FilterResult, Incoming
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin
 from nodeward.scheduler.state import PodInfo, State
 
 REASON = "node(s) exceed max volume count"
@@ -108,7 +108,7 @@ class _Slots:
         return [REASON] if any(count > self._spare[driver] for driver, count in new.items()) else []
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     state = incoming.state
     if not incoming.spec.volumes or not incoming.claims:
         return
@@ -124,3 +124,6 @@ def check(incoming: Incoming) -> Iterator[FilterResult]:
     yield FilterResult(
         {REASON: union(over)}, lambda node: _Slots(state, wanted, limits, node), False
     )
+
+
+PLUGIN = Plugin("NodeVolumeLimits", filter_nodes)

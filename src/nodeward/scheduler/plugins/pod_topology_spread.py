@@ -12,7 +12,7 @@ from nodeward.kube.pods import SpreadConstraint
 from nodeward.kube.workloads import ReplicaSet, ReplicationController, StatefulSet
 from nodeward.scheduler.cache.arrays import MAX_SCORE, Counts, Indices, Mask, Numbers, at
 from nodeward.scheduler.cache.matching import PodCounts, PodSet, SelectorIndex
-from nodeward.scheduler.framework import FilterResult, Incoming, Probe, Tally
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, Probe, Tally
 from nodeward.scheduler.plugins import node_affinity, node_unschedulable, taint_toleration
 from nodeward.scheduler.state import PodInfo, State
 
@@ -100,7 +100,7 @@ def _counted_nodes(incoming: Incoming, constraint: SpreadConstraint, labelled: M
     return nodes
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     if not (spreads := _spreads(incoming, "DoNotSchedule")):
         return
     topology = incoming.state.topology
@@ -184,3 +184,6 @@ def _crowding(incoming: Incoming, spread: _Spread, nodes: Indices, labelled: Mas
     by_domain = totals * weight + (constraint.max_skew - 1)
     by_domain[-1] = 0
     return by_domain.take(of_node, mode="clip")
+
+
+PLUGIN = Plugin("PodTopologySpread", filter_nodes, score, weight=2)

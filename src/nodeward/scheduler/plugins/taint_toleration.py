@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nodeward.kube.pods import Taint
 from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Mask, Numbers, normalized
-from nodeward.scheduler.framework import FilterResult, Incoming
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin
 from nodeward.scheduler.state import State
 
 REASON = "node(s) had untolerated taint(s)"
@@ -44,7 +44,7 @@ def untolerated(incoming: Incoming) -> Untolerated:
     return state.remember((__name__, tolerations), find)
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     # The node controller taints a dead node as unreachable.
     yield FilterResult({REASON: untolerated(incoming).blocked | incoming.state.dead})
 
@@ -54,3 +54,6 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | int:
     if not found.deterred:
         return MAX_SCORE
     return MAX_SCORE - normalized(found.deterrents.take(nodes))
+
+
+PLUGIN = Plugin("TaintToleration", filter_nodes, score, weight=3)

@@ -16,7 +16,7 @@ from nodeward.kube.storage import (
 )
 from nodeward.scheduler.cache.arrays import Mask
 from nodeward.scheduler.cache.claims import TO_BE_CREATED, Claims
-from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, UnschedulableError
 from nodeward.scheduler.state import State
 
 OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
@@ -117,7 +117,7 @@ def _has_room(claim: PersistentVolumeClaim, storage_class: StorageClass, state: 
     return room
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     if not incoming.spec.volumes or not incoming.claims:
         return
     state = incoming.state
@@ -159,3 +159,6 @@ def reserve(incoming: Incoming, node: int) -> None:
             state.put(claims.promised, volume.name, claim.key)
         else:
             state.put(claims.selected, claim.key, state.nodes[node].name)
+
+
+PLUGIN = Plugin("VolumeBinding", filter_nodes, reserve=reserve)

@@ -6,7 +6,13 @@ import numpy as np
 
 from nodeward.kube.pods import Pod
 from nodeward.scheduler.cache.claims import Claims, named_claims
-from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError, conflicts
+from nodeward.scheduler.framework import (
+    FilterResult,
+    Incoming,
+    Plugin,
+    UnschedulableError,
+    conflicts,
+)
 from nodeward.scheduler.state import PodInfo
 
 DISK_IN_USE = "node(s) had no available disk"
@@ -27,7 +33,7 @@ def _disks(pod: Pod) -> dict[tuple[str, ...], bool]:
     return found
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     if not incoming.spec.volumes:
         return
     state = incoming.state
@@ -51,3 +57,6 @@ def check(incoming: Incoming) -> Iterator[FilterResult]:
         yield conflicts(
             CLAIM_IN_USE, counts, lambda r: len(exclusive.intersection(named_claims(r.pod)))
         )
+
+
+PLUGIN = Plugin("VolumeRestrictions", filter_nodes)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nodeward.kube.meta import ZONE, Expression
 from nodeward.kube.storage import PersistentVolume
-from nodeward.scheduler.framework import FilterResult, Incoming, UnschedulableError
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, UnschedulableError
 
 REASON = "node(s) had no available volume zone"
 _REGION = "topology.kubernetes.io/region"
@@ -16,7 +16,7 @@ _PRESENT_NAME = {
 }
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     if not incoming.spec.volumes or not incoming.claims:
         return
     state, topology = incoming.state, incoming.state.topology
@@ -34,3 +34,6 @@ def check(incoming: Incoming) -> Iterator[FilterResult]:
             inside &= as_named | (renamed & ~topology.domains(key).labelled)
     nowhere = topology.having(Expression(key, "DoesNotExist") for key in _PRESENT_NAME)
     yield FilterResult({REASON: ~inside & ~nowhere})  # a node in no zone passes
+
+
+PLUGIN = Plugin("VolumeZone", filter_nodes)

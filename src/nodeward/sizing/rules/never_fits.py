@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from nodeward.kube.pods import Toleration
 from nodeward.kube.quantity import amount
-from nodeward.scheduler import cycle
 from nodeward.scheduler.cache.arrays import union
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import node_affinity, taint_toleration
 from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
 
@@ -32,13 +32,10 @@ def check(case: Case) -> Iterator[Problem]:
         pinned = pod.belongs_to_node or (subject.kind == "Pod" and pod.spec.node_name)
         if not subject.replicas or (pinned and not subject.maker):
             continue
-        incoming = cycle.prepare(
-            replace(pod, spec=replace(pod.spec, tolerations=pod.spec.tolerations + _PASSING)), state
-        )
-        mismatched, tainted = (
-            node_affinity.mismatched(incoming),
-            taint_toleration.untolerated(incoming).blocked,
-        )
+        spec = replace(pod.spec, tolerations=pod.spec.tolerations + _PASSING)
+        incoming = Incoming(replace(pod, spec=spec), state)
+        mismatched = node_affinity.mismatched(incoming)
+        tainted = taint_toleration.untolerated(incoming).blocked
         usable = ~tainted if mismatched is None else ~tainted & ~mismatched
         needs = incoming.demand.units
         small = {name: state.allocatable[name] < units for name, units in needs.items()}

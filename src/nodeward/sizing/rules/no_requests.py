@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from nodeward.kube.cluster import KINDS
 from nodeward.kube.quantity import CPU, MEMORY, is_gpu
 from nodeward.kube.requests import qos_of
 from nodeward.sizing.rules.rule import Case, Problem, Severity
@@ -23,16 +22,11 @@ def check(case: Case) -> Iterator[Problem]:
         words = " or ".join("CPU" if name == CPU else name for name in missing)
         effects = ", and ".join(_EFFECTS[name] for name in missing)
         message = f"With no {words} request the scheduler reserves none, so {effects}."
-        gpu_only = qos_of(subject.sample) == "BestEffort" and any(map(is_gpu, own.limits))
         # The kubelet evicts no critical pod, and an operator's pods are not the user's to edit.
-        minor = (
-            subject.sample.spec.priority_class_name.startswith("system-")
-            or subject.kind not in KINDS
-        )
-        yield Problem(
-            Severity.ERROR if gpu_only else Severity.INFO if minor else Severity.WARNING,
-            subject.reference,
-            container.name,
-            message + " A GPU does not count towards QoS, so the pod is BestEffort." * gpu_only,
-            f"Set resources.requests.{' and .'.join(missing)}; `nodeward rightsize` gives the numbers.",
-        )
+        minor = subject.sample.spec.priority_class_name.startswith("system-") or subject.is_custom
+        severity = Severity.INFO if minor else Severity.WARNING
+        if qos_of(subject.sample) == "BestEffort" and any(map(is_gpu, own.limits)):
+            severity = Severity.ERROR
+            message += " A GPU does not count towards QoS, so the pod is BestEffort."
+        fix = f"Set resources.requests.{' and .'.join(missing)}; `nodeward rightsize` gives the numbers."
+        yield Problem(severity, subject.reference, container.name, message, fix)

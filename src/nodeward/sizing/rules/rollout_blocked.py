@@ -20,20 +20,20 @@ _Started = tuple[Pod, PodInfo | None]
 
 
 def check(case: Case) -> Iterator[Problem]:
-    door = AdmissionChain(case.cluster)
+    admission = AdmissionChain(case.cluster)
     with case.state.trial():
         # Workloads that are not deployed yet will share the room too.
         first = {
-            subject: _Rollout(subject, subject.maker, case.state, door).deploy()
+            subject: _Rollout(subject, subject.maker, case.state, admission).deploy()
             for subject in case.subjects
             if subject.maker and subject.kind in ("Deployment", "StatefulSet") and not subject.pods
         }
-        problems = list(_stalls(case, door, first))
+        problems = list(_stalls(case, admission, first))
     yield from problems
 
 
 def _stalls(
-    case: Case, door: AdmissionChain, first: dict[Subject, list[_Started]]
+    case: Case, admission: AdmissionChain, first: dict[Subject, list[_Started]]
 ) -> Iterator[Problem]:
     for subject in case.subjects:
         deployment, count = subject.maker, subject.replicas
@@ -46,7 +46,7 @@ def _stalls(
         update = deployment.spec.strategy.rolling_update
         surge = scaled(update.max_surge, count, round_up=True)
         unavailable = scaled(update.max_unavailable, count, round_up=False) or int(not surge)
-        rollout = _Rollout(subject, deployment, case.state, door)
+        rollout = _Rollout(subject, deployment, case.state, admission)
         with case.state.trial():
             cause = rollout.stall(first.get(subject), unavailable)
         if cause:
@@ -64,9 +64,9 @@ def _stalls(
 
 class _Rollout:
     def __init__(
-        self, subject: Subject, maker: Workload, state: State, door: AdmissionChain
+        self, subject: Subject, maker: Workload, state: State, admission: AdmissionChain
     ) -> None:
-        self._subject, self._maker, self._state, self._door = subject, maker, state, door
+        self._subject, self._maker, self._state, self._admission = subject, maker, state, admission
         self._counted: list[tuple[Pod, int]] = []
 
     def deploy(self) -> list[_Started]:
@@ -86,7 +86,7 @@ class _Rollout:
             return self._run(old, unavailable, alike)
         finally:
             for pod, sign in self._counted:
-                self._door.quotas.count(pod, -sign)
+                self._admission.quotas.count(pod, -sign)
 
     def _run(self, old: list[_Started], unavailable: int, alike: bool) -> str | None:
         count, new = self._subject.replicas, 0
@@ -95,7 +95,7 @@ class _Rollout:
         while new < (min(count, 2) if alike else count):  # with like pods, the steps repeat
             while old and len(old) + new > count - unavailable:
                 pod, resident = old.pop()
-                self._door.quotas.count(pod, -1)
+                self._admission.quotas.count(pod, -1)
                 self._counted.append((pod, -1))
                 if resident:
                     self._state.remove(resident)
@@ -107,7 +107,7 @@ class _Rollout:
 
     def _start(self, suffix: str, revision: str) -> _Started | str:
         try:
-            pod = self._door.admit(replicas.replica_of(self._maker, suffix, revision))
+            pod = self._admission.admit(replicas.replica_of(self._maker, suffix, revision))
         except RejectedError as error:
             return (
                 f"is rejected: {error}." if "quota" in str(error) else (self._subject.sample, None)
@@ -115,8 +115,8 @@ class _Rollout:
         self._counted.append((pod, 1))
         if not self._state.nodes:
             return pod, None
-        decision = cycle.decide(cycle.prepare(pod, self._state))
+        decision = cycle.decide(pod, self._state)
         # A claim that the dump lacks says nothing about the rollout.
         if decision.outcome is cycle.Outcome.PENDING and decision.filtering:
-            return f"stays Pending: {cycle.brief(decision.message or '')}"
+            return f"stays Pending: {decision.reason}"
         return pod, cycle.assume(decision)

@@ -10,7 +10,6 @@ from nodeward.health import Scan
 from nodeward.kube.quantity import is_gpu
 from nodeward.repair import Plan, Repair
 from nodeward.repair.hosts import aliases_of
-from nodeward.scheduler.cycle import brief
 from nodeward.scheduler.state import State
 from nodeward.views.fleet import planned
 from nodeward.views.fleet.model import Badge, Fleet, Occupant, Tone
@@ -77,7 +76,7 @@ def _fates(repair: Repair) -> Iterator[tuple[str, _Fate]]:
     moves = {e.pod: f"moves to {e.to}" for e in drain.moved}
     yield from ((pod, (Badge(move, Tone.GOOD), "")) for pod, move in moves.items())
     yield from ((e.pod, (Badge("unknown", Tone.INFO), e.reason)) for e in drain.unknown)
-    yield from ((e.pod, (Badge("Pending", Tone.BAD), brief(e.message))) for e in drain.pending)
+    yield from ((e.pod, (Badge("Pending", Tone.BAD), e.reason)) for e in drain.pending)
     yield from ((e.pod, (Badge("lost", Tone.BAD), e.reason)) for e in drain.lost)
     for gang in drain.stalled:
         for pod in moves.keys() & gang.pods:

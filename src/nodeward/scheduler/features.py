@@ -1,0 +1,40 @@
+"""What differs between versions of kube-scheduler, as one value that plugins read from the state."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nodeward.kube.objects import Node
+
+CHECKED_VERSION = (1, 34)
+"""The release whose real scheduler nodeward is tested against."""
+
+
+class Features(NamedTuple):
+    """The behaviour of one minor release. Plugins read its fields, and never compare versions."""
+
+    version: tuple[int, int]
+    dynamic_resources: bool
+    """Whether DynamicResources is in the default profile."""
+
+    @classmethod
+    def for_version(cls, version: tuple[int, int]) -> "Features":
+        return cls(version, dynamic_resources=version >= (1, 34))
+
+    @classmethod
+    def for_nodes(cls, nodes: Iterable[Node]) -> "Features":
+        """Follow the newest kubelet: a dump has no control plane, and that is never older."""
+        texts = {node.status.node_info.kubelet_version for node in nodes}
+        matches = (re.match(r"v?(\d{1,3})\.(\d{1,3})\b", text) for text in texts)
+        versions = [(int(match[1]), int(match[2])) for match in matches if match]
+        return cls.for_version(max(versions, default=CHECKED_VERSION))
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.version == CHECKED_VERSION:
+            return []
+        found, checked = ("{}.{}".format(*version) for version in (self.version, CHECKED_VERSION))
+        return [
+            f"the newest kubelet is of Kubernetes {found}, and nodeward was checked only against the "
+            f"scheduler of {checked}, so placements and messages may differ"
+        ]
