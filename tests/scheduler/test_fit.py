@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 import yaml
 
@@ -313,10 +315,24 @@ def test_errors(nodeward, write):
     )
 
 
-def test_real_manifests_fit_a_real_cluster_or_say_why_not(nodeward, shared):
-    data = shared / "datasets"
-    pods = nodeward(
-        "fit", "-f", data / "k8s-manifests", "--cluster", data / "k8s-dump", "-o", "json"
-    ).json["pods"]
-    assert sum(entry["name"].startswith("default/") for entry in pods) >= 12
-    assert all(entry["node"] or entry["message"] for entry in pods)
+def test_real_manifests_fit_a_real_cluster_or_say_why_not(nodeward, shared, write):
+    manifests, dump = shared / "datasets/k8s-manifests", shared / "datasets/k8s-dump"
+    names = [f"troubleshoot-demo-00{number}" for number in (1, 2, 3)]
+    result = nodeward("fit", "-f", manifests, "--cluster", dump, "-o", "json")
+    pods = result.json["pods"]
+    assert (result.status, verdicts(pods)) == (0, ["fits"] * 24)
+    spaces = Counter(entry["name"].partition("/")[0] for entry in pods)
+    assert spaces == {"default": 12, "monitoring": 9, "kube-system": 3}
+    daemons = [entry for entry in pods if entry["workload"].startswith("DaemonSet/")]
+    assert [entry["node"] for entry in daemons] == names * 2
+    others = [entry for entry in pods if entry not in daemons]
+    assert {tuple(entry["feasible"]) for entry in others} == {tuple(names)}
+    assert {entry["node"] for entry in others} == set(names[1:]), "the first is the fullest"
+
+    training = write("gpu.json", pod("train", gpus=1))
+    result = nodeward("fit", "-f", training, "--cluster", dump, "-o", "json")
+    assert (result.status, result.json["pods"][0]["message"]) == (
+        1,
+        "0/3 nodes are available: 3 Insufficient nvidia.com/gpu. "
+        "preemption: 0/3 nodes are available: 3 Preemption is not helpful for scheduling.",
+    )

@@ -27,7 +27,7 @@ def fit(
         raise InputError(pod, "this is a file, not a pod's name; give it as a manifest, with -f")
     if pod and scope.namespace and "/" not in (name := without_kind(pod)):
         pod = f"{scope.namespace}/{name}"
-    question = scheduler.Question(pod=pod, pending=pending, manifests=manifests.objects)
+    question = scheduler.FitQuestion(pod=pod, pending=pending, manifests=manifests.objects)
     result = scheduler.fit(cluster := source.load(), question, profiles)
     if pending and scope.narrows:
         # The others were placed too, since they take room and may be ahead in the queue.

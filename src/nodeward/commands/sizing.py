@@ -18,7 +18,7 @@ from nodeward.scheduler.state import State
 from nodeward.sizing import audit as auditing
 from nodeward.sizing import rightsize as rightsizing
 from nodeward.sizing.formula import Formula
-from nodeward.sizing.rules.rule import Case
+from nodeward.sizing.rules.rule import AuditInputs
 from nodeward.sizing.subjects import Subject, subjects_of
 from nodeward.sizing.usage import FleetUsage
 
@@ -79,7 +79,7 @@ def audit(
 ) -> auditing.Audit:
     history = logs.read_logs(log_paths, logs.ReadOptions(zone=usage.zone)) if log_paths else None
     subjects, state = _load(source, paths, scope)
-    case = Case(
+    case = AuditInputs(
         _within(scope, subjects),
         state,
         _usage(usage, subjects, scope, Formula().percentile),

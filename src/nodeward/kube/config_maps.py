@@ -31,7 +31,7 @@ def read_config_map(document: str) -> ConfigMaps:
 
 
 def with_variables(pod: Pod, maps: ConfigMaps) -> Pod:
-    """References to those ConfigMaps become literal values. Other references stay."""
+    """Turn a pod's references to those ConfigMaps into literal values. Other references stay."""
 
     def data(reference: Any) -> Mapping[str, Any] | None:
         return maps.get((pod.namespace, str(_dig(reference, "name"))))
@@ -51,6 +51,4 @@ def with_variables(pod: Pod, maps: ConfigMaps) -> Pod:
         encode = msgspec.json.encode
         return replace(container, env=Raw(encode(env)), env_from=Raw(encode(unseen)))
 
-    spec = pod.spec
-    inits, apps = (tuple(map(resolved, own)) for own in (spec.init_containers, spec.containers))
-    return replace(pod, spec=replace(spec, init_containers=inits, containers=apps))
+    return replace(pod, spec=pod.spec.map_containers(resolved))

@@ -105,7 +105,8 @@ class _Reader:
             if item and item.metadata.name and item.api_version in ("", item.api.versions[0]):
                 yield Found(item, item.kind, self._line)
             elif head.kind and bytes(raw).startswith(b"{"):
-                yield self._typed(bytes(raw), head)
+                own = msgspec.json.decode(files.as_text(bytes(raw))).get("apiVersion")
+                yield self._typed(bytes(raw), _Head(head.kind, str(own or head.api_version)))
             else:
                 yield from self.document(bytes(raw))
 

@@ -103,7 +103,7 @@ class Object(Part, frozen=True, tag_field="kind", tag=True):
         return None
 
 
-class Condition(Part, frozen=True):
+class StatusCondition(Part, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""

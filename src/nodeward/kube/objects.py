@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from nodeward.kube.meta import ApiResource, Condition, LabelSelector, Object, Part
+from nodeward.kube.meta import ApiResource, LabelSelector, Object, Part, StatusCondition
 from nodeward.kube.pods import Taint, Toleration
 from nodeward.kube.quantity import NO_RESOURCES, Resources, is_gpu
 
@@ -12,10 +12,11 @@ CountOrShare = int | Annotated[str, Meta(pattern=r"^\d{1,9}%$")]
 
 
 def scaled(value: int | str, total: int, *, round_up: bool) -> int:
+    """Resolve a count, or a percentage of `total`."""
     if isinstance(value, int):
         return value
     whole, rest = divmod(int(value[:-1]) * total, 100)
-    return whole + (round_up and rest > 0)
+    return whole + 1 if round_up and rest else whole
 
 
 class NodeSpec(Part, frozen=True):
@@ -28,7 +29,7 @@ class Image(Part, frozen=True):
     size_bytes: int = 0
 
 
-class Address(Part, frozen=True):
+class NodeAddress(Part, frozen=True):
     address: str = ""
 
 
@@ -37,10 +38,10 @@ class NodeSystemInfo(Part, frozen=True):
 
 
 class NodeStatus(Part, frozen=True):
-    addresses: tuple[Address, ...] = ()
+    addresses: tuple[NodeAddress, ...] = ()
     capacity: Resources = NO_RESOURCES
     allocatable: Resources = NO_RESOURCES
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
     images: tuple[Image, ...] = ()
     node_info: NodeSystemInfo = NodeSystemInfo()
 

@@ -1,18 +1,20 @@
-"""Pods."""
+"""Pods, and all that their specs and statuses hold."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Raw, field
+from msgspec.structs import replace
 
 from nodeward.kube.meta import (
     ApiResource,
-    Condition,
     LabelSelector,
     Metadata,
     NodeSelector,
     NodeSelectorTerm,
     Object,
     Part,
+    StatusCondition,
 )
 from nodeward.kube.quantity import NO_RESOURCES, Resources
 from nodeward.kube.storage import ClaimTemplate
@@ -50,7 +52,7 @@ class Container(Part, frozen=True):
 
     @property
     def is_sidecar(self) -> bool:
-        """Of an init container."""
+        """Whether this init container keeps running beside the others."""
         return self.restart_policy == "Always"
 
 
@@ -60,7 +62,8 @@ class Taint(Part, frozen=True):
     effect: str = ""
 
     def __str__(self) -> str:
-        return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
+        value = f"={self.value}" if self.value else ""
+        return f"{self.key}{value}:{self.effect}"
 
 
 class Toleration(Part, frozen=True):
@@ -73,9 +76,8 @@ class Toleration(Part, frozen=True):
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
-        return self.operator == "Exists" or (
-            self.operator in ("", "Equal") and self.value == taint.value
-        )
+        equal = self.operator in ("", "Equal") and self.value == taint.value
+        return equal or self.operator == "Exists"
 
 
 class PreferredNodes(Part, frozen=True):
@@ -187,6 +189,15 @@ class PodSpec(Part, frozen=True):
     def all_containers(self) -> tuple[Container, ...]:
         return self.init_containers + self.containers
 
+    @property
+    def lasting_containers(self) -> tuple[Container, ...]:
+        """Those that run for as long as the pod does: the apps, and then the sidecars."""
+        return *self.containers, *(c for c in self.init_containers if c.is_sidecar)
+
+    def map_containers(self, change: Callable[[Container], Container]) -> "PodSpec":
+        inits, apps = tuple(map(change, self.init_containers)), tuple(map(change, self.containers))
+        return replace(self, init_containers=inits, containers=apps)
+
 
 class Termination(Part, frozen=True):
     exit_code: int = 0
@@ -209,7 +220,7 @@ class ContainerStatus(Part, frozen=True):
 
 class PodStatus(Part, frozen=True):
     phase: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
     start_time: str | None = None
     nominated_node_name: str = ""
     qos_class: str = ""
@@ -242,14 +253,14 @@ class Pod(Object, frozen=True):
 
     @property
     def ready(self) -> bool:
-        """A pod with no conditions, as in a file that was typed, counts as its phase says."""
+        """Whether it is Ready. With no conditions, as in a hand-written file, its phase decides."""
         if not self.status.conditions:
             return self.status.phase in ("Running", "")
         return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
 
     @property
     def belongs_to_node(self) -> bool:
-        """DaemonSet and mirror pods, which no drain moves."""
+        """Whether it is a DaemonSet or mirror pod, which no drain moves."""
         owner = self.controller
         return MIRROR in self.metadata.annotations or (
             owner is not None and owner.kind in ("DaemonSet", "Node")

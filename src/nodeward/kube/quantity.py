@@ -16,35 +16,36 @@ _DECIMAL = {
     suffix: Fraction(1000) ** power for power, suffix in enumerate([*"num", "", *"kMGTPE"], -3)
 }
 _GRAMMAR = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,3})|([a-zA-Z]*))", re.A)
+_GPU = re.compile(r"/(?:gpu(?:\.shared|-count)?$|mig-)|^gpu\.intel\.com/(?:i915|xe)$")
 _LARGEST = (2**63 - 1) * 1000
-_SLIPS = {"K": "k or Ki", "KB": "k or Ki", "MB": "M or Mi", "GB": "G or Gi", "TB": "T or Ti"}
+_SLIPS = {slip.upper(): known for known in _BINARY for slip in (known[0], known, f"{known}b")} | {
+    "K": "k or Ki",
+    "KB": "k or Ki",
+    "MB": "M or Mi",
+    "GB": "G or Gi",
+    "TB": "T or Ti",
+}
+"""The suffix that was probably meant, by the wrong one in capitals."""
 
 
 def parse_quantity(value: object) -> int:
-    """Rounded up to a thousandth."""
+    """Parse a quantity into thousandths, rounded up."""
     text = str(value).strip()
     if isinstance(value, bool) or len(text) > 100 or not (match := _GRAMMAR.fullmatch(text)):
         raise ValueError(f"{text[:40]!r} is not a quantity; write it like 500m, 2, 1.5Gi or 129e6")
     number, exponent, suffix = match.groups()
-    scale = (
-        Fraction(10) ** int(exponent) if exponent else _BINARY.get(suffix) or _DECIMAL.get(suffix)
-    )
+    scale = _BINARY.get(suffix) or _DECIMAL.get(suffix)
+    if exponent:
+        scale = Fraction(10) ** int(exponent)
     if scale is None:
-        meant = _SLIPS.get(suffix.upper()) or next(
-            (
-                known
-                for known in _BINARY
-                if suffix.lower() in (known[0].lower(), known.lower(), known.lower() + "b")
-            ),
-            "one of m, k, M, G, T, Ki, Mi, Gi, Ti",
-        )
+        meant = _SLIPS.get(suffix.upper(), "one of m, k, M, G, T, Ki, Mi, Gi, Ti")
         raise ValueError(f"{text!r} is not a quantity: there is no suffix {suffix}; use {meant}")
     exact = Fraction(number) * scale * 1000
     return min(math.ceil(abs(exact)), _LARGEST) * (-1 if exact < 0 else 1)
 
 
 def in_units(resource: str, thousandths: int) -> int:
-    """As the scheduler counts: millicores, else whole bytes or devices, rounded up."""
+    """Convert to the scheduler's units: millicores, else whole bytes or devices, rounded up."""
     return thousandths if resource == CPU else -(-thousandths // 1000)
 
 
@@ -61,14 +62,12 @@ def is_extended(resource: str) -> bool:
 
 
 def is_gpu(resource: str) -> bool:
-    """A whole GPU, a share of one or a MIG slice."""
-    return bool(
-        re.search(r"/(?:gpu(?:\.shared|-count)?$|mig-)|^gpu\.intel\.com/(?:i915|xe)$", resource)
-    )
+    """Whether a resource is a whole GPU, a share of one or a MIG slice."""
+    return bool(_GPU.search(resource))
 
 
 def spell(resource: str, thousandths: int) -> str:
-    """Exactly, as a manifest would have it."""
+    """Write an amount exactly, as a manifest would have it."""
     if thousandths % 1000:
         return f"{thousandths}m"
     whole = thousandths // 1000
@@ -79,8 +78,12 @@ def spell(resource: str, thousandths: int) -> str:
     return str(whole)
 
 
+def spell_units(resource: str, units: int) -> str:
+    return spell(resource, in_thousandths(resource, units))
+
+
 def approximately(resource: str, units: float) -> str:
-    """For people: `3.5Gi`, `250m`, `12.5`."""
+    """Round an amount for people: `3.5Gi`, `250m`, `12.5`."""
     if resource == CPU:
         return f"{units:.0f}m" if 0 < units < 1000 else f"{round(units / 1000, 2):,g}"
     for suffix, size in reversed(_BINARY.items()) if is_bytes(resource) else ():
@@ -141,7 +144,7 @@ NO_RESOURCES = resources_of({})
 
 
 def decode_resources(_: type, value: object) -> Resources:
-    """msgspec's hook. It adds the path to the message of whatever this raises."""
+    """Decode a resource list, as msgspec's hook. msgspec adds the path to any error."""
     try:
         return _of_texts(tuple(value.items()))  # type: ignore[attr-defined]
     except (AttributeError, TypeError):

@@ -86,9 +86,8 @@ def demand_of(pod: Pod) -> Demand:
         (holding(c), True) if c.is_sidecar else ((c.resources,), False)
         for c in spec.init_containers
     ]
-    return _demand(
-        tuple(map(holding, spec.containers)), tuple(inits), spec.resources, spec.overhead
-    )
+    apps = tuple(map(holding, spec.containers))
+    return _demand(apps, tuple(inits), spec.resources, spec.overhead)
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -132,7 +131,7 @@ def _units(amounts: Amounts) -> Amounts:
 
 
 def container_totals(spec: PodSpec, side: str) -> Amounts:
-    """`requests` or `limits` of the containers alone, as stated."""
+    """Total the containers' stated `requests` or `limits`, without the pod's own or its overhead."""
     return combine(
         [getattr(container.resources, side) for container in spec.containers],
         [(getattr(c.resources, side), c.is_sidecar) for c in spec.init_containers],
@@ -140,7 +139,7 @@ def container_totals(spec: PodSpec, side: str) -> Amounts:
 
 
 def qos_of(pod: Pod) -> str:
-    """Of a pod that has its defaults."""
+    """The QoS class of a pod that has its defaults."""
     if pod.status.qos_class:
         return pod.status.qos_class
     whole = pod.spec.resources

@@ -52,7 +52,7 @@ def stored_elsewhere(container: Container) -> list[str]:
 
 
 def command_line(container: Container, variables: dict[str, str]) -> str:
-    """Expanded, and without a shell's comments or the arguments that follow a jar."""
+    """Join and expand the command, without a shell's comments or the arguments after a jar."""
     words = entries(container.command) + entries(container.args)
     line = " ".join(re.sub(r"(?<!\S)#.*", "", str(word)) for word in words)
     line = _expanded(line.replace("\\\n", " "), r"\$[({]?(\w+)[)}]?", variables)
@@ -68,7 +68,7 @@ def memory_flags(text: str) -> list[str]:
 
 
 def only_memory_settings(container: Container) -> Container:
-    """Without anything else from its environment or command line, where secrets often stand."""
+    """Strip all but memory settings from the environment and command, which often hold secrets."""
     kept: list[object] = [{"name": name, "valueFrom": {}} for name in stored_elsewhere(container)]
     for name, value in (variables := environment(container)).items():
         if name == "GOMEMLIMIT" and re.fullmatch(_SIZE, value):
@@ -76,7 +76,7 @@ def only_memory_settings(container: Container) -> Container:
         elif OPTION_VARIABLES.fullmatch(name) and (flags := memory_flags(value)):
             kept.append({"name": name, "value": " ".join(flags)})
     line = command_line(container, variables)
-    arguments = ["java"] * runs_java(line) + memory_flags(line)
+    arguments = ["java", *memory_flags(line)] if runs_java(line) else memory_flags(line)
     sources: list[object] = [{} for _ in entries(container.env_from)]
     env, args, env_from = (
         Raw(msgspec.json.encode(part)) if part else NO_LIST for part in (kept, arguments, sources)

@@ -12,32 +12,11 @@ from nodeward.kube.meta import IGNORE, Metadata
 from nodeward.kube.pods import JOB_INDEX, MIRROR, Container
 from nodeward.kube.quantity import Resources
 
-_KEPT_ANNOTATIONS = frozenset(
-    [
-        IGNORE,
-        MIRROR,
-        JOB_INDEX,
-        storage.BIND_COMPLETED,
-        storage.SELECTED_NODE,
-        storage.LEGACY_CLASS,
-        storage.DEFAULT_CLASS,
-    ]
-)
+_KEPT_ANNOTATIONS = {IGNORE, MIRROR, JOB_INDEX, *storage.ANNOTATIONS}
 """Others can hold anything, a whole manifest with its environment included."""
-_HOLDERS = frozenset(
-    [
-        "metadata",
-        "spec",
-        "template",
-        "job_template",
-        "containers",
-        "init_containers",
-        "volumes",
-        "ephemeral",
-        "volume_claim_template",
-        "volume_claim_templates",
-    ]
-)
+_TO_CONTAINERS = {"spec", "template", "job_template", "containers", "init_containers"}
+_TO_CLAIMS = {"volumes", "ephemeral", "volume_claim_template", "volume_claim_templates"}
+_HOLDERS = {"metadata", *_TO_CONTAINERS, *_TO_CLAIMS}
 """The fields that lead to metadata or to containers."""
 
 

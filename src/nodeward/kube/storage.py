@@ -9,10 +9,11 @@ BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 LEGACY_CLASS = "volume.beta.kubernetes.io/storage-class"
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+ANNOTATIONS = BIND_COMPLETED, SELECTED_NODE, LEGACY_CLASS, DEFAULT_CLASS
 _V1 = "storage.k8s.io/v1"
 
 
-class Phase(Part, frozen=True):
+class PhaseStatus(Part, frozen=True):
     phase: str = ""
 
 
@@ -37,7 +38,7 @@ class ClaimTemplate(Part, frozen=True):
 class PersistentVolumeClaim(Object, frozen=True):
     api = ApiResource("persistentvolumeclaims")
     spec: ClaimSpec = ClaimSpec()
-    status: Phase = Phase()
+    status: PhaseStatus = PhaseStatus()
 
     @property
     def class_name(self) -> str:
@@ -84,7 +85,7 @@ class PersistentVolume(Object, frozen=True):
     api = ApiResource("persistentvolumes")
     namespaced = False
     spec: VolumeSpec = VolumeSpec()
-    status: Phase = Phase()
+    status: PhaseStatus = PhaseStatus()
 
     @property
     def class_name(self) -> str:
@@ -100,7 +101,7 @@ class TopologyLabel(Part, frozen=True):
     values: tuple[str, ...] = ()
 
 
-class Topology(Part, frozen=True):
+class TopologyTerm(Part, frozen=True):
     match_label_expressions: tuple[TopologyLabel, ...] = ()
 
 
@@ -109,7 +110,7 @@ class StorageClass(Object, frozen=True):
     namespaced = False
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
-    allowed_topologies: tuple[Topology, ...] = ()
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
 
     @property
     def waits_for_pod(self) -> bool:

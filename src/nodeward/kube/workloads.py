@@ -7,11 +7,11 @@ from msgspec import Meta
 
 from nodeward.kube.meta import (
     ApiResource,
-    Condition,
     LabelSelector,
     Object,
     Part,
     Selector,
+    StatusCondition,
     equalities,
     selector_of,
 )
@@ -27,7 +27,7 @@ class RollingUpdate(Part, frozen=True):
     max_unavailable: CountOrShare = "25%"
 
 
-class Strategy(Part, frozen=True):
+class DeploymentStrategy(Part, frozen=True):
     type: str = "RollingUpdate"
     rolling_update: RollingUpdate = RollingUpdate()
 
@@ -36,7 +36,7 @@ class ReplicatedSpec(Part, frozen=True):
     replicas: Count = 1
     selector: LabelSelector | None = None
     template: PodTemplate = PodTemplate()
-    strategy: Strategy = Strategy()
+    strategy: DeploymentStrategy = DeploymentStrategy()
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
 
 
@@ -97,7 +97,7 @@ class ReplicationController(Object, frozen=True):
 
 class FailureRule(Part, frozen=True):
     action: str = ""
-    on_pod_conditions: tuple[Condition, ...] = ()
+    on_pod_conditions: tuple[StatusCondition, ...] = ()
 
 
 class FailurePolicy(Part, frozen=True):
@@ -125,11 +125,9 @@ class JobSpec(Part, frozen=True):
 
     @property
     def pods_at_once(self) -> int:
-        return (
-            self.parallelism
-            if self.completions is None
-            else min(self.parallelism, self.completions)
-        )
+        if self.completions is None:
+            return self.parallelism
+        return min(self.parallelism, self.completions)
 
 
 class JobStatus(Part, frozen=True):
@@ -201,14 +199,11 @@ class HorizontalPodAutoscaler(Object, frozen=True):
 
     @property
     def target(self) -> str:
-        return (
-            f"{self.spec.scale_target_ref.kind}/{self.namespace}/{self.spec.scale_target_ref.name}"
-        )
+        target = self.spec.scale_target_ref
+        return f"{target.kind}/{self.namespace}/{target.name}"
 
     def scales_on(self, resource: str, container: str) -> bool:
-        """With no metric, as in version 1, it scales on CPU."""
-        watched = [
-            m.resource or m.container_resource
-            for m in self.spec.metrics or [Metric(ScaledResource("cpu"))]
-        ]
+        """Whether it watches this resource. With no metric, as in version 1, it watches CPU."""
+        metrics = self.spec.metrics or [Metric(ScaledResource("cpu"))]
+        watched = [metric.resource or metric.container_resource for metric in metrics]
         return any(w and w.name == resource and w.container in ("", container) for w in watched)

@@ -29,6 +29,9 @@ _SLIPS = {
     r" *\xa0|[^#:]*:\xa0": "it has a no-break space, as from a web page; use a plain one",
     r"```": "it has a Markdown fence; take that line out",
 }
+_ANCHOR = re.compile(r"&(?<=[\s\[{,]&)[\w-]+\s")
+_DEEP_BRACKETS = re.compile(r"(?:[\[{][^][{}]{0,20}){99}")
+_TYPE_TAGS = (":int", ":bool", ":float", ":null")
 _MERGE = object()
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -39,7 +42,7 @@ class Document(NamedTuple):
 
 
 def read_yaml(file: str, text: str) -> list[Document]:
-    """Without the empty documents."""
+    """Read all of a file's documents that are not empty."""
     if (bulk := _read_dump(text)) is not None:
         return bulk
     try:
@@ -54,7 +57,7 @@ def read_yaml(file: str, text: str) -> list[Document]:
 
 
 def _slip_before(text: str, line: int) -> tuple[str, int] | None:
-    """The parser blames the line on which it gives up, and does not say what it found there."""
+    """Find a common slip at or just before the line where the parser gave up, as it names none."""
     for number, content in list(enumerate(text.split("\n", line)[:line], 1))[::-1][:2]:
         for pattern, cause in _SLIPS.items():
             if re.match(pattern, content):
@@ -70,18 +73,14 @@ def _refusal(file: str, text: str, cause: str, line: int) -> InputError:
 
 
 def _read_dump(text: str) -> list[Document] | None:
-    """A large list as kubectl prints it, with a parser that is ten times as fast.
+    """Read a large list as kubectl prints it, with a parser that is ten times as fast.
 
     kubectl quotes every string on which the two could differ. That parser has no limits, so it
     gets no text with an anchor or with brackets opened in a row.
     """
-    if len(text) < _BULK_CHARACTERS or not text.startswith(
-        ("apiVersion: v1\nitems:", "apiVersion: v1\r\nitems:")
-    ):
+    if len(text) < _BULK_CHARACTERS or not re.match(r"apiVersion: v1\r?\nitems:", text):
         return None
-    if re.search(r"&(?<=[\s\[{,]&)[\w-]+\s", text) or re.search(
-        r"(?:[\[{][^][{}]{0,20}){99}", text
-    ):
+    if _ANCHOR.search(text) or _DEEP_BRACKETS.search(text):
         return None
     import ryaml
 
@@ -133,14 +132,11 @@ class _Builder:
         self._values += 1
         value: object
         if isinstance(event, yaml.ScalarEvent):
-            typed = event.implicit[0] or (event.tag or "").endswith(
-                (":int", ":bool", ":float", ":null")
-            )
+            typed = event.implicit[0] or (event.tag or "").endswith(_TYPE_TAGS)
             value = _resolve(event.value) if typed else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [
-                self._plain(self._value(e, depth + 1)) for e in self._until(yaml.SequenceEndEvent)
-            ]
+            items = self._until(yaml.SequenceEndEvent)
+            value = [self._plain(self._value(item, depth + 1)) for item in items]
         else:
             value = self._mapping(depth + 1)
         if event.anchor:

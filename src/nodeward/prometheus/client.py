@@ -31,12 +31,13 @@ class Series(msgspec.Struct):
     value: tuple[float, str] | None = None
     values: list[tuple[float, str]] = []
 
+    def key(self, labels: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(self.metric.get(label, "") for label in labels)
+
     def points(self) -> list[tuple[float, float]]:
-        """Without NaN and infinity."""
-        pairs = (
-            (time, float(text)) for time, text in ([self.value] if self.value else self.values)
-        )
-        return [(time, value) for time, value in pairs if math.isfinite(value)]
+        """The samples as numbers, without NaN and infinity."""
+        samples = [self.value] if self.value else self.values
+        return [(time, value) for time, text in samples if math.isfinite(value := float(text))]
 
 
 class _Data(msgspec.Struct):
@@ -50,19 +51,17 @@ class _Answer(msgspec.Struct):
     warnings: list[str] | None = None
 
 
-class Client:
+class PrometheusClient:
     def __init__(self, server: Server) -> None:
         self.warnings: dict[str, None] = {}
         try:
             trust = ssl.create_default_context(cafile=server.ca_file)
         except OSError as error:
-            raise InputError(
-                server.ca_file or "", f"not a usable CA file ({error.strerror})"
-            ) from None
-        headers = [
-            *server.headers,
-            *([("Authorization", f"Bearer {server.token}")] if server.token else []),
-        ]
+            cause = f"not a usable CA file ({error.strerror})"
+            raise InputError(server.ca_file or "", cause) from None
+        headers = list(server.headers)
+        if server.token:
+            headers.append(("Authorization", f"Bearer {server.token}"))
         try:
             url = httpx2.URL(server.url if "://" in server.url else f"http://{server.url}")
             self._http = httpx2.Client(
@@ -96,19 +95,15 @@ class Client:
         try:
             answer = msgspec.json.decode(response.content, type=_Answer)
         except msgspec.DecodeError:
-            hint = (
-                "check --prometheus-token-file and --prometheus-header"
-                if status in (401, 403)
-                else "is that the root of its API?"
-            )
+            hint = "is that the root of its API?"
+            if status in (401, 403):
+                hint = "check --prometheus-token-file and --prometheus-header"
             failure = TooMuchError if status == httpx2.codes.GATEWAY_TIMEOUT else NodewardError
             raise failure(f"{self.name} answered {status} with no query result; {hint}") from None
         if answer.status != "success":
-            failure = (
-                TooMuchError if any(word in answer.error for word in _TOO_MUCH) else NodewardError
-            )
+            too_much = any(word in answer.error for word in _TOO_MUCH)
+            failure = TooMuchError if too_much else NodewardError
             raise failure(f"{self.name} answered {status}: {answer.error}")
-        self.warnings |= dict.fromkeys(
-            f"{self.name} warns: {text}" for text in answer.warnings or ()
-        )
+        for text in answer.warnings or ():
+            self.warnings[f"{self.name} warns: {text}"] = None
         return answer.data.result or []

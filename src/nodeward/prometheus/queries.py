@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from nodeward.kube.quantity import CPU, MEMORY
-from nodeward.prometheus.client import Client, TooMuchError
+from nodeward.prometheus.client import PrometheusClient, TooMuchError
 
 Key = tuple[str, ...]
 
@@ -32,22 +32,18 @@ class Queries:
         pattern = json.dumps("|".join(map(re.escape, sorted(namespaces))) if few else ".+")
         scope = f'{{namespace=~{pattern},container!="",container!="POD"}}'
         by = f"by ({','.join(BY)})"
-        self.memory, self.cpu = (
-            f"container_memory_working_set_bytes{scope}",
-            f"container_cpu_usage_seconds_total{scope}",
-        )
+        self.memory = f"container_memory_working_set_bytes{scope}"
+        self.cpu = f"container_cpu_usage_seconds_total{scope}"
 
         def cores(function: str, span: str = f"{STEP}s") -> str:
-            """cAdvisor can give a series for each core, and two jobs can scrape one cAdvisor."""
+            """Sum cAdvisor's series for each core, and count two scrapes of it once."""
             return f"max {by} (sum without (cpu) ({function}({self.cpu}[{span}])))"
 
         rate = f"{cores('rate')}[RANGE:{STEP}s]"
         # On the raw series: a subquery would see one sample in many, and lose the peaks between.
         self.memory_peak = Query(f"max {by} (max_over_time({self.memory}[RANGE]))")
         self.memory_mean = Query(f"max {by} (avg_over_time({self.memory}[RANGE]))", _mean)
-        self.memory_now = Query(
-            f"max {by} (last_over_time({self.memory}[RANGE]))", lambda _, later: later
-        )
+        self.memory_now = Query(f"max {by} (last_over_time({self.memory}[RANGE]))", _later)
         self.cpu_percentile = Query(f"quantile_over_time({percentile / 100}, {rate})")
         self.cpu_mean = Query(f"avg_over_time({rate})", _mean)
         self.cpu_peak = Query(f"max_over_time({cores('irate')}[RANGE:1m])")
@@ -56,12 +52,9 @@ class Queries:
             for resource, series in [(CPU, self.cpu), (MEMORY, self.memory)]
             for seen in [f"max {by} (timestamp({series}))[RANGE:{STEP}s]"]
         }
-        self.throttled, self.periods = (
-            Query(
-                f"sum {by} (increase(container_cpu_cfs_{name}_total{scope}[RANGE]))", operator.add
-            )
-            for name in ("throttled_periods", "periods")
-        )
+        cfs = f"sum {by} (increase(container_cpu_cfs_NAME_total{scope}[RANGE]))"
+        self.throttled = Query(cfs.replace("NAME", "throttled_periods", 1), operator.add)
+        self.periods = Query(cfs.replace("NAME", "periods", 1), operator.add)
         self.memory_trend = f"max {by} (max_over_time({self.memory}[RANGE]))"
         self.cpu_trend = cores("rate", "RANGE")
 
@@ -71,18 +64,11 @@ class Queries:
             f" and on ({','.join(BY)}) max_over_time("
             f'kube_pod_container_status_last_terminated_reason{{{within},reason="OOMKilled"}}[RANGE]) > 0'
         )
-        self.owners = {
-            kind: Query(
-                f"max by ({','.join(labels)}) (last_over_time(kube_{metric}_owner{{{within}}}[RANGE]))",
-                by=labels,
-            )
-            for kind, metric, label in [
-                ("Pod", "pod", "pod"),
-                ("ReplicaSet", "replicaset", "replicaset"),
-                ("Job", "job", "job_name"),
-            ]
-            for labels in [("namespace", label, "owner_kind", "owner_name")]
-        }
+        self.owners: dict[str, Query] = {}
+        for kind, label in [("Pod", "pod"), ("ReplicaSet", "replicaset"), ("Job", "job_name")]:
+            labels = ("namespace", label, "owner_kind", "owner_name")
+            latest = f"last_over_time(kube_{kind.lower()}_owner{{{within}}}[RANGE])"
+            self.owners[kind] = Query(f"max by ({','.join(labels)}) ({latest})", by=labels)
         # Unless its labels are honoured, `pod` is the exporter's own and the workload's is renamed.
         gpu_labels = ("namespace", "pod", "exported_namespace", "exported_pod", "gpu")
         gpus = f"avg by ({','.join(gpu_labels)}) (DCGM_FI_DEV_GPU_UTIL)[RANGE:{STEP}s]"
@@ -90,35 +76,34 @@ class Queries:
         self.gpu_count = Query(f"count_over_time({gpus})", operator.add, gpu_labels)
 
 
+def _later(_: float, later: float) -> float:
+    return later
+
+
 def _mean(earlier: float, later: float) -> float:
     return (earlier + later) / 2
 
 
 def run(
-    client: Client, query: Query, end: float, seconds: int, halvings: int = 0
+    client: PrometheusClient, query: Query, end: float, seconds: int, halvings: int = 0
 ) -> dict[Key, float]:
-    """Halves the span for as long as the server finds it too much."""
+    """Run a query, and halve its span for as long as the server finds it too much."""
     try:
         found = client.at(query.text.replace("RANGE", f"{seconds}s"), end)
     except TooMuchError as error:
         if halvings == _MOST_HALVINGS or seconds < 4 * STEP:
-            raise TooMuchError(
-                f"{error}; try a shorter --history, or one namespace with -n"
-            ) from None
+            advice = "try a shorter --history, or one namespace with -n"
+            raise TooMuchError(f"{error}; {advice}") from None
         half = seconds // 2
         values = run(client, query, end - half, seconds - half, halvings + 1)
         for key, value in run(client, query, end, half, halvings + 1).items():
             values[key] = query.join(values[key], value) if key in values else value
         return values
-    return {
-        tuple(s.metric.get(label, "") for label in query.by): value
-        for s in found
-        for _, value in s.points()
-    }
+    return {series.key(query.by): value for series in found for _, value in series.points()}
 
 
 def trend(
-    client: Client, text: str, start: float, end: float, points: int
+    client: PrometheusClient, text: str, start: float, end: float, points: int
 ) -> Iterator[tuple[Key, int, float]]:
     """For each series, the value at each place. It only illustrates, so it may come up empty."""
     step = max(STEP, int(end - start) // points)
@@ -128,5 +113,5 @@ def trend(
     except TooMuchError:
         return
     for series in found:
-        key = tuple(series.metric.get(label, "") for label in BY)
+        key = series.key(BY)
         yield from ((key, round((time - first) / step), value) for time, value in series.points())

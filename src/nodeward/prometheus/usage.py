@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.prometheus import queries
-from nodeward.prometheus.client import Client, Server
+from nodeward.prometheus.client import PrometheusClient, Server
 from nodeward.prometheus.queries import STEP, Key, Queries, Query
 from nodeward.sizing.owners import Owners
 from nodeward.sizing.subjects import Subject
@@ -24,11 +24,11 @@ _Span = tuple[float, float]
 def read_working_sets(
     server: Server, namespaces: Collection[str], until: datetime
 ) -> dict[str, int]:
-    with contextlib.closing(Client(server)) as client:
+    with contextlib.closing(PrometheusClient(server)) as client:
         return _working_sets(client, Queries(namespaces, 0), until.timestamp())
 
 
-def _working_sets(client: Client, asked: Queries, end: float) -> dict[str, int]:
+def _working_sets(client: PrometheusClient, asked: Queries, end: float) -> dict[str, int]:
     by_pod: Counter[str] = Counter()
     for (namespace, pod, _), size in queries.run(client, asked.memory_now, end, STEP).items():
         by_pod[f"{namespace}/{pod}"] += int(size)
@@ -42,16 +42,13 @@ def read_usage(
     history: timedelta,
     percentile: float,
 ) -> FleetUsage:
-    asked, end = (
-        Queries({subject.sample.namespace for subject in subjects}, percentile),
-        until.timestamp(),
-    )
-    with contextlib.closing(Client(server)) as client:
+    asked = Queries({subject.sample.namespace for subject in subjects}, percentile)
+    end = until.timestamp()
+    with contextlib.closing(PrometheusClient(server)) as client:
 
         def run(query: Query, span: timedelta = history) -> dict[Key, float]:
-            return queries.run(
-                client, query, end, max(STEP, int(min(span, history).total_seconds()))
-            )
+            seconds = max(STEP, int(min(span, history).total_seconds()))
+            return queries.run(client, query, end, seconds)
 
         subject_of = _finder(subjects, {kind: run(query) for kind, query in asked.owners.items()})
         reader = _Containers(asked, run)
@@ -60,27 +57,24 @@ def read_usage(
             if subject := subject_of(*key[:2]):
                 families[subject.reference, key[2]].append(key)
         start = min((first for first, _ in reader.lives.values()), default=end)
-        for text, trends in [
-            (asked.cpu_trend, reader.cpu_trends),
-            (asked.memory_trend, reader.memory_trends),
-        ]:
+        wanted = {asked.cpu_trend: reader.cpu_trends, asked.memory_trend: reader.memory_trends}
+        for text, trends in wanted.items():
             for key, place, value in queries.trend(client, text, start, end, TREND_POINTS):
                 trends[key][place] = value
         gpus = _gpus(run(asked.gpu_sum), run(asked.gpu_count), subject_of)
         working_sets = _working_sets(client, asked, end)
-    nothing = (
-        f"{client.name} has no container_memory_working_set_bytes for these workloads in that time"
-    )
     containers = {family: reader.usage(keys) for family, keys in families.items()}
-    return FleetUsage(
-        containers, gpus, working_sets, [*client.warnings, *[nothing] * (not containers)]
-    )
+    warnings = list(client.warnings)
+    if not containers:
+        series = "container_memory_working_set_bytes"
+        warnings.append(f"{client.name} has no {series} for these workloads in that time")
+    return FleetUsage(containers, gpus, working_sets, warnings)
 
 
 def _finder(
     subjects: Sequence[Subject], recorded: Mapping[str, _Values]
 ) -> Callable[[str, str], Subject | None]:
-    """With what kube-state-metrics remembers of owners, where it is installed."""
+    """Make the look-up of a pod's subject, with the owners that kube-state-metrics remembers."""
     owners = Owners(subjects)
     parents = {
         (kind, key[0], key[1]): (key[2], key[3])
@@ -109,9 +103,8 @@ class _Containers:
         self.percentiles = run(asked.cpu_percentile), run(asked.cpu_percentile, RECENT)
         self.cpu_peak, self.cpu_mean = run(asked.cpu_peak), run(asked.cpu_mean)
         self.memory_peak, self.memory_mean = run(asked.memory_peak), run(asked.memory_mean)
-        self.throttled, self.periods, self.killed_at = map(
-            run, (asked.throttled, asked.periods, asked.killed_at)
-        )
+        self.throttled, self.periods = run(asked.throttled), run(asked.periods)
+        self.killed_at = run(asked.killed_at)
         self.cpu_trends: dict[Key, dict[int, float]] = defaultdict(dict)
         self.memory_trends: dict[Key, dict[int, float]] = defaultdict(dict)
         self.lives = self.spans[MEMORY] | self.spans[CPU]
@@ -127,19 +120,14 @@ class _Containers:
             return max((values[key] * unit for key in among if key in values), default=None)
 
         def mean(values: _Values, unit: int = 1) -> float | None:
-            known = [key for key in lives if key in values]
-            return (
-                unit * sum(values[k] * lives[k] for k in known) / sum(lives[k] for k in known)
-                if known
-                else None
-            )
+            if not (known := [key for key in lives if key in values]):
+                return None
+            return unit * sum(values[k] * lives[k] for k in known) / sum(lives[k] for k in known)
 
         def trend(points: Mapping[Key, Mapping[int, float]], unit: int = 1) -> list[float | None]:
-            places = (
-                [points[k][n] * unit for k in keys if n in points.get(k, ())]
-                for n in range(TREND_POINTS)
-            )
-            return [max(values, default=None) for values in places]
+            own = [points[key] for key in keys if key in points]
+            places = range(TREND_POINTS)
+            return [max((p[n] * unit for p in own if n in p), default=None) for n in places]
 
         # Earlier pods may have had another limit.
         end = max((stop for _, stop in spans.values()), default=0)

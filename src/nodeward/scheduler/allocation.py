@@ -15,8 +15,6 @@ from nodeward.scheduler.state import PodInfo, State
 
 LEAST_FOR_A_GPU = {CPU: 1000, MEMORY: 1 << 30, PODS: 1}
 """With less than this free, a node's free GPUs count as stranded."""
-
-
 _CRITICAL = 2_000_000_000
 _QOS_RANK = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
 _SAFEST, _RISKIEST = -997, 1000
@@ -37,26 +35,20 @@ class Evictee(Struct, frozen=True):
 def eviction_order(
     node: Node, residents: Iterable[PodInfo], working_sets: Mapping[str, int]
 ) -> list[Evictee]:
-    """Under memory pressure. The kubelet does not rank by QoS; that only stands in for usage."""
+    """Rank pods for eviction under memory pressure. QoS only stands in where usage is unknown."""
     capacity = node.capacity.units().get(MEMORY, 0)
-    pods = [
-        Evictee(
-            pod.key,
-            qos_of(pod),
-            pod.priority,
-            resident.demand.units,
-            working_sets.get(pod.key),
-            oom_score_adjustments(pod, capacity),
-            pod.priority < _CRITICAL and MIRROR not in pod.metadata.annotations,
-        )
-        for resident in residents
-        for pod in [resident.pod]
-    ]
-    if all(pod.working_set is None for pod in pods):
-        return sorted(
-            pods, key=lambda p: (not p.evictable, _QOS_RANK.get(p.qos, 0), p.priority, p.pod)
-        )
-    return sorted(pods, key=_kubelets_rank)
+    pods = []
+    for resident in residents:
+        pod, requests = resident.pod, resident.demand.units
+        used, scores = working_sets.get(pod.key), oom_score_adjustments(pod, capacity)
+        evictable = pod.priority < _CRITICAL and MIRROR not in pod.metadata.annotations
+        pods.append(Evictee(pod.key, qos_of(pod), pod.priority, requests, used, scores, evictable))
+    by_usage = any(evictee.working_set is not None for evictee in pods)
+    return sorted(pods, key=_kubelets_rank if by_usage else _rank_by_qos)
+
+
+def _rank_by_qos(pod: Evictee) -> tuple[bool, int, int, str]:
+    return not pod.evictable, _QOS_RANK.get(pod.qos, 0), pod.priority, pod.pod
 
 
 def _kubelets_rank(pod: Evictee) -> tuple[bool, bool, int, int, str]:
@@ -72,23 +64,15 @@ def oom_score_adjustments(pod: Pod, capacity: int) -> dict[str, int]:
         return {container.name: _SAFEST for container in lasting}
     if qos == "BestEffort":
         return {container.name: _RISKIEST for container in lasting}
-    asked = {
-        c.name: in_units(
-            MEMORY, c.resources.requests.get(MEMORY, c.resources.limits.get(MEMORY, 0))
-        )
-        for c in spec.all_containers
-    }
+    stated = {c.name: {**c.resources.limits, **c.resources.requests} for c in spec.all_containers}
+    asked = {name: in_units(MEMORY, amounts.get(MEMORY, 0)) for name, amounts in stated.items()}
     whole = in_units(MEMORY, spec.resources.requests.get(MEMORY, 0)) if spec.resources else 0
     shared = max(0, whole - sum(asked[c.name] for c in lasting)) // max(len(asked), 1)
     # A sidecar must not be killed before the containers that depend on it.
     smallest_app = min((asked[container.name] for container in spec.containers), default=0)
-    return {
-        c.name: min(
-            999,
-            max(3, 1000 - 1000 * (max(asked[c.name], smallest_app) + shared) // max(capacity, 1)),
-        )
-        for c in lasting
-    }
+    sizes = {c.name: max(asked[c.name], smallest_app) + shared for c in lasting}
+    scores = {name: 1000 - 1000 * size // max(capacity, 1) for name, size in sizes.items()}
+    return {name: min(999, max(3, score)) for name, score in scores.items()}
 
 
 class NodeAllocation(Struct, frozen=True):
@@ -116,7 +100,7 @@ class Allocation(Struct, frozen=True):
 def allocation(
     state: State, name: str | None = None, working_sets: Mapping[str, int] | None = None
 ) -> Allocation:
-    """`working_sets` is the memory in use, by pod."""
+    """Describe all nodes, or some with their eviction order. `working_sets` is bytes used, by pod."""
     nodes = []
     for number in nodes_named(state, name) if name else range(len(state.nodes)):
         node, residents = state.nodes[number], list(state.residents[number])
@@ -138,9 +122,8 @@ def _of(node: Node, residents: list[PodInfo]) -> NodeAllocation:
         for totals, amounts in [(requests, demand.requested), (limits, demand.limited)]:
             for resource, amount in amounts.items():
                 totals[resource] = totals.get(resource, 0) + count * amount
-    requests, limits = (
-        {k: in_units(k, n) for k, n in totals.items()} for totals in (requests, limits)
-    )
+    requests = {name: in_units(name, amount) for name, amount in requests.items()}
+    limits = {name: in_units(name, amount) for name, amount in limits.items()}
     free = {k: n - (len(residents) if k == PODS else requests[k]) for k, n in allocatable.items()}
     idle = {k: n for k, n in free.items() if n > 0 and is_gpu(k)}
     short = [k for k, least in LEAST_FOR_A_GPU.items() if idle and free.get(k, 0) < least]

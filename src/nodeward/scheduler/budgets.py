@@ -21,7 +21,7 @@ class Budget(NamedTuple):
 
 
 class Budgets:
-    """An index only so that a state has one. A simulation, not a move, spends a budget."""
+    """The cluster's budgets. A simulation spends them; a pod's move alone changes nothing."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -30,14 +30,10 @@ class Budgets:
         for given in state.cluster.all(PodDisruptionBudget).values():
             desired, spare = _standing(given, state)
             lenient = given.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
-            selector, disrupted = (
-                selector_of(given.spec.selector),
-                frozenset(given.status.disrupted_pods),
-            )
-            self._index.add(
-                selector,
-                Budget(given.reference, given.namespace, selector, desired, lenient, disrupted),
-            )
+            selector = selector_of(given.spec.selector)
+            disrupted = frozenset(given.status.disrupted_pods)
+            budget = Budget(given.reference, given.namespace, selector, desired, lenient, disrupted)
+            self._index.add(selector, budget)
             self._spare[given.reference] = spare
 
     def update(self, resident: PodInfo, sign: int) -> None:
@@ -56,11 +52,10 @@ class Budgets:
 
 
 def _standing(budget: PodDisruptionBudget, state: State) -> tuple[int, int]:
-    """The pods desired, and those to spare."""
+    """Count the healthy pods that a budget desires, and those that it has to spare."""
     status = budget.status
-    if status.disruptions_allowed is not None and (
-        status.observed_generation or status.expected_pods != 0
-    ):
+    observed = status.observed_generation or status.expected_pods != 0
+    if observed and status.disruptions_allowed is not None:
         short = min(status.current_healthy - status.desired_healthy, 0)
         return status.desired_healthy, status.disruptions_allowed or short
     # A manifest has no status, so this is what the disruption controller would write.
@@ -81,7 +76,7 @@ def _standing(budget: PodDisruptionBudget, state: State) -> tuple[int, int]:
 
 
 def _declared_replicas(pods: list[Pod], state: State) -> int | None:
-    """None if an owner cannot be scaled. A pod whose owner is not here counts for itself."""
+    """Sum the owners' replicas, or None if one has no scale. An unknown owner's pod counts as one."""
     declared: dict[str, int] = {}
     for pod in pods:
         owner = state.cluster.owner_of(pod)

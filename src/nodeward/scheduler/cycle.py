@@ -20,7 +20,7 @@ _NO_NODES: Indices = np.zeros(0, np.intp)
 _RUNNING = PodStatus("Running")
 
 
-class Outcome(StrEnum):
+class FitOutcome(StrEnum):
     FITS = "fits"
     PREEMPTS = "preempts"
     PENDING = "pending"
@@ -29,7 +29,7 @@ class Outcome(StrEnum):
 
 
 class Decision(NamedTuple):
-    outcome: Outcome
+    outcome: FitOutcome
     incoming: Incoming
     reason: str = ""
     """Why the pod does not simply fit."""
@@ -63,9 +63,9 @@ def decide(pod: Pod, state: State, *, may_preempt: bool = True) -> Decision:
     """Decide where a pod goes, or say that this is unknown."""
     incoming = Incoming(pod, state)
     if pod.spec.scheduling_gates:
-        return Decision(Outcome.PENDING, incoming, GATED)
+        return Decision(FitOutcome.PENDING, incoming, GATED)
     if reason := why_unknown(incoming):
-        return Decision(Outcome.UNKNOWN, incoming, reason)
+        return Decision(FitOutcome.UNKNOWN, incoming, reason)
     return run_plugins(incoming, may_preempt=may_preempt)
 
 
@@ -83,11 +83,11 @@ def run_plugins(incoming: Incoming, *, may_preempt: bool = True) -> Decision:
     if nominated is not None and filtering.feasible[nominated]:
         feasible = np.array([nominated])
     if len(feasible) == 1:
-        return Decision(Outcome.FITS, incoming, "", filtering, feasible.item(), feasible)
+        return Decision(FitOutcome.FITS, incoming, "", filtering, feasible.item(), feasible)
     totals = _total(plugin_scores(incoming, feasible).values(), len(feasible))
     # The scheduler draws lots among the best. Here the first by name wins.
     best = feasible.item(totals.argmax())
-    return Decision(Outcome.FITS, incoming, "", filtering, best, feasible, totals)
+    return Decision(FitOutcome.FITS, incoming, "", filtering, best, feasible, totals)
 
 
 def _fail_early(incoming: Incoming, cause: str) -> Decision:
@@ -97,12 +97,12 @@ def _fail_early(incoming: Incoming, cause: str) -> Decision:
     else:
         account = f"preemption: {summary(count, {preemption.NOT_HELPFUL: count})}"
     reason = f"0/{count} nodes are available: {cause}."
-    return Decision(Outcome.PENDING, incoming, reason, post_filter=account)
+    return Decision(FitOutcome.PENDING, incoming, reason, post_filter=account)
 
 
 def _preempt_or_fail(filtering: Filtering, may_preempt: bool) -> Decision:
     incoming, (tally, resolvable) = filtering.incoming, filtering.diagnose()
-    failed = Decision(Outcome.PENDING, incoming, summary(len(resolvable), tally), filtering)
+    failed = Decision(FitOutcome.PENDING, incoming, summary(len(resolvable), tally), filtering)
     if not may_preempt:
         return failed
     choice = preemption.preempt(filtering, resolvable)
@@ -111,7 +111,7 @@ def _preempt_or_fail(filtering: Filtering, may_preempt: bool) -> Decision:
         return failed._replace(
             post_filter=", ".join([*filter(None, parts), f"preemption: {choice}"])
         )
-    return failed._replace(outcome=Outcome.PREEMPTS, node=choice.node, victims=choice.victims)
+    return failed._replace(outcome=FitOutcome.PREEMPTS, node=choice.node, victims=choice.victims)
 
 
 def _total(scores: Collection[Numbers | int], size: int) -> Numbers:
@@ -172,4 +172,4 @@ def place_group(pods: Iterable[Pod], state: State, minimum: int) -> list[Decisio
             trial.keep()
             return decisions
     short = f"its group needs {minimum:,} pods placed together, and there is room for {fitting:,}"
-    return [Decision(Outcome.PENDING, each.incoming, each.reason or short) for each in decisions]
+    return [Decision(FitOutcome.PENDING, each.incoming, each.reason or short) for each in decisions]

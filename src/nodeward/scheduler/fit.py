@@ -13,7 +13,7 @@ from nodeward.kube.pods import Pod, PodStatus
 from nodeward.kube.requests import qos_of
 from nodeward.scheduler import cycle, gaps, replicas
 from nodeward.scheduler.admission import AdmissionChain, RejectedError
-from nodeward.scheduler.cycle import Decision, Outcome
+from nodeward.scheduler.cycle import Decision, FitOutcome
 from nodeward.scheduler.filtering import Filtering
 from nodeward.scheduler.fixes import Fix, fixes_for
 from nodeward.scheduler.fixes.obstacles import Obstacle, obstacles_of
@@ -31,7 +31,7 @@ class PodFit(Struct):
     workload: str
     """Its controller, or the pod itself."""
     qos: str
-    verdict: Outcome
+    verdict: FitOutcome
     message: str | None = None
     feasible: list[str] = []
     scores: dict[str, int] | None = None
@@ -52,17 +52,17 @@ class Fit(Struct, frozen=True):
 
     @property
     def actionable(self) -> bool:
-        return any(pod.verdict is not Outcome.FITS for pod in self.pods)
+        return any(pod.verdict is not FitOutcome.FITS for pod in self.pods)
 
 
-class Question(Struct, frozen=True, kw_only=True):
+class FitQuestion(Struct, frozen=True, kw_only=True):
     pod: str | None = None
     """`namespace/name`, or a name that only one pod has."""
     pending: bool = False
     manifests: Sequence[Object] = ()
 
 
-def fit(cluster: Cluster, question: Question, profiles: Profiles) -> Fit:
+def fit(cluster: Cluster, question: FitQuestion, profiles: Profiles) -> Fit:
     """Place the pods that were asked about in turn, so that each finds less room than the last."""
     applied = replicas.apply(cluster, question.manifests)
     placer = _Placer(State(applied.cluster, profiles))
@@ -113,16 +113,16 @@ class _Placer:
             self.place(self._admission.admit(pod), workload)
         except RejectedError as error:
             qos = qos_of(self._admission.defaulted(pod))
-            self._answers.append(PodFit(pod.key, workload, qos, Outcome.REJECTED, str(error)))
+            self._answers.append(PodFit(pod.key, workload, qos, FitOutcome.REJECTED, str(error)))
 
     def place(self, pod: Pod, workload: str) -> None:
         decision = cycle.decide(pod, self.state)
         answer = self._answer(decision, workload)
-        if decision.outcome is Outcome.PREEMPTS and decision.filtering:
+        if decision.outcome is FitOutcome.PREEMPTS and decision.filtering:
             answer.reasons = obstacles_of(decision.filtering)
         cycle.assume(decision)
         self._answers.append(answer)
-        cause = decision.message if decision.outcome is Outcome.PENDING else None
+        cause = decision.message if decision.outcome is FitOutcome.PENDING else None
         likeness = workload, decision.outcome, decision.incoming.demand, cause
         self._alike[likeness].append((pod, answer))
 
@@ -142,9 +142,9 @@ class _Placer:
         """Add obstacles, fixes and the room for more copies. Like pods share one diagnosis."""
         for group in self._alike.values():
             pod, first = group[0]
-            if first.verdict is Outcome.FITS:
+            if first.verdict is FitOutcome.FITS:
                 self._count_copies(pod, (answer for _, answer in group))
-            elif first.verdict is Outcome.PENDING:
+            elif first.verdict is FitOutcome.PENDING:
                 filtering = cycle.decide(pod, self.state, may_preempt=False).filtering
                 reasons = obstacles_of(filtering) if filtering else []
                 fixes = fixes_for(filtering, len(group)) if filtering else []

@@ -30,7 +30,7 @@ class Incoming:
         return claims.claims_of(self.pod, self.state)
 
 
-class Probe(Protocol):
+class NodeCheck(Protocol):
     """Repeats one check on one node, as preemption tries taking pods off it and putting them back."""
 
     def change(self, resident: PodInfo, sign: int) -> None: ...
@@ -43,7 +43,7 @@ class FilterResult(NamedTuple):
 
     refused: Mapping[str, Mask]
     """The nodes for each reason, in the scheduler's words."""
-    probe: Callable[[int], Probe] | None = None
+    probe: Callable[[int], NodeCheck] | None = None
     """Given if other pods decide the outcome."""
     unresolvable: Callable[[], Mask] | bool = True
     """Where the scheduler does not try preemption after this refusal."""

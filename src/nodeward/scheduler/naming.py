@@ -11,7 +11,7 @@ from nodeward.words import some_of
 
 
 def nodes_named(state: State, text: str) -> list[int]:
-    """`label=value`, or names with commas between them."""
+    """Find the nodes for `label=value`, or for names with commas between them."""
     key, is_label, value = text.partition("=")
     if not is_label:
         return list(dict.fromkeys(_number(state, name) for name in text.split(",")))
@@ -25,14 +25,13 @@ def nodes_named(state: State, text: str) -> list[int]:
 def _number(state: State, name: str) -> int:
     name = re.sub("^[Nn]odes?/", "", name.strip())  # as `kubectl get -o name` prints it
     if name not in state.number:
-        raise NodewardError(
-            f"there is no node {name or 'without a name'}{did_you_mean(name, state.number)}"
-        )
+        hint = did_you_mean(name, state.number)
+        raise NodewardError(f"there is no node {name or 'without a name'}{hint}")
     return state.number[name]
 
 
 def label_key(state: State, key: str) -> str:
-    """`zone` will do for `topology.kubernetes.io/zone`."""
+    """Find the label that is meant: `zone` will do for `topology.kubernetes.io/zone`."""
     if state.topology.domains(key).values:
         return key
     keys = {known for node in state.nodes for known in node.labels}
@@ -55,11 +54,8 @@ def pod_named(cluster: Cluster, name: str) -> Pod:
     if len(alike := [pod for pod in pods.values() if pod.name == name]) == 1:
         return alike[0]
     if alike:
-        raise NodewardError(
-            f"{name} could be {some_of([pod.key for pod in alike])}; give its namespace"
-        )
+        keys = some_of([pod.key for pod in alike])
+        raise NodewardError(f"{name} could be {keys}; give its namespace")
     start = name.rpartition("/")[2][:3]
-    hint = did_you_mean(
-        name, [key for key, pod in pods.items() if pod.name.startswith(start)][:2000]
-    )
-    raise NodewardError(f"there is no pod {name}{hint}")
+    similar = [key for key, pod in pods.items() if pod.name.startswith(start)]
+    raise NodewardError(f"there is no pod {name}{did_you_mean(name, similar[:2000])}")

@@ -17,7 +17,7 @@ from nodeward.kube.meta import (
     Owner,
 )
 from nodeward.kube.objects import Node
-from nodeward.kube.pods import ClaimReference, Pod, PodStatus, Toleration, Volume
+from nodeward.kube.pods import ClaimReference, Pod, Toleration, Volume
 from nodeward.kube.storage import PersistentVolumeClaim
 from nodeward.kube.workloads import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
 from nodeward.scheduler.admission.defaults import UNREACHABLE
@@ -30,7 +30,7 @@ MAX_REPLICAS = 150_000
 """Kubernetes' own limit for the pods of a cluster."""
 
 _HASH, _REVISION = "pod-template-hash", "new"
-_DAEMON_TOLERATIONS = tuple(
+DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{name}", "Exists", effect=effect)
     for effect, names in [
         ("NoExecute", ["not-ready", "unreachable"]),
@@ -50,37 +50,27 @@ def apply(cluster: Cluster, manifests: Sequence[Object]) -> Applied:
     makers = [item for item in manifests if isinstance(item, Pod | Workload)]
     if (total := sum(1 if isinstance(m, Pod) else m.replicas for m in makers)) > MAX_REPLICAS:
         raise NodewardError(f"the manifests make {total:,} pods; the limit is {MAX_REPLICAS:,}")
-    others = [
-        item for item in manifests if not isinstance(item, Pod | Node | PersistentVolumeClaim)
-    ]
-    cluster = cluster.plus(
-        [*others, *(_replica_set(m) for m in makers if isinstance(m, Deployment))]
-    )
+    others = [m for m in manifests if not isinstance(m, Pod | Node | PersistentVolumeClaim)]
+    replica_sets = [_replica_set(maker) for maker in makers if isinstance(maker, Deployment)]
+    cluster = cluster.plus([*others, *replica_sets])
     claims = [item for item in manifests if isinstance(item, PersistentVolumeClaim)]
     claims += [
-        PersistentVolumeClaim(
-            metadata=Metadata(name, namespace=maker.namespace), spec=template.spec
-        )
+        PersistentVolumeClaim(metadata=Metadata(name, namespace=maker.namespace), spec=each.spec)
         for maker in makers
         if isinstance(maker, StatefulSet)
-        for template in maker.spec.volume_claim_templates
-        for name in (f"{template.metadata.name}-{maker.name}-{n}" for n in range(maker.replicas))
+        for each in maker.spec.volume_claim_templates
+        for name in (f"{each.metadata.name}-{maker.name}-{n}" for n in range(maker.replicas))
     ]
-    new = [
-        to_be_created(c, cluster) for c in claims if c.key not in cluster.all(PersistentVolumeClaim)
-    ]
+    known = cluster.all(PersistentVolumeClaim)
+    new = [to_be_created(claim, cluster) for claim in claims if claim.key not in known]
     return Applied(cluster.plus(new), makers)
 
 
 def _replica_set(deployment: Deployment) -> ReplicaSet:
     selector = deployment.spec.selector or LabelSelector()
-    spec = replace(
-        deployment.spec,
-        selector=replace(selector, match_labels=selector.match_labels | {_HASH: _REVISION}),
-    )
-    return ReplicaSet(
-        metadata=Metadata(f"{deployment.name}-new", namespace=deployment.namespace), spec=spec
-    )
+    selector = replace(selector, match_labels=selector.match_labels | {_HASH: _REVISION})
+    metadata = Metadata(f"{deployment.name}-new", namespace=deployment.namespace)
+    return ReplicaSet(metadata=metadata, spec=replace(deployment.spec, selector=selector))
 
 
 def pods_of(maker: Pod | Workload, state: State) -> Iterator[Pod]:
@@ -93,11 +83,8 @@ def pods_of(maker: Pod | Workload, state: State) -> Iterator[Pod]:
 
 
 def replica_of(maker: Workload, suffix: str, revision: str = _REVISION) -> Pod:
-    name, spec, labels = (
-        f"{maker.name}-{suffix}",
-        maker.template.spec,
-        maker.template.metadata.labels,
-    )
+    name = f"{maker.name}-{suffix}"
+    spec, labels = maker.template.spec, maker.template.metadata.labels
     owner: Object = maker
     if isinstance(maker, Deployment):
         owner, labels = _replica_set(maker), labels | {_HASH: revision}
@@ -105,20 +92,17 @@ def replica_of(maker: Workload, suffix: str, revision: str = _REVISION) -> Pod:
         labels = labels | {"statefulset.kubernetes.io/pod-name": name}
         claimed = [template.metadata.name for template in maker.spec.volume_claim_templates]
         volumes = (Volume(volume, ClaimReference(f"{volume}-{name}")) for volume in claimed)
-        spec = replace(
-            spec, volumes=(*volumes, *(v for v in spec.volumes if v.name not in claimed))
-        )
+        others = (volume for volume in spec.volumes if volume.name not in claimed)
+        spec = replace(spec, volumes=(*volumes, *others))
     owners = (Owner(owner.kind, owner.name, owner.api.versions[0], controller=True),)
-    return Pod(
-        metadata=Metadata(name, namespace=maker.namespace, labels=labels, owner_references=owners),
-        spec=spec,
-    )
+    metadata = Metadata(name, namespace=maker.namespace, labels=labels, owner_references=owners)
+    return Pod(metadata=metadata, spec=spec)
 
 
 def _daemons(daemon_set: DaemonSet, state: State) -> Iterator[Pod]:
-    """One for each node that it selects and tolerates, tied to that node."""
+    """Make one pod for each node that the DaemonSet selects and tolerates, tied to that node."""
     spec = daemon_set.template.spec
-    spec = replace(spec, tolerations=spec.tolerations + _DAEMON_TOLERATIONS)
+    spec = replace(spec, tolerations=spec.tolerations + DAEMON_TOLERATIONS)
     incoming = Incoming(Pod(spec=spec), state)
     wanted = ~taint_toleration.untolerated(incoming).blocked
     if (mismatched := node_affinity.mismatched(incoming)) is not None:
@@ -126,25 +110,20 @@ def _daemons(daemon_set: DaemonSet, state: State) -> Iterator[Pod]:
     for name in (state.nodes[number].name for number in wanted.nonzero()[0]):
         term = NodeSelectorTerm(match_fields=(Expression("metadata.name", "In", (name,)),))
         tied = replace(spec.affinity.node_affinity, required=NodeSelector((term,)))
-        yield replace(
-            replica_of(daemon_set, name),
-            spec=replace(spec, affinity=replace(spec.affinity, node_affinity=tied)),
-        )
+        affinity = replace(spec.affinity, node_affinity=tied)
+        yield replace(replica_of(daemon_set, name), spec=replace(spec, affinity=affinity))
 
 
 def replacement_of(pod: Pod) -> Pod:
-    """It keeps the name, so that people can follow it."""
-    return Pod(
-        metadata=replace(pod.metadata, uid="", creation_timestamp=None),
-        spec=replace(pod.spec, node_name=""),
-        status=PodStatus(),
-    )
+    """The pod that a controller creates in place of this one. It keeps the name, for people."""
+    metadata = replace(pod.metadata, uid="", creation_timestamp=None)
+    return Pod(metadata=metadata, spec=replace(pod.spec, node_name=""))
 
 
 def why_not_replaced(
     pod: Pod, cluster: Cluster, *, node_died: bool, failures: int = 0
 ) -> str | None:
-    """`failures` counts the pods of the same owner that the simulation has ended before."""
+    """Say why nothing replaces a pod. `failures` counts its siblings that the simulation ended."""
     if (controller := pod.controller) is None:
         return "it has no controller, so nothing will create it again"
     owner = cluster.owner_of(pod)

@@ -1,5 +1,6 @@
 """Runs the rules that the inputs allow."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Protocol
 
@@ -26,7 +27,7 @@ from nodeward.sizing.rules import (
     replicas_share_node,
     rollout_blocked,
 )
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 from nodeward.sizing.subjects import ignored_by
 from nodeward.words import counted
 
@@ -37,7 +38,7 @@ class Rule(Protocol):
     @property
     def NEEDS(self) -> tuple[Input, ...]: ...  # noqa: N802
     @property
-    def check(self) -> Callable[[Case], Iterable[Problem]]: ...
+    def check(self) -> Callable[[AuditInputs], Iterable[Problem]]: ...
 
 
 _RULES: list[Rule] = [
@@ -60,7 +61,7 @@ RULES = {rule.NAME: rule for rule in _RULES}
 _EVERY_RULE = "all"
 
 
-class Finding(Struct, frozen=True):
+class AuditFinding(Struct, frozen=True):
     rule: str
     severity: Severity
     object: str
@@ -71,7 +72,7 @@ class Finding(Struct, frozen=True):
     line: int | None
 
 
-class Workload(Struct, frozen=True):
+class AuditedWorkload(Struct, frozen=True):
     object: str
     qos: str
     replicas: int
@@ -90,8 +91,8 @@ class Total(Struct, frozen=True):
 
 
 class Audit(Struct, frozen=True):
-    findings: list[Finding]
-    workloads: list[Workload]
+    findings: list[AuditFinding]
+    workloads: list[AuditedWorkload]
     not_run: list[NotRun]
     ignored: int
     totals: dict[str, Total]
@@ -109,12 +110,12 @@ def parse_rules(text: str) -> set[str]:
 
 
 def audit(
-    case: Case, ignore: Set[str], *, whole_cluster: bool, warnings: Sequence[str] = ()
+    inputs: AuditInputs, ignore: Set[str], *, whole_cluster: bool, warnings: Sequence[str] = ()
 ) -> Audit:
-    available = _available(case, whole_cluster)
-    exempt = {subject.reference: subject.ignored_rules for subject in case.subjects}
-    exempt |= {node.reference: ignored_by(node.metadata.annotations) for node in case.state.nodes}
-    places = {subject.reference: subject.place for subject in case.subjects}
+    available = _available(inputs, whole_cluster)
+    exempt = {subject.reference: subject.ignored_rules for subject in inputs.subjects}
+    exempt |= {node.reference: ignored_by(node.metadata.annotations) for node in inputs.state.nodes}
+    places = {subject.reference: subject.place for subject in inputs.subjects}
     findings, not_run, ignored = [], [], 0
     for name, rule in RULES.items():
         if name in ignore:
@@ -122,64 +123,56 @@ def audit(
         if lacking := [need for need in rule.NEEDS if need not in available]:
             not_run.append(NotRun(name, lacking[0]))
             continue
-        for problem in rule.check(case):
+        for problem in rule.check(inputs):
             if {name, _EVERY_RULE}.intersection(exempt.get(problem.object, ())):
                 ignored += 1
             else:
-                findings.append(
-                    Finding(name, *problem, *(places.get(problem.object) or (None, None)))
-                )
+                file, line = places.get(problem.object) or (None, None)
+                findings.append(AuditFinding(name, *problem, file, line))
     findings.sort(key=lambda finding: finding.severity.rank)
-    return Audit(
-        findings,
-        [Workload(s.reference, qos_of(s.sample), s.replicas) for s in case.subjects],
-        not_run,
-        ignored,
-        _totals(case),
-        [*warnings, *case.state.warnings, *case.usage.warnings, *_doubts(case, exempt)],
-    )
+    workloads = [
+        AuditedWorkload(s.reference, qos_of(s.sample), s.replicas) for s in inputs.subjects
+    ]
+    warnings = [*warnings, *inputs.state.warnings, *inputs.usage.warnings, *_doubts(inputs, exempt)]
+    return Audit(findings, workloads, not_run, ignored, _totals(inputs), warnings)
 
 
-def _available(case: Case, whole_cluster: bool) -> set[Input]:
-    has_nodes, usages = bool(case.cluster.all(Node)), case.usage.containers.values()
-    inputs = {
+def _available(inputs: AuditInputs, whole_cluster: bool) -> set[Input]:
+    has_nodes, usages = bool(inputs.cluster.all(Node)), inputs.usage.containers.values()
+    met = {
         Input.CLUSTER: has_nodes,
         Input.ALL_WORKLOADS: has_nodes and whole_cluster,
-        Input.CLUSTER_OR_QUOTA: has_nodes or bool(case.cluster.all(ResourceQuota)),
+        Input.CLUSTER_OR_QUOTA: has_nodes or bool(inputs.cluster.all(ResourceQuota)),
         Input.USAGE: bool(usages),
         Input.THROTTLING: any(usage.throttled is not None for usage in usages),
-        Input.GPU_METRICS: bool(case.usage.gpus),
+        Input.GPU_METRICS: bool(inputs.usage.gpus),
     }
-    return {need for need, present in inputs.items() if present}
+    return {need for need, present in met.items() if present}
 
 
-def _totals(case: Case) -> dict[str, Total]:
-    totals = {}
-    for name in (CPU, MEMORY):
-        pairs = [
-            (
-                container.resources.requests.units().get(name, 0) * subject.replicas,
-                mean * subject.replicas,
-            )
-            for subject, container, usage in case.measured()
-            if (mean := usage.cpu_mean if name == CPU else usage.memory_mean) is not None
-        ]
-        if pairs:
-            totals[name] = Total(*(round(sum(column)) for column in zip(*pairs, strict=True)))
-    return totals
+def _totals(inputs: AuditInputs) -> dict[str, Total]:
+    requested: dict[str, float] = defaultdict(float)
+    used: dict[str, float] = defaultdict(float)
+    for subject, container, usage in inputs.measured():
+        requests = container.resources.requests.units()
+        for name, mean in [(CPU, usage.cpu_mean), (MEMORY, usage.memory_mean)]:
+            if mean is not None:
+                requested[name] += requests.get(name, 0) * subject.replicas
+                used[name] += mean * subject.replicas
+    return {name: Total(round(requested[name]), round(used[name])) for name in sorted(used)}
 
 
-def _doubts(case: Case, exempt: dict[str, list[str]]) -> Iterator[str]:
+def _doubts(inputs: AuditInputs, exempt: dict[str, list[str]]) -> Iterator[str]:
     for reference, names in exempt.items():
         for name in sorted({*names} - {*RULES, _EVERY_RULE}):
             yield f"{reference} ignores {name}, which is no rule{did_you_mean(name, RULES)}"
-    admission = AdmissionChain(case.cluster)
-    for subject in (subject for subject in case.subjects if subject.place):
+    admission = AdmissionChain(inputs.cluster)
+    for subject in (subject for subject in inputs.subjects if subject.place):
         try:
             admission.validate(subject.sample)
         except RejectedError as error:
             yield f"the API server would reject the pods of {subject.reference}: {error}"
-    if case.oom_kills:
-        known = {pod.metadata.uid for subject in case.subjects for pod in subject.pods}
-        if strays := sum(kill.count for kill in case.oom_kills if kill.pod_uid not in known):
+    if inputs.oom_kills:
+        known = {pod.metadata.uid for subject in inputs.subjects for pod in subject.pods}
+        if strays := sum(kill.count for kill in inputs.oom_kills if kill.pod_uid not in known):
             yield f"{counted(strays, 'OOM kill')} in the logs matched no pod here; `nodeward scan` lists them"

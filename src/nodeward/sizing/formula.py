@@ -66,7 +66,7 @@ def size_cpu(usage: Usage, situation: Situation, formula: Formula) -> Sizing | N
 
 
 def size_memory(usage: Usage, situation: Situation, formula: Formula) -> Sizing | None:
-    """Memory cannot be throttled, so the request covers the peak and the limit goes beyond."""
+    """Size memory. It cannot be throttled, so the request covers the peak and the limit is more."""
     if (peak := usage.memory_peak) is None:
         return None
     request, limit, notes = max(_LEAST_REQUEST, _whole_mib(peak)), formula.memory_limit(peak), []
@@ -78,7 +78,7 @@ def size_memory(usage: Usage, situation: Situation, formula: Formula) -> Sizing 
     unseen = [
         situation.killed_at or 0,
         (heap.size or heap.initial) if heap else 0,
-        situation.requests.get(MEMORY, 0) * bool(doubt),
+        situation.requests.get(MEMORY, 0) if doubt else 0,
     ]
     request = max(request, *map(_whole_mib, unseen))
     if doubt:
@@ -100,13 +100,11 @@ def _floors(peak: float, situation: Situation) -> list[tuple[float, str]]:
     floors: list[tuple[float, str]] = []
     present = situation.limits.get(MEMORY, 0)
     if killed := situation.killed_at:
-        floors.append(
-            (killed * AFTER_A_KILL, f"It was OOM-killed at {approximately(MEMORY, killed)}.")
-        )
+        why = f"It was OOM-killed at {approximately(MEMORY, killed)}."
+        floors.append((killed * AFTER_A_KILL, why))
     if (heap := situation.heap) and (fixed := heap.size or heap.initial):
-        floors.append(
-            (heap.with_overhead(fixed), f"The limit covers {heap.setting} and its overhead.")
-        )
+        why = f"The limit covers {heap.setting} and its overhead."
+        floors.append((heap.with_overhead(fixed), why))
     if heap and heap.share:
         why = f"With {heap.setting} a lower limit shrinks the heap, which must still hold the peak."
         floors.append((min(present or math.inf, peak / heap.share), why))

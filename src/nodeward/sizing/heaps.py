@@ -64,15 +64,14 @@ def _may_set_one(raw: memoryview | bytes) -> bool:
 
 
 def _java_options(environment: dict[str, str], line: str) -> Iterator[tuple[str, bool]]:
-    """In the order in which the JVM reads them, each with whether it certainly does."""
+    """List the memory flags as the JVM reads them, in order, each with whether it certainly does."""
     sources = [(environment.get(name, ""), True) for name in _READ_FIRST]
     if not runtime_settings.runs_java(line):
         names = filter(runtime_settings.OPTION_VARIABLES.fullmatch, environment)
         sources += [(environment[n], False) for n in names if n not in (*_READ_FIRST, _READ_LAST)]
     sources += [(line, True), (environment.get(_READ_LAST, ""), True)]
-    return (
-        (flag, certain) for text, certain in sources for flag in runtime_settings.memory_flags(text)
-    )
+    for text, certain in sources:
+        yield from ((flag, certain) for flag in runtime_settings.memory_flags(text))
 
 
 def _jvm(environment: dict[str, str], line: str) -> Heap | None:
@@ -87,34 +86,26 @@ def _jvm(environment: dict[str, str], line: str) -> Heap | None:
                 small = float(match[2]) / 100
             else:
                 share = Heap("JVM", flag, share=float(match[2]) / 100, certain=certain)
+    if fixed:  # -Xmx beats a percentage wherever either stands
+        return fixed
     if share and initial:
-        share = share._replace(
-            setting=f"{initial.setting} {share.setting}", initial=initial.size or 0
-        )
-    default = Heap("JVM", "the JVM's default of 25%", share=0.25)
-    # -Xmx beats a percentage wherever either stands, and a large -Xms raises the default.
-    return (
-        fixed
-        or (share and share._replace(small_share=small))
-        or initial
-        or (default if runtime_settings.runs_java(line) else None)
-    )
+        setting = f"{initial.setting} {share.setting}"
+        share = share._replace(setting=setting, initial=initial.size or 0)
+    if share:
+        return share._replace(small_share=small)
+    default = Heap("JVM", "the JVM's default of 25%", share=0.25)  # which a large -Xms raises
+    return initial or (default if runtime_settings.runs_java(line) else None)
 
 
 def _node(environment: dict[str, str], line: str) -> Heap | None:
-    flags = re.findall(
-        r"--max[-_]old[-_]space[-_]size=(\d{1,9})", f"{environment.get('NODE_OPTIONS', '')} {line}"
-    )
-    return (
-        Heap("Node.js", f"--max-old-space-size={flags[-1]}", int(flags[-1]) * MIB)
-        if flags
-        else None
-    )
+    options = f"{environment.get('NODE_OPTIONS', '')} {line}"
+    if sizes := re.findall(r"--max[-_]old[-_]space[-_]size=(\d{1,9})", options):
+        return Heap("Node.js", f"--max-old-space-size={sizes[-1]}", int(sizes[-1]) * MIB)
+    return None
 
 
 def _go(environment: dict[str, str]) -> Heap | None:
     if match := re.fullmatch(r"(\d{1,19})(?:([KMGT])iB|B)?", environment.get("GOMEMLIMIT", "")):
-        return Heap(
-            "Go", f"GOMEMLIMIT={match[0]}", int(match[1]) * _UNITS[(match[2] or "").lower()]
-        )
+        unit = _UNITS[(match[2] or "").lower()]
+        return Heap("Go", f"GOMEMLIMIT={match[0]}", int(match[1]) * unit)
     return None

@@ -36,18 +36,12 @@ class Owners:
     def of_pod(
         self, namespace: str, pod: str, recorded: tuple[str, str] | None = None
     ) -> Subject | None:
-        """`recorded` is its owner's kind and name, where something has kept that."""
+        """Find a pod's subject. `recorded` is its owner's kind and name, if something kept that."""
         if known := self._by_pod.get(f"{namespace}/{pod}"):
             return known
         if recorded:
-            return next(
-                (
-                    s
-                    for s in self.by_name.get((namespace, recorded[1]), ())
-                    if s.kind == recorded[0]
-                ),
-                None,
-            )
+            named = self.by_name.get((namespace, recorded[1]), ())
+            return next((subject for subject in named if subject.kind == recorded[0]), None)
         return next(self._by_pattern(namespace, pod), None)
 
     def _by_pattern(self, namespace: str, pod: str) -> Iterator[Subject]:
@@ -58,9 +52,6 @@ class Owners:
                 if re.fullmatch(pattern, "-".join(words[cut:])):
                     yield subject
         if len(pod) == _LONGEST_NAME:
-            cut_short = [
-                s
-                for s in self._long
-                if s.sample.namespace == namespace and pod.startswith(f"{s.name}-"[:_LONGEST_STEM])
-            ]
+            near = [subject for subject in self._long if subject.sample.namespace == namespace]
+            cut_short = [s for s in near if pod.startswith(f"{s.name}-"[:_LONGEST_STEM])]
             yield from cut_short if len(cut_short) == 1 else ()

@@ -19,7 +19,7 @@ from nodeward.sizing.subjects import Subject
 _MOST_TRIES = 200
 
 
-class Numbers(Struct, frozen=True):
+class RequestsAndLimits(Struct, frozen=True):
     requests: dict[str, int]
     limits: dict[str, int]
 
@@ -31,11 +31,11 @@ class Proof(Struct, frozen=True):
     stranded_gpus_freed: int
 
 
-_Changes = Mapping[Subject, Mapping[str, Numbers]]
+_Changes = Mapping[Subject, Mapping[str, RequestsAndLimits]]
 
 
 def prove(changes: _Changes, state: State) -> tuple[Proof | None, dict[Subject, str]]:
-    """No proof without nodes. Also, for each workload that has one, its problem."""
+    """Try the changes. Returns the proof, which needs nodes, and each workload's problem."""
     admission, problems = AdmissionChain(state.cluster), {}
     for subject, numbers in changes.items():
         if refusal := _refusal(subject, numbers, admission):
@@ -45,71 +45,50 @@ def prove(changes: _Changes, state: State) -> tuple[Proof | None, dict[Subject, 
     spare, stranded = _spare_nodes(state), _stranded(state)
     with state.trial():
         problems |= _resize({s: n for s, n in changes.items() if s not in problems}, state)
-        return Proof(
-            not problems, _spare_nodes(state) - spare, stranded - _stranded(state)
-        ), problems
+        proof = Proof(not problems, _spare_nodes(state) - spare, stranded - _stranded(state))
+    return proof, problems
 
 
-def _resized(pod: Pod, numbers: Mapping[str, Numbers]) -> Pod:
+def _resized(pod: Pod, numbers: Mapping[str, RequestsAndLimits]) -> Pod:
     def merged(old: Resources, new: Mapping[str, int]) -> Resources:
-        return resources_of(
-            {**old, **{name: in_thousandths(name, units) for name, units in new.items()}}
-        )
+        changed = {name: in_thousandths(name, units) for name, units in new.items()}
+        return resources_of({**old, **changed})
 
     def resize(container: Container) -> Container:
         if (new := numbers.get(container.name)) is None:
             return container
         old = container.resources
-        return replace(
-            container,
-            resources=Requirements(
-                merged(old.requests, new.requests), merged(old.limits, new.limits)
-            ),
-        )
+        resources = Requirements(merged(old.requests, new.requests), merged(old.limits, new.limits))
+        return replace(container, resources=resources)
 
-    inits, apps = (
-        tuple(map(resize, group)) for group in (pod.spec.init_containers, pod.spec.containers)
-    )
     status = PodStatus(pod.status.phase, pod.status.conditions, pod.status.start_time)
-    return replace(
-        pod, spec=replace(pod.spec, init_containers=inits, containers=apps), status=status
-    )
+    return replace(pod, spec=pod.spec.map_containers(resize), status=status)
 
 
 def _refusal(
-    subject: Subject, numbers: Mapping[str, Numbers], admission: AdmissionChain
+    subject: Subject, numbers: Mapping[str, RequestsAndLimits], admission: AdmissionChain
 ) -> str | None:
-    """Only what the new numbers cause: the dump may lack a class that the pods name."""
-    old = replace(
-        subject.sample,
-        spec=replace(
-            subject.sample.spec, priority_class_name="", priority=None, preemption_policy=""
-        ),
-    )
+    """Say why the new numbers are rejected. Priority is left out: the dump may lack its class."""
+    spec = replace(subject.sample.spec, priority_class_name="", priority=None, preemption_policy="")
+    old = replace(subject.sample, spec=spec)
     try:
         admission.checked(old)
     except RejectedError:
         return None
     try:
         new = admission.checked(_resized(old, numbers))
+        spec = replace(new.spec, priority_class_name=subject.sample.spec.priority_class_name)
         for pod in subject.running:
             admission.quotas.count(pod, -1)
         for _ in subject.running or range(subject.replicas):
-            admission.quotas.charge(
-                replace(
-                    new,
-                    spec=replace(
-                        new.spec, priority_class_name=subject.sample.spec.priority_class_name
-                    ),
-                )
-            )
+            admission.quotas.charge(replace(new, spec=spec))
     except RejectedError as error:
         return str(error)
     return None
 
 
 def _resize(changes: _Changes, state: State) -> dict[Subject, str]:
-    """Each pod stays where it is if there is room, and is otherwise scheduled."""
+    """Resize each pod in place if there is room, or else schedule it. Returns the problems."""
     pods: list[tuple[Subject, Pod, int | None]] = []
     for subject, numbers in changes.items():
         for resident in filter(None, map(state.resident_of, subject.running)):
@@ -144,7 +123,7 @@ def _stranded(state: State) -> int:
 
 
 def _spare_nodes(state: State) -> int:
-    """Drains the emptiest nodes for as long as that harms nothing."""
+    """Count the nodes that can be drained without harm, the emptiest first."""
     load, spare = state.requested[CPU] / state.allocatable[CPU].clip(1), 0
     with state.trial():
         simulation = Simulation(state)

@@ -1,27 +1,28 @@
 """Recommends requests and limits for each container."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from nodeward.kube.pods import Container
-from nodeward.kube.quantity import CPU, MEMORY
+from nodeward.kube.quantity import CPU, MEMORY, Resources
 from nodeward.kube.requests import qos_of
 from nodeward.kube.runtime_settings import entries
 from nodeward.scheduler.state import State
 from nodeward.sizing import proof
 from nodeward.sizing.formula import Formula, Situation, size_cpu, size_memory
 from nodeward.sizing.heaps import heap_of, hidden_setting
-from nodeward.sizing.proof import Numbers, Proof
+from nodeward.sizing.proof import Proof, RequestsAndLimits
 from nodeward.sizing.subjects import Subject, kills_of
 from nodeward.sizing.usage import CONFIDENT_HOURS, ENOUGH_HOURS, FleetUsage, Usage
 
 _WORDS = {CPU: "CPU", MEMORY: "memory"}
 
 
-class Evidence(Struct, frozen=True):
+class AdviceBasis(Struct, frozen=True):
     confidence: str
     """`high`, `low` with under a week of history, or `none`."""
     percentile: float
@@ -36,10 +37,10 @@ class Advice(Struct, frozen=True):
     container: str
     sidecar: bool
     replicas: int
-    current: Numbers
-    recommended: Numbers | None
+    current: RequestsAndLimits
+    recommended: RequestsAndLimits | None
     """None without enough history. A resource that is left alone has its current numbers."""
-    evidence: Evidence
+    evidence: AdviceBasis
     problem: str | None = None
     """Why the cluster would refuse the workload's new numbers, or have no room for them."""
 
@@ -54,22 +55,18 @@ def rightsize(
     subjects: Sequence[Subject], state: State, usage: FleetUsage, formula: Formula
 ) -> Rightsizing:
     advice = {subject: list(_advise(subject, usage.containers, formula)) for subject in subjects}
-    changes = {
-        subject: changed
-        for subject, own in advice.items()
-        if (
-            changed := {
-                a.container: a.recommended
-                for a in own
-                if a.recommended and a.recommended != a.current
-            }
-        )
-    }
+    changes: dict[Subject, dict[str, RequestsAndLimits]] = defaultdict(dict)
+    for subject, own in advice.items():
+        for each in own:
+            if each.recommended and each.recommended != each.current:
+                changes[subject][each.container] = each.recommended
     proved, problems = proof.prove(changes, state)
-    containers = [
-        replace(a, problem=problems.get(subject)) for subject, own in advice.items() for a in own
-    ]
+    containers = [replace(a, problem=problems.get(s)) for s, own in advice.items() for a in own]
     return Rightsizing(containers, proved, [*state.warnings, *usage.warnings])
+
+
+def _sized(resources: Resources) -> dict[str, int]:
+    return {name: units for name, units in resources.units().items() if name in _WORDS}
 
 
 def _advise(
@@ -77,67 +74,55 @@ def _advise(
 ) -> Iterator[Advice]:
     for container in subject.containers:
         usage = usages.get((subject.reference, container.name))
-        current = Numbers(
-            *(
-                {k: n for k, n in side.units().items() if k in _WORDS}
-                for side in (container.resources.requests, container.resources.limits)
-            )
+        current = RequestsAndLimits(
+            _sized(container.resources.requests), _sized(container.resources.limits)
         )
         recommended, confidence = None, "none"
         if usage is None:
             notes = ["No usage was found for it."]
         elif not usage.is_enough:
-            notes = [
-                f"{usage.hours:.1f} h of history is too little; {ENOUGH_HOURS} h earn a number."
-            ]
+            hours = f"{usage.hours:.1f}"
+            notes = [f"{hours} h of history is too little; {ENOUGH_HOURS} h earn a number."]
         elif subject.sample.spec.resources:
             notes = ["Its pod has pod-level resources, which nodeward does not size."]
         else:
             recommended, notes = _numbers(subject, container, current, usage, formula)
             confidence = "high" if round(usage.hours) >= CONFIDENT_HOURS else "low"
-        evidence = Evidence(confidence, *formula, usage, notes)
-        yield Advice(
-            subject.reference,
-            container.name,
-            container.is_sidecar,
-            subject.replicas,
-            current,
-            recommended,
-            evidence,
-        )
+        evidence = AdviceBasis(confidence, *formula, usage, notes)
+        about = subject.reference, container.name, container.is_sidecar, subject.replicas
+        yield Advice(*about, current, recommended, evidence)
 
 
 def _numbers(
-    subject: Subject, container: Container, current: Numbers, usage: Usage, formula: Formula
-) -> tuple[Numbers, list[str]]:
+    subject: Subject,
+    container: Container,
+    current: RequestsAndLimits,
+    usage: Usage,
+    formula: Formula,
+) -> tuple[RequestsAndLimits, list[str]]:
     kills = [kill for kill in kills_of(subject) if kill.container == container.name]
+    limits = [kill.limit or 0 for kill in kills if kill.certain]
     heap = heap_of(container)
     situation = Situation(
         current.requests,
         current.limits,
         guaranteed=qos_of(subject.sample) == "Guaranteed",
         heap=heap,
-        killed_at=max(
-            [usage.oom_killed_at or 0, *(kill.limit or 0 for kill in kills if kill.certain)]
-        )
-        or None,
+        killed_at=max([usage.oom_killed_at or 0, *limits]) or None,
         maybe_killed=any(not (kill.certain and kill.limit) for kill in kills),
         hidden_heap=hidden_setting(container, heap),
     )
-    numbers, notes = Numbers(dict(current.requests), dict(current.limits)), []
+    numbers, notes = RequestsAndLimits(dict(current.requests), dict(current.limits)), []
     for name, size in [(CPU, size_cpu), (MEMORY, size_memory)]:
+        its = f"Its {_WORDS[name]}"
         if (scaler := subject.autoscaler) and scaler.scales_on(name, container.name):
-            notes.append(
-                f"Its {_WORDS[name]} is left alone, because {scaler.reference} scales on it."
-            )
+            notes.append(f"{its} is left alone, because {scaler.reference} scales on it.")
         elif usage.is_enough_of(name) and (sizing := size(usage, situation, formula)):
             numbers.requests[name] = sizing.request
             numbers.limits.update({name: sizing.limit} if sizing.limit else {})
             notes += sizing.notes
         else:
-            notes.append(
-                f"Its {_WORDS[name]} use is unknown, or known too briefly, so that is left alone."
-            )
+            notes.append(f"{its} use is unknown, or known too briefly, so that is left alone.")
     lowered = numbers.limits.get(MEMORY, math.inf) < current.limits.get(MEMORY, math.inf)
     if lowered and entries(container.env_from) and not heap:
         notes.append(

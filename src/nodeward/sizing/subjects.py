@@ -52,10 +52,8 @@ class Subject(Struct, frozen=True, eq=False):
         return [p for p in self.pods if p.spec.node_name and not p.finished and not p.terminating]
 
     @property
-    def containers(self) -> list[Container]:
-        """Those that run for as long as the pod does."""
-        spec = self.sample.spec
-        return [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]
+    def containers(self) -> tuple[Container, ...]:
+        return self.sample.spec.lasting_containers
 
     @property
     def ignored_rules(self) -> list[str]:
@@ -87,28 +85,22 @@ def _top_owner(item: Object, cluster: Cluster) -> str:
 def subjects_of(
     cluster: Cluster, manifests: Sequence[Object] | None, places: Mapping[str, Place]
 ) -> list[Subject]:
-    """Those of the manifests, or without any, all of the cluster's. It holds the manifests too."""
+    """List the manifests' workloads, or with none, the cluster's. `cluster` holds the manifests."""
     pods: dict[str, list[Pod]] = defaultdict(list)
     tops: dict[object, str] = {}
     for pod in cluster.all(Pod).values():
         owners = pod.metadata.owner_references
-        family = (
-            (pod.metadata.namespace, owners)
-            if owners and owners[0].kind != "Node" and owners[0].controller
-            else pod.key
-        )
+        owned = owners and owners[0].kind != "Node" and owners[0].controller
+        family = (pod.metadata.namespace, owners) if owned else pod.key
         if family not in tops:
             tops[family] = _top_owner(pod, cluster)
         pods[tops[family]].append(pod)
-    items = (
-        (item for item in cluster if not isinstance(item, Pod)) if manifests is None else manifests
-    )
-    given = {
-        item.reference: item
-        for item in items
-        if isinstance(item, Pod | Workload)
-        and (manifests is not None or _top_owner(item, cluster) == item.reference)
-    }
+    given: dict[str, Object]
+    if manifests is None:
+        workloads = (item for item in cluster if isinstance(item, Workload))
+        given = {w.reference: w for w in workloads if _top_owner(w, cluster) == w.reference}
+    else:
+        given = {item.reference: item for item in manifests if isinstance(item, Pod | Workload)}
     scalers = {scaler.target: scaler for scaler in cluster.all(HorizontalPodAutoscaler).values()}
     admission, subjects = AdmissionChain(cluster), []
     for reference in sorted({*given, *(pods if manifests is None else ())}):
@@ -124,16 +116,13 @@ def subjects_of(
             sample = replace(newest, spec=with_default_requests(newest.spec))
         else:
             continue
-        count = (
-            maker.replicas
-            if maker and maker.kind != "DaemonSet"
-            else len(alive) or int(item is not None)
-        )
+        count = len(alive) or int(item is not None)
+        if maker and maker.kind != "DaemonSet":
+            count = maker.replicas
         if scaler and manifests is not None:  # a manifest with an autoscaler leaves replicas out
             count = max(count, scaler.spec.min_replicas)
-        subjects.append(
-            Subject(reference, sample, maker, own, count, scaler, places.get(reference))
-        )
+        place = places.get(reference)
+        subjects.append(Subject(reference, sample, maker, own, count, scaler, place))
     return subjects
 
 
@@ -154,9 +143,6 @@ def kills_of(subject: Subject) -> Iterator[Kill]:
             certain = any(end.reason == "OOMKilled" for end in ends)
             explained = pod.terminating or pod.status.reason  # such as Evicted
             if certain or (any(end.exit_code == _SIGKILL for end in ends) and not explained):
-                limits = (
-                    c.resources.limits.units()
-                    for c in pod.spec.all_containers
-                    if c.name == status.name
-                )
-                yield Kill(pod, status.name, certain, next(limits, {}).get(MEMORY))
+                own = (c for c in pod.spec.all_containers if c.name == status.name)
+                limit = next((c.resources.limits.units().get(MEMORY) for c in own), None)
+                yield Kill(pod, status.name, certain, limit)

@@ -18,7 +18,7 @@ _LONGEST_GAP = 3900
 
 
 class Usage(Struct, frozen=True, kw_only=True):
-    """Of one container, over all of a workload's pods, past ones too."""
+    """The usage of one container, over all of a workload's pods, past ones too."""
 
     hours: float
     hours_by_resource: Mapping[str, float]
@@ -44,7 +44,7 @@ class Usage(Struct, frozen=True, kw_only=True):
 
 
 class GpuUse(NamedTuple):
-    """Of one GPU in one pod."""
+    """The use of one GPU by one pod."""
 
     busy: float
     """The mean share of time."""
@@ -61,16 +61,15 @@ class FleetUsage(NamedTuple):
 
 
 def from_samples(times: Numbers, cpu: Numbers, memory: Numbers, percentile: float) -> Usage:
-    """Seconds, millicores and bytes, with NaN for a missing value."""
+    """Summarise samples in seconds, millicores and bytes, with NaN for a missing value."""
     has_cpu, has_memory = ~np.isnan(cpu), ~np.isnan(memory)
     busy, held = cpu[has_cpu], memory[has_memory]
     recent = busy[times[has_cpu] > times[has_cpu].max(initial=0) - RECENT.total_seconds()]
+    percentiles = [float(np.percentile(part, percentile)) for part in (busy, recent) if len(part)]
     return Usage(
         hours=_hours(times),
         hours_by_resource={CPU: _hours(times[has_cpu]), MEMORY: _hours(times[has_memory])},
-        cpu_percentile=max(float(np.percentile(part, percentile)) for part in (busy, recent))
-        if len(busy)
-        else None,
+        cpu_percentile=max(percentiles, default=None),
         cpu_peak=float(busy.max()) if len(busy) else None,
         cpu_mean=float(busy.mean()) if len(busy) else None,
         memory_peak=float(held.max()) if len(held) else None,

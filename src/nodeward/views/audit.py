@@ -1,9 +1,9 @@
-"""`nodeward audit`"""
+"""The output of `nodeward audit`."""
 
 from collections import Counter, defaultdict
 
 from nodeward.kube.quantity import amount
-from nodeward.sizing.audit import Audit, Finding
+from nodeward.sizing.audit import Audit, AuditFinding
 from nodeward.sizing.rules.rule import Input, Severity
 from nodeward.views import data
 from nodeward.views.page import Page, Span, Style
@@ -16,36 +16,29 @@ _LACKS = {Input.ALL_WORKLOADS: "a whole cluster (no -f, -n or -l)"}
 
 def show(page: Page, audit: Audit) -> None:
     tally = Counter(finding.severity for finding in audit.findings)
-    found = some_of(
-        [
-            counted(count, "note" if level is Severity.INFO else level)
-            for level, count in tally.items()
-        ]
-    )
-    ignored = f" {audit.ignored:,} more ignored by annotation." * bool(audit.ignored)
-    page.say(
-        f"{found or 'No findings'} in {counted(len(audit.workloads), 'workload')}.{ignored}",
-        Style.BOLD,
-    )
+    nouns = {level: "note" if level is Severity.INFO else level for level in tally}
+    found = some_of([counted(count, nouns[level]) for level, count in tally.items()])
+    answer = f"{found or 'No findings'} in {counted(len(audit.workloads), 'workload')}."
+    if audit.ignored:
+        answer += f" {audit.ignored:,} more ignored by annotation."
+    page.say(answer, Style.BOLD)
     for name, total in audit.totals.items():
-        page.say(
-            f"Of {amount(name, total.requested)} requested, {amount(name, total.used)} is used on average."
-        )
+        requested, used = amount(name, total.requested), amount(name, total.used)
+        page.say(f"Of {requested} requested, {used} is used on average.")
     # Findings that say the same are said once.
-    groups: dict[tuple[Severity, str], dict[tuple[str, str], list[Finding]]] = defaultdict(dict)
+    groups: dict[tuple[Severity, str], dict[tuple[str, str], list[AuditFinding]]] = defaultdict(
+        dict
+    )
     for finding in audit.findings:
-        groups[finding.severity, finding.rule].setdefault(
-            (finding.message, finding.fix), []
-        ).append(finding)
+        sayings = groups[finding.severity, finding.rule]
+        sayings.setdefault((finding.message, finding.fix), []).append(finding)
     for (severity, rule), sayings in groups.items():
         page.heading(rule, Span(severity, _STYLES[severity]))
         for number, ((message, fix), findings) in enumerate(list(sayings.items())[: page.limit(8)]):
             if number:
                 page.gap()
-            page.table(
-                [[_subject(f), Span(_place(f), Style.DIM)] for f in findings[: page.limit(10)]],
-                indent=2,
-            )
+            shown = findings[: page.limit(10)]
+            page.table([[_subject(f), Span(_place(f), Style.DIM)] for f in shown], indent=2)
             page.rest(len(findings), page.limit(10), indent=2)
             page.say(message, indent=4)
             page.say(fix, indent=4, label="Fix: ")
@@ -58,13 +51,15 @@ def show(page: Page, audit: Audit) -> None:
         page.say(f"Not run, for lack of {_LACKS.get(needs, needs)}: {', '.join(rules)}.", Style.DIM)
 
 
-def _subject(finding: Finding) -> str:
-    return finding.object + f", container {finding.container}" * bool(finding.container)
+def _subject(finding: AuditFinding) -> str:
+    return (
+        f"{finding.object}, container {finding.container}" if finding.container else finding.object
+    )
 
 
-def _place(finding: Finding) -> str:
+def _place(finding: AuditFinding) -> str:
     return ":".join(str(part) for part in (finding.file, finding.line) if part)
 
 
 def as_csv(audit: Audit) -> str:
-    return data.fields_as_csv(Finding.__struct_fields__, audit.findings)
+    return data.fields_as_csv(AuditFinding.__struct_fields__, audit.findings)

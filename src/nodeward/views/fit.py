@@ -1,8 +1,8 @@
-"""`nodeward fit`"""
+"""The output of `nodeward fit`."""
 
 from collections import Counter, defaultdict
 
-from nodeward.scheduler.cycle import Outcome
+from nodeward.scheduler.cycle import FitOutcome
 from nodeward.scheduler.fit import Fit, PodFit
 from nodeward.views import data
 from nodeward.views.impact import show_notes
@@ -10,19 +10,19 @@ from nodeward.views.page import Cell, Page, Span, Style
 from nodeward.words import counted, some_of
 
 _WORDS = {
-    Outcome.REJECTED: Span("rejected", Style.BAD),
-    Outcome.PENDING: Span("Pending", Style.BAD),
-    Outcome.PREEMPTS: Span("preempts", Style.WAIT),
-    Outcome.UNKNOWN: Span("unknown", Style.WAIT),
-    Outcome.FITS: Span("fits", Style.GOOD),
+    FitOutcome.REJECTED: Span("rejected", Style.BAD),
+    FitOutcome.PENDING: Span("Pending", Style.BAD),
+    FitOutcome.PREEMPTS: Span("preempts", Style.WAIT),
+    FitOutcome.UNKNOWN: Span("unknown", Style.WAIT),
+    FitOutcome.FITS: Span("fits", Style.GOOD),
 }
 """The worst first."""
 
 
 def show(page: Page, fit: Fit) -> None:
-    groups: dict[tuple[Outcome, str, str | None], list[PodFit]] = defaultdict(list)
+    groups: dict[tuple[FitOutcome, str, str | None], list[PodFit]] = defaultdict(list)
     for pod in fit.pods:
-        cause = pod.message if pod.verdict in (Outcome.PENDING, Outcome.UNKNOWN) else None
+        cause = pod.message if pod.verdict in (FitOutcome.PENDING, FitOutcome.UNKNOWN) else None
         groups[pod.verdict, pod.workload, cause].append(pod)
     if len(fit.pods) != 1:
         page.say(_answer(fit), Style.BOLD)
@@ -40,10 +40,11 @@ def _answer(fit: Fit) -> str:
     verdicts = Counter(pod.verdict for pod in fit.pods)
     if not fit.actionable:
         return f"All {len(fit.pods):,} pods fit."
-    others = ", ".join(
-        f"{verdicts[v]:,} {_WORDS[v].text}" for v in list(_WORDS)[:-1] if verdicts[v]
-    )
-    return f"{verdicts[Outcome.FITS]:,} of {len(fit.pods):,} pods fit: {others}."
+    failing = [
+        verdict for verdict in _WORDS if verdicts[verdict] and verdict is not FitOutcome.FITS
+    ]
+    others = ", ".join(f"{verdicts[verdict]:,} {_WORDS[verdict].text}" for verdict in failing)
+    return f"{verdicts[FitOutcome.FITS]:,} of {len(fit.pods):,} pods fit: {others}."
 
 
 def _show_group(page: Page, pods: list[PodFit]) -> None:
@@ -53,18 +54,14 @@ def _show_group(page: Page, pods: list[PodFit]) -> None:
     if first.message:
         page.say(first.message, indent=2)
     nodes = list(dict.fromkeys(pod.node for pod in pods if pod.node))
-    if first.verdict is Outcome.PREEMPTS:
+    if first.verdict is FitOutcome.PREEMPTS:
         victims = [victim for pod in pods for victim in pod.victims]
         page.say(f"It would get {some_of(nodes)} by evicting {some_of(victims, 6)}.", indent=2)
-    elif first.verdict is Outcome.FITS:
+    elif first.verdict is FitOutcome.FITS:
         page.say(_placement(first, nodes, len(pods)), indent=2)
     rows: list[list[Cell]] = [
-        [
-            counted(len(reason.nodes), "node"),
-            reason.detail,
-            Span(some_of(reason.nodes, 2), Style.DIM),
-        ]
-        for reason in first.reasons[: page.limit(12)]
+        [counted(len(each.nodes), "node"), each.detail, Span(some_of(each.nodes, 2), Style.DIM)]
+        for each in first.reasons[: page.limit(12)]
     ]
     page.table(rows, indent=4)
     page.rest(len(first.reasons), page.limit(12), indent=4)
@@ -77,13 +74,11 @@ def _show_group(page: Page, pods: list[PodFit]) -> None:
 
 def _placement(pod: PodFit, nodes: list[str], count: int) -> str:
     text = f"On {some_of(nodes, 4)}"
-    if count == 1:
-        ties = f", level with {len(pod.best) - 1:,} more" * (len(pod.best) > 1)
-        text += (
-            f", the best of {counted(len(pod.feasible), 'node')}{ties}"
-            if pod.scores
-            else ", the only choice"
-        )
+    if count == 1 and pod.scores:
+        ties = f", level with {len(pod.best) - 1:,} more" if len(pod.best) > 1 else ""
+        text += f", the best of {counted(len(pod.feasible), 'node')}{ties}"
+    elif count == 1:
+        text += ", the only choice"
     if pod.more_copies is None:
         return f"{text}."
     least = "" if pod.more_copies_exact else "at least "

@@ -1,8 +1,8 @@
-"""`nodeward whatif`, and the lines about an impact that `plan` shares."""
+"""The output of `nodeward whatif`, and the lines about an impact that `plan` shares."""
 
 from collections.abc import Sequence
 
-from nodeward.scheduler.impact import Impact
+from nodeward.scheduler.impact import Impact, Stalled
 from nodeward.scheduler.whatif import EACH_NODE, Cases, WhatIf
 from nodeward.views import data
 from nodeward.views.page import Cell, Page, Span, Style
@@ -27,9 +27,9 @@ def lost_data(impact: Impact) -> str | None:
 def tally(impact: Impact) -> str:
     counts = {outcome: len(getattr(impact, outcome)) for outcome in _OUTCOMES}
     parts = [f"{count:,} {_OUTCOMES[outcome]}" for outcome, count in counts.items() if count]
-    return ", ".join(
-        parts + [f"{counted(len(impact.stalled), 'gang')} stalled"] * bool(impact.stalled)
-    )
+    if impact.stalled:
+        parts.append(f"{counted(len(impact.stalled), 'gang')} stalled")
+    return ", ".join(parts)
 
 
 def show_notes(page: Page, notes: Sequence[str]) -> None:
@@ -41,24 +41,16 @@ def show_notes(page: Page, notes: Sequence[str]) -> None:
 def show(page: Page, result: WhatIf) -> None:
     if result.harmful:
         page.say(f"This would hurt. Pods: {tally(result)}.", Style.BOLD)
+    elif result.moved:
+        page.say(f"Safe: {counted(len(result.moved), 'pod')} would move, and fit.", Style.BOLD)
     else:
-        moved = counted(len(result.moved), "pod")
-        page.say(
-            f"Safe: {moved} would move, and fit." if result.moved else "Safe: no pod would move.",
-            Style.BOLD,
-        )
+        page.say("Safe: no pod would move.", Style.BOLD)
     sections: list[tuple[str, list[list[Cell]]]] = [
         ("Pending", [[e.pod, e.reason] for e in result.pending]),
         ("Lost", [[e.pod, e.reason] for e in result.lost]),
         ("Blocked", [[e.pod, f"{e.budget}: {e.reason}"] for e in result.blocked]),
         ("Preempted", [[e.pod, f"on {e.node}, for {e.by}"] for e in result.preempted]),
-        (
-            "Stalled",
-            [
-                [e.gang, f"loses {some_of(e.pods)}; {counted(e.idle_gpus, 'GPU')} would stand idle"]
-                for e in result.stalled
-            ],
-        ),
+        ("Stalled", [[e.gang, _loss(e)] for e in result.stalled]),
         ("Unknown", [[e.pod, e.reason] for e in result.unknown]),
         ("Data lost from emptyDir", [[e.pod, ", ".join(e.volumes)] for e in result.lost_data]),
         ("Moved", [[e.pod, f"{e.source} → {e.to}"] for e in result.moved]),
@@ -72,34 +64,31 @@ def show(page: Page, result: WhatIf) -> None:
     show_notes(page, result.notes)
 
 
+def _loss(gang: Stalled) -> str:
+    return f"loses {some_of(gang.pods)}; {counted(gang.idle_gpus, 'GPU')} would stand idle"
+
+
 def _figures(case: Impact) -> list[int]:
-    return [
-        *(len(getattr(case, column)) for column in _COLUMNS),
-        sum(g.idle_gpus for g in case.stalled),
-    ]
+    idle = sum(gang.idle_gpus for gang in case.stalled)
+    return [*(len(getattr(case, column)) for column in _COLUMNS), idle]
 
 
 def show_cases(page: Page, result: Cases) -> None:
     unit = "node" if result.each == EACH_NODE else result.each.rpartition("/")[2]
     harmful = [case for case in result.cases if case.harmful]
     if not harmful:
-        page.say(
-            f"The cluster survives the loss of any one {unit}; {len(result.cases):,} were tried.",
-            Style.BOLD,
-        )
+        tried = f"{len(result.cases):,} were tried"
+        page.say(f"The cluster survives the loss of any one {unit}; {tried}.", Style.BOLD)
     else:
-        page.say(
-            f"The loss of one {unit} would hurt in {len(harmful):,} of {counted(len(result.cases), 'case')}.",
-            Style.BOLD,
-        )
+        share = f"{len(harmful):,} of {counted(len(result.cases), 'case')}"
+        page.say(f"The loss of one {unit} would hurt in {share}.", Style.BOLD)
         page.gap()
         rows: list[list[Cell]] = [
             [case.name, *(f"{n:,}" if n else Span("-", Style.DIM) for n in _figures(case))]
             for case in harmful[: page.limit(20)]
         ]
-        page.table(
-            rows, [unit.upper(), *(f">{column.upper()}" for column in _COLUMNS), ">IDLE GPUS"]
-        )
+        titles = (f">{column.upper()}" for column in _COLUMNS)
+        page.table(rows, [unit.upper(), *titles, ">IDLE GPUS"])
         page.rest(len(harmful), page.limit(20))
         page.gap()
         worst = harmful[0].name if result.each == EACH_NODE else f"{result.each}={harmful[0].name}"
@@ -109,9 +98,8 @@ def show_cases(page: Page, result: Cases) -> None:
 
 
 def cases_as_csv(result: Cases) -> str:
-    return data.as_csv(
-        ["name", *_COLUMNS, "idle_gpus"], ([c.name, *_figures(c)] for c in result.cases)
-    )
+    rows = ([case.name, *_figures(case)] for case in result.cases)
+    return data.as_csv(["name", *_COLUMNS, "idle_gpus"], rows)
 
 
 def as_csv(result: WhatIf) -> str:

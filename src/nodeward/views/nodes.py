@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from nodeward.kube.quantity import CPU, MEMORY, PODS, approximately, in_thousandths, is_gpu, spell
+from nodeward.kube.quantity import CPU, MEMORY, PODS, approximately, is_gpu, spell_units
 from nodeward.scheduler.allocation import Allocation, Evictee, NodeAllocation
 from nodeward.views import data
 from nodeward.views.page import Cell, Page, Span, Style
@@ -24,21 +24,15 @@ def show(page: Page, result: Allocation) -> None:
     if len(nodes) < len(result.nodes):
         nodes = sorted(result.nodes, key=_trouble, reverse=True)[: len(nodes)]
     rows = [
-        [
-            node.name,
-            *_row(node.pods, node.allocatable, node.requests, node.limits),
-            _remarks_on(node),
-        ]
-        for node in nodes
+        [n.name, *_row(n.pods, n.allocatable, n.requests, n.limits), _remarks_on(n)] for n in nodes
     ]
-    rows.append(
-        [Span("all", Style.BOLD), *_row(sum(n.pods for n in result.nodes), *totals.values()), ""]
-    )
+    pods = sum(node.pods for node in result.nodes)
+    rows.append([Span("all", Style.BOLD), *_row(pods, *totals.values()), ""])
     header = ["NODE", ">PODS", "CPU REQUESTS", "", ">LIMITS", "MEMORY REQUESTS", "", ">LIMITS"]
     if page.narrow:
         header = [f">{title.split()[0]}" if "REQUESTS" in title else title for title in header]
         rows = [list(map(_without_bar, row)) for row in rows]
-    page.table(rows, [*header, "GPUS" * any(map(is_gpu, totals["allocatable"])), ""])
+    page.table(rows, [*header, "GPUS" if any(map(is_gpu, totals["allocatable"])) else "", ""])
     page.rest(len(result.nodes), page.limit(50))
 
 
@@ -57,23 +51,18 @@ def _answer(
         for name, word in [(CPU, "CPU"), (MEMORY, "memory")]
     ]
     if gpus := sum(count for name, count in allocatable.items() if is_gpu(name)):
-        shares.append(
-            f"{sum(n for name, n in requests.items() if is_gpu(name)):,} of {counted(gpus, 'GPU')}"
-        )
+        requested = sum(count for name, count in requests.items() if is_gpu(name))
+        shares.append(f"{requested:,} of {counted(gpus, 'GPU')}")
     answer = f"{counted(len(nodes), 'node')}: {some_of(shares)} requested."
-    for side, why in [
-        ("withdrawn", "by the device plugin"),
-        ("stranded", "for lack of CPU or memory"),
-    ]:
+    causes = {"withdrawn": "by the device plugin", "stranded": "for lack of CPU or memory"}
+    for side, why in causes.items():
         if count := _total(nodes, side).total():
             answer += f" {counted(count, 'GPU')} {side} {why}."
     return answer
 
 
 def _trouble(node: NodeAllocation) -> tuple[int, bool, int]:
-    fullest = max(
-        _percent_of(node.requests[name], node.allocatable.get(name, 0)) for name in (CPU, MEMORY)
-    )
+    fullest = max(_percent_of(node.requests[k], node.allocatable.get(k, 0)) for k in (CPU, MEMORY))
     return sum(node.withdrawn.values()) + sum(node.stranded.values()), not node.ready, fullest
 
 
@@ -91,11 +80,8 @@ def _row(
     for name in (CPU, MEMORY):
         whole, requested = allocatable.get(name, 0), requests.get(name, 0)
         figures = f"{approximately(name, requested)}/{approximately(name, whole)}"
-        cells += [
-            _bar(_percent_of(requested, whole)),
-            figures,
-            f"{_percent_of(limits.get(name, 0), whole)}%",
-        ]
+        limited = f"{_percent_of(limits.get(name, 0), whole)}%"
+        cells += [_bar(_percent_of(requested, whole)), figures, limited]
     gpus = [
         f"{requests.get(name, 0):,}/{count:,} {name.rpartition('/')[2]}".removesuffix(" gpu")
         for name, count in sorted(allocatable.items())
@@ -107,46 +93,26 @@ def _row(
 def as_csv(result: Allocation) -> str:
     names = list(dict.fromkeys(name for node in result.nodes for name in node.requests))
     sides = [(side, name) for name in names for side in ("allocatable", "requests", "limits")]
-    rows = (
-        [
-            node.name,
-            node.pods,
-            *(getattr(node, side).get(name, 0) for side, name in sides),
-            sum(node.withdrawn.values()),
-            sum(node.stranded.values()),
-        ]
-        for node in result.nodes
-    )
-    return data.as_csv(
-        ["name", "pods", *(f"{name} {side}" for side, name in sides), "withdrawn", "stranded"], rows
-    )
-
-
-def _exactly(resource: str, units: int) -> str:
-    return spell(resource, in_thousandths(resource, units))
+    rows = []
+    for node in result.nodes:
+        amounts = (getattr(node, side).get(name, 0) for side, name in sides)
+        unusable = sum(node.withdrawn.values()), sum(node.stranded.values())
+        rows.append([node.name, node.pods, *amounts, *unusable])
+    titles = (f"{name} {side}" for side, name in sides)
+    return data.as_csv(["name", "pods", *titles, "withdrawn", "stranded"], rows)
 
 
 def _show_node(page: Page, node: NodeAllocation, order: list[Evictee]) -> None:
     remarks = _remarks_on(node)
-    page.heading(
-        node.name,
-        Span(f"{node.pods} of {node.allocatable.get(PODS, 0)} pods"),
-        remarks if remarks.text else None,
-    )
+    pods = Span(f"{node.pods} of {node.allocatable.get(PODS, 0)} pods")
+    page.heading(node.name, pods, remarks if remarks.text else None)
     rows: list[list[Cell]] = []
     for name, requested in node.requests.items():
         whole, limit = node.allocatable.get(name, 0), node.limits.get(name, 0)
         if whole or requested or name in node.withdrawn:
-            limited = f"{_exactly(name, limit)} ({_percent_of(limit, whole)}%)"
-            rows.append(
-                [
-                    name,
-                    _bar(_percent_of(requested, whole)),
-                    _exactly(name, requested),
-                    limited,
-                    _exactly(name, whole),
-                ]
-            )
+            limited = f"{spell_units(name, limit)} ({_percent_of(limit, whole)}%)"
+            figures = spell_units(name, requested), limited, spell_units(name, whole)
+            rows.append([name, _bar(_percent_of(requested, whole)), *figures])
     page.table(rows, ["RESOURCE", "", ">REQUESTS", ">LIMITS", ">ALLOCATABLE"], indent=2)
     if node.withdrawn:
         page.gap()
@@ -160,30 +126,19 @@ def _show_node(page: Page, node: NodeAllocation, order: list[Evictee]) -> None:
 
 def _show_order(page: Page, order: list[Evictee], *, by_usage: bool) -> None:
     page.gap()
-    basis = (
-        "as the kubelet ranks them"
-        if by_usage
-        else "by QoS and priority (an approximation, for lack of usage)"
-    )
+    basis = "by QoS and priority (an approximation, for lack of usage)"
+    if by_usage:
+        basis = "as the kubelet ranks them"
     page.say(f"Evicted first under memory pressure, {basis}:")
-    rows = [
-        [
-            pod.pod,
-            pod.qos,
-            f"{pod.priority:,}",
-            approximately(MEMORY, pod.requests.get(MEMORY, 0)),
-            ""
-            if not by_usage
-            else "unknown"
-            if pod.working_set is None
-            else approximately(MEMORY, pod.working_set),
-            ", ".join(map(str, sorted(set(pod.oom_score_adj.values()), reverse=True))),
-            "" if pod.evictable else "never evicted",
-        ]
-        for pod in order
-    ]
-    header = ["POD", "QOS", ">PRIORITY", ">REQUEST", ">IN USE" * by_usage, ">OOM_SCORE_ADJ", ""]
-    page.table(rows, header, indent=2)
+    rows = []
+    for pod in order:
+        request = approximately(MEMORY, pod.requests.get(MEMORY, 0))
+        used = "unknown" if pod.working_set is None else approximately(MEMORY, pod.working_set)
+        scores = ", ".join(map(str, sorted(set(pod.oom_score_adj.values()), reverse=True)))
+        figures = f"{pod.priority:,}", request, used if by_usage else "", scores
+        rows.append([pod.pod, pod.qos, *figures, "" if pod.evictable else "never evicted"])
+    titles = ">PRIORITY", ">REQUEST", ">IN USE" if by_usage else "", ">OOM_SCORE_ADJ"
+    page.table(rows, ["POD", "QOS", *titles, ""], indent=2)
 
 
 def _percent_of(part: int, whole: int) -> int:
@@ -192,14 +147,14 @@ def _percent_of(part: int, whole: int) -> int:
 
 def _bar(percent: int) -> Span:
     filled = min(_BAR, round(percent * _BAR / 100))
-    return Span(
-        f"{'█' * filled}{'░' * (_BAR - filled)} {percent:3}%",
-        Style.WAIT if percent >= 90 else Style.PLAIN,
-    )
+    style = Style.WAIT if percent >= 90 else Style.PLAIN
+    return Span(f"{'█' * filled}{'░' * (_BAR - filled)} {percent:3}%", style)
 
 
 def _remarks_on(node: NodeAllocation) -> Span:
-    remarks = ["not ready"] * (not node.ready) + ["cordoned"] * node.cordoned
+    remarks = [] if node.ready else ["not ready"]
+    if node.cordoned:
+        remarks.append("cordoned")
     if node.withdrawn:
         remarks.append(f"{sum(node.withdrawn.values())} withdrawn")
     if node.stranded:

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from nodeward.kube.cluster import BUILT_IN
-from nodeward.kube.quantity import in_thousandths, spell
+from nodeward.kube.quantity import spell_units
 from nodeward.sizing.rightsize import Advice, Rightsizing
 from nodeward.views.page import printable
 
@@ -47,7 +47,7 @@ def as_patches(result: Rightsizing) -> str:
 
 def _container(advice: Advice) -> dict[str, Any]:
     resources = {
-        side: {name: spell(name, in_thousandths(name, units)) for name, units in amounts.items()}
+        side: {name: spell_units(name, units) for name, units in amounts.items()}
         for side in ("requests", "limits")
         if (amounts := getattr(advice.recommended, side))
     }

@@ -1,5 +1,6 @@
-"""`nodeward rightsize`"""
+"""The output of `nodeward rightsize`."""
 
+import itertools
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -28,10 +29,8 @@ def show(page: Page, result: Rightsizing) -> None:
     if others := [advice for advice in result.containers if not advice.recommended]:
         page.gap()
         page.say("No recommendation:")
-        page.table(
-            [[a.object, a.container, a.evidence.notes[0]] for a in others[: page.limit(10)]],
-            indent=2,
-        )
+        shown = others[: page.limit(10)]
+        page.table([[a.object, a.container, a.evidence.notes[0]] for a in shown], indent=2)
         page.rest(len(others), page.limit(10), indent=2)
     if sized:
         page.gap()
@@ -51,21 +50,19 @@ def _show_answer(page: Page, result: Rightsizing, sized: list[Advice]) -> None:
         for name, n in changes.items()
         if n
     ]
-    page.say(answer + f" In all, requests {' and '.join(moves)}." * bool(moves), Style.BOLD)
+    if moves:
+        answer += f" In all, requests {' and '.join(moves)}."
+    page.say(answer, Style.BOLD)
     if (proof := result.proof) and sized:
-        failing = len({advice.object for advice in sized if advice.problem})
-        fit = (
-            "They all fit."
-            if proof.fits
-            else f"Those of {counted(failing, 'workload')} would not fit."
-        )
+        failing = counted(len({advice.object for advice in sized if advice.problem}), "workload")
+        fit = "They all fit." if proof.fits else f"Those of {failing} would not fit."
         gains = [(proof.nodes_freed, "node"), (proof.stranded_gpus_freed, "stranded GPU")]
         freed = " and ".join(counted(count, noun) for count, noun in gains if count > 0)
-        page.say(fit + f" They free {freed}." * bool(freed))
+        page.say(f"{fit} They free {freed}." if freed else fit)
 
 
 def sparkline(values: Sequence[float | None]) -> str:
-    """From zero to the highest value, with a gap where there is none."""
+    """Draw values from zero to the highest, with a gap where there is none."""
     top = max((value or 0 for value in values), default=0) or 1
     return "".join(
         " " if v is None else _LEVELS[round(v / top * (len(_LEVELS) - 1))] for v in values
@@ -76,24 +73,17 @@ def _show_advice(page: Page, advice: Advice) -> None:
     evidence = advice.evidence
     usage = evidence.usage or Usage(hours=0, hours_by_resource={})
     history = times.describe_duration(timedelta(hours=usage.hours))
-    low = evidence.confidence == "low"
-    page.heading(
-        advice.object,
-        Span(advice.container),
-        Span(f"{history}, low confidence" if low else history, Style.WAIT if low else Style.DIM),
-    )
+    basis = Span(history, Style.DIM)
+    if evidence.confidence == "low":
+        basis = Span(f"{history}, low confidence", Style.WAIT)
+    page.heading(advice.object, Span(advice.container), basis)
     usual, peak = (_figure(CPU, value) for value in (usage.cpu_percentile, usage.cpu_peak))
     cpu = f"p{evidence.percentile:g} {usual} + {evidence.cpu_headroom:.0%}, peak {peak}"
     memory = f"peak {_figure(MEMORY, usage.memory_peak)} + {evidence.memory_headroom:.0%}"
-    rows: list[list[Cell]] = [
-        [
-            name,
-            *(_arrow(advice, side, name) for side in _SIDES),
-            sparkline(trend),
-            Span(why, Style.DIM),
-        ]
-        for name, trend, why in [(CPU, usage.cpu_trend, cpu), (MEMORY, usage.memory_trend, memory)]
-    ]
+    rows: list[list[Cell]] = []
+    for name, trend, why in [(CPU, usage.cpu_trend, cpu), (MEMORY, usage.memory_trend, memory)]:
+        arrows = (_arrow(advice, side, name) for side in _SIDES)
+        rows.append([name, *arrows, sparkline(trend), Span(why, Style.DIM)])
     page.table(rows, indent=2)
     for note in evidence.notes:
         page.say(note, indent=2)
@@ -106,30 +96,17 @@ def _figure(name: str, units: float | None, absent: str = "unknown") -> str:
 
 
 def _arrow(advice: Advice, side: str, name: str) -> str:
-    old, new = (
-        _figure(name, getattr(n, side).get(name), "none")
-        for n in (advice.current, advice.recommended)
-    )
-    return f"{side[:-1]} {old}" + f" → {new}" * (new != old)
+    old = _figure(name, getattr(advice.current, side).get(name), "none")
+    new = _figure(name, getattr(advice.recommended, side).get(name), "none")
+    return f"{side[:-1]} {old}" if new == old else f"{side[:-1]} {old} → {new}"
 
 
 def as_csv(result: Rightsizing) -> str:
-    columns = [
-        (when, side, name)
-        for when in ("current", "recommended")
-        for side in _SIDES
-        for name in (CPU, MEMORY)
-    ]
-    rows = (
-        [
-            a.object,
-            a.container,
-            *(getattr(getattr(a, when), side, {}).get(name) for when, side, name in columns),
-            a.evidence.confidence,
-            a.evidence.notes,
-        ]
-        for a in result.containers
-    )
-    return data.as_csv(
-        ["object", "container", *map("_".join, columns), "confidence", "notes"], rows
-    )
+    columns = list(itertools.product(("current", "recommended"), _SIDES, (CPU, MEMORY)))
+    rows = []
+    for advice in result.containers:
+        numbers = (getattr(getattr(advice, when), side, {}).get(k) for when, side, k in columns)
+        confidence, notes = advice.evidence.confidence, advice.evidence.notes
+        rows.append([advice.object, advice.container, *numbers, confidence, notes])
+    titles = map("_".join, columns)
+    return data.as_csv(["object", "container", *titles, "confidence", "notes"], rows)

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from nodeward import __version__
-from nodeward.sizing.audit import RULES, Audit, Finding
+from nodeward.sizing.audit import RULES, Audit, AuditFinding
 from nodeward.sizing.rules.rule import Severity
 
 
@@ -22,7 +22,7 @@ def as_sarif(audit: Audit) -> str:
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
 
-def _result(finding: Finding) -> dict[str, Any]:
+def _result(finding: AuditFinding) -> dict[str, Any]:
     name = "/".join(filter(None, [finding.object, finding.container]))
     location: dict[str, Any] = {"logicalLocations": [{"fullyQualifiedName": name}]}
     if finding.file:

@@ -10,7 +10,7 @@ from nodeward.kube.decoding import decode_file
 from nodeward.scheduler import cycle
 from nodeward.scheduler.admission import AdmissionChain
 from nodeward.scheduler.configuration import parse_profiles
-from nodeward.scheduler.fit import Question, fit
+from nodeward.scheduler.fit import FitQuestion, fit
 from nodeward.scheduler.state import State
 
 
@@ -96,7 +96,7 @@ def expected(case):
 def answered(case):
     """In the form of `expected`."""
     cluster, manifests = Cluster(_objects(case["cluster"])), _objects(case["pod"])
-    (pod,) = fit(cluster, Question(manifests=manifests), PROFILES).pods
+    (pod,) = fit(cluster, FitQuestion(manifests=manifests), PROFILES).pods
     if pod.verdict == "rejected":
         return {"rejected": _gist(pod.message)}
     return {

@@ -20,7 +20,7 @@ class AdmissionChain:
         self.quotas = Quotas(cluster)
 
     def defaulted(self, pod: Pod) -> Pod:
-        """With the requests and limits that it would get. This never refuses."""
+        """Give a pod the requests and limits that it would get. This never refuses."""
         spec = defaults.with_default_requests(pod.spec)
         spec = limit_ranger.with_range_defaults(spec, self._ranges(pod))
         return replace(pod, spec=spec, status=PodStatus())
@@ -34,7 +34,7 @@ class AdmissionChain:
         return pod
 
     def validate(self, pod: Pod) -> None:
-        """Of a pod that has its defaults. Raises `RejectedError`."""
+        """Validate a pod that has its defaults. Raises `RejectedError`."""
         validation.validate(pod.spec)
         limit_ranger.check_ranges(pod.spec, self._ranges(pod))
 

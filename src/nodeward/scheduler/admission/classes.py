@@ -40,7 +40,7 @@ def with_priority(spec: PodSpec, cluster: Cluster) -> PodSpec:
 
 
 def _implied(name: str, cluster: Cluster) -> PriorityClass | None:
-    """In a dump that leaves the classes out, the pods that use one still show its value."""
+    """Infer a class that the dump leaves out, from the built-in ones or a pod that uses it."""
     if name in _BUILT_IN:
         return PriorityClass(value=_BUILT_IN[name])
     for pod in cluster.all(Pod).values() if not cluster.all(PriorityClass) else ():

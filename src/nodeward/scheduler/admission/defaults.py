@@ -13,11 +13,7 @@ UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoExecute")
 
 
 def each_container(spec: PodSpec, change: Callable[[Requirements], Requirements]) -> PodSpec:
-    inits, apps = (
-        tuple(replace(container, resources=change(container.resources)) for container in group)
-        for group in (spec.init_containers, spec.containers)
-    )
-    return replace(spec, init_containers=inits, containers=apps)
+    return spec.map_containers(lambda each: replace(each, resources=change(each.resources)))
 
 
 def with_default_requests(spec: PodSpec) -> PodSpec:
@@ -26,23 +22,18 @@ def with_default_requests(spec: PodSpec) -> PodSpec:
     )
     if (whole := spec.resources) is None or not (whole.requests or whole.limits):
         return spec
-    pages = {
-        k: v for k, v in container_totals(spec, "limits").items() if k.startswith("hugepages-")
-    }
+    stated_limits, stated_requests = (container_totals(spec, s) for s in ("limits", "requests"))
+    pages = {k: v for k, v in stated_limits.items() if k.startswith("hugepages-")}
     limits = {k: v for k, v in pages.items() if k not in whole.requests} | dict(whole.limits)
     if not limits:
         return spec
-    totals = {
-        k: v
-        for k, v in container_totals(spec, "requests").items()
-        if is_pod_level(k) and k not in pages
-    }
+    totals = {k: v for k, v in stated_requests.items() if is_pod_level(k) and k not in pages}
     requests = {k: v for k, v in limits.items() if is_pod_level(k)} | totals | dict(whole.requests)
     return replace(spec, resources=Requirements(resources_of(requests), resources_of(limits)))
 
 
 def with_default_tolerations(spec: PodSpec) -> PodSpec:
-    """Five minutes' patience with a node that stops answering."""
+    """Tolerate a node that stops answering for five minutes, unless the pod says otherwise."""
     added = [
         Toleration(taint.key, "Exists", effect=taint.effect, toleration_seconds=300)
         for taint in (NOT_READY, UNREACHABLE)

@@ -33,9 +33,8 @@ def _filled(
 
 def check_ranges(spec: PodSpec, ranges: Sequence[LimitRange]) -> None:
     for limit_range in ranges:
-        reject_if_any(
-            problem for item in limit_range.spec.limits for problem in _problems(item, spec)
-        )
+        items = limit_range.spec.limits
+        reject_if_any(problem for item in items for problem in _problems(item, spec))
 
 
 def _problems(item: Limits, spec: PodSpec) -> Iterator[str]:
@@ -62,11 +61,10 @@ def _out_of_range(
     ]:
         for name, bound in bounds.items():
             rule = f"{word} {name} usage per {item.type} is {spell(name, bound)}"
+            beyond = [side for side in order if sign * (sides[side].get(name, bound) - bound) > 0]
             if name not in sides[order[0]]:
                 yield f"{rule}.  No {order[0]} is specified"
-            elif beyond := [
-                side for side in order if sign * (sides[side].get(name, bound) - bound) > 0
-            ]:
+            elif beyond:
                 yield f"{rule}, but {beyond[0]} is {spell(name, sides[beyond[0]][name])}"
     for name, ratio in item.max_ratio.items():
         rule = f"{name} max limit to request ratio per {item.type} is {spell('', ratio)}, but"

@@ -12,23 +12,25 @@ from nodeward.kube.requests import demand_of, qos_of
 from nodeward.scheduler.admission.validation import RejectedError
 
 _ONE = 1000
-_MUST_BE_STATED = [
-    f"{side}{name}" for side in ("", "requests.", "limits.") for name in (CPU, MEMORY)
-]
+_MUST_BE_STATED = [side + name for side in ("", "requests.", "limits.") for name in (CPU, MEMORY)]
+
+
+class QuotaError(RejectedError):
+    """A quota has no room for the pod, or needs it to state a resource."""
 
 
 def usage_of(pod: Pod) -> dict[str, int]:
-    """Under each name by which a quota can limit it."""
+    """What a pod uses, under each name by which a quota can limit it."""
     usage = {"count/pods": _ONE}
     if pod.finished:
         return usage
     demand, usage[PODS] = demand_of(pod), _ONE
     for name, amount in demand.requested.items():
-        usage |= dict.fromkeys([f"requests.{name}", *[name] * (not is_extended(name))], amount)
-    limits = demand.limited
-    return usage | {
-        f"limits.{name}": limits[name] for name in (CPU, MEMORY, STORAGE) if name in limits
-    }
+        usage[f"requests.{name}"] = amount
+        if not is_extended(name):
+            usage[name] = amount
+    limited = demand.limited.keys() & {CPU, MEMORY, STORAGE}
+    return usage | {f"limits.{name}": demand.limited[name] for name in limited}
 
 
 def _in_scope(scope: ScopeExpression, pod: Pod) -> bool:
@@ -51,10 +53,7 @@ def _in_scope(scope: ScopeExpression, pod: Pod) -> bool:
 
 
 def _applies(quota: ResourceQuota, pod: Pod) -> bool:
-    scopes = (
-        *map(ScopeExpression, quota.spec.scopes),
-        *quota.spec.scope_selector.match_expressions,
-    )
+    scopes = *map(ScopeExpression, quota.spec.scopes), *quota.spec.scope_selector.match_expressions
     return quota.namespace == pod.namespace and all(_in_scope(scope, pod) for scope in scopes)
 
 
@@ -82,17 +81,14 @@ class Quotas:
         for quota, used in quotas:
             hard = quota.spec.hard
             if over := sorted(k for k in hard if usage.get(k) and used[k] + usage[k] > hard[k]):
-                figures = (_listed(over, amounts) for amounts in (usage, used, hard))
-                raise RejectedError(
-                    "exceeded quota: {}, requested: {}, used: {}, limited: {}".format(
-                        quota.name, *figures
-                    )
-                )
+                asked, taken, most = (_listed(over, amounts) for amounts in (usage, used, hard))
+                figures = f"requested: {asked}, used: {taken}, limited: {most}"
+                raise QuotaError(f"exceeded quota: {quota.name}, {figures}")
         for _, used in quotas:
             used.update(usage)
 
     def count(self, pod: Pod, sign: int) -> None:
-        """A pod has come or gone, with no check."""
+        """Count a pod that has come or gone, with no check."""
         for _, used in self._of(pod):
             used.update({name: sign * amount for name, amount in usage_of(pod).items()})
 
@@ -119,12 +115,8 @@ def _insist_on_statements(quota: ResourceQuota, pod: Pod) -> None:
     missing = []
     for limited in sorted(quota.spec.hard.keys() & _MUST_BE_STATED):
         side, _, name = limited.rpartition(".")
-        silent = [
-            c.name
-            for c in pod.spec.all_containers
-            if name not in getattr(c.resources, side or "requests")
-        ]
-        if silent:
+        stated = {c.name: getattr(c.resources, side or "requests") for c in pod.spec.all_containers}
+        if silent := [container for container, amounts in stated.items() if name not in amounts]:
             missing.append(f"{limited} for: {','.join(sorted(silent))}")
     if missing:
-        raise RejectedError(f"failed quota: {quota.name}: must specify {'; '.join(missing)}")
+        raise QuotaError(f"failed quota: {quota.name}: must specify {'; '.join(missing)}")

@@ -23,10 +23,8 @@ def validate(spec: PodSpec) -> None:
 def _problems(spec: PodSpec) -> Iterator[str]:
     if not spec.containers:
         yield "spec.containers: Required value"
-    for field, containers in [
-        ("containers", spec.containers),
-        ("initContainers", spec.init_containers),
-    ]:
+    groups = {"containers": spec.containers, "initContainers": spec.init_containers}
+    for field, containers in groups.items():
         for number, container in enumerate(containers):
             yield from _resource_problems(f"spec.{field}[{number}].resources", container.resources)
     if spec.resources:
@@ -53,10 +51,8 @@ def _resource_problems(place: str, resources: Requirements) -> Iterator[str]:
             if is_extended(name) and amount % 1000:
                 yield f'{invalid}: "{spell(name, amount)}": must be an integer'
     for name, request in resources.requests.items():
-        limit, exact = (
-            resources.limits.get(name),
-            is_extended(name) or name.startswith("hugepages-"),
-        )
+        limit = resources.limits.get(name)
+        exact = is_extended(name) or name.startswith("hugepages-")
         invalid = f'{place}.requests: Invalid value: "{spell(name, request)}": must be'
         if limit is None and exact:
             yield f"{place}.limits: Required value: Limit must be set for non overcommitable resources"

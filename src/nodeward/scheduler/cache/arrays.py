@@ -22,16 +22,16 @@ _Element = TypeVar("_Element", bound=np.generic)
 
 
 def at(array: NDArray[_Element], nodes: Indices) -> NDArray[_Element]:
-    """For nodes in order. It may be the array itself."""
+    """Take the entries of ascending nodes. For all nodes, that is the array itself."""
     return array if len(nodes) == len(array) else array.take(nodes, mode="clip")
 
 
 def union(masks: Iterable[Mask]) -> Mask:
-    """Of one mask or more."""
+    """Join one mask or more."""
     return functools.reduce(operator.or_, masks)
 
 
 def normalized(raw: Numbers) -> Numbers:
-    """Scaled so that the highest is 100."""
+    """Scale scores so that the highest is 100."""
     highest = raw.max()
     return np.floor(raw * MAX_SCORE / highest) if highest else raw

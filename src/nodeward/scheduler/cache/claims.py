@@ -12,7 +12,7 @@ from nodeward.kube.storage import (
     LEGACY_CLASS,
     SELECTED_NODE,
     PersistentVolumeClaim,
-    Phase,
+    PhaseStatus,
     StorageClass,
 )
 from nodeward.scheduler.state import PodInfo, State
@@ -55,19 +55,18 @@ def claims_of(pod: Pod, state: State) -> dict[str, PersistentVolumeClaim | None]
             # It lives and dies with one pod, so a pod that does not exist yet gets a new one.
             existing = known.get(f"{pod.namespace}/{name}") if pod.metadata.uid else None
             spec = volume.ephemeral.volume_claim_template.spec
-            fresh = PersistentVolumeClaim(
-                metadata=Metadata(name, namespace=pod.namespace), spec=spec
-            )
+            metadata = Metadata(name, namespace=pod.namespace)
+            fresh = PersistentVolumeClaim(metadata=metadata, spec=spec)
             found[name] = existing or to_be_created(fresh, state.cluster)
     return found
 
 
 def to_be_created(claim: PersistentVolumeClaim, cluster: Cluster) -> PersistentVolumeClaim:
-    """With the default class, as admission would give it."""
+    """Mark a claim as new, and give it the default class as admission would."""
     spec = claim.spec
     if spec.storage_class_name is None and LEGACY_CLASS not in claim.metadata.annotations:
         classes = cluster.all(StorageClass).values()
         defaults = [c for c in classes if c.metadata.annotations.get(DEFAULT_CLASS) == "true"]
         newest = max(defaults, key=lambda c: c.metadata.creation_timestamp or "", default=None)
         spec = msgspec.structs.replace(spec, storage_class_name=newest and newest.name)
-    return msgspec.structs.replace(claim, spec=spec, status=Phase(TO_BE_CREATED))
+    return msgspec.structs.replace(claim, spec=spec, status=PhaseStatus(TO_BE_CREATED))

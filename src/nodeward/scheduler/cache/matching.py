@@ -24,17 +24,14 @@ class PodSet(NamedTuple):
     with_terminating: bool = True
 
     def has(self, pod: Pod, cluster: Cluster) -> bool:
-        return (
-            self.selector.matches(pod.metadata.labels)
-            and (self.with_terminating or not pod.terminating)
-            and (
-                pod.namespace in self.namespaces
-                or (
-                    self.namespace_selector is not None
-                    and self.namespace_selector.matches(cluster.namespace_labels(pod.namespace))
-                )
-            )
-        )
+        if not self.selector.matches(pod.metadata.labels):
+            return False
+        if not self.with_terminating and pod.terminating:
+            return False
+        if pod.namespace in self.namespaces:
+            return True
+        selector = self.namespace_selector
+        return selector is not None and selector.matches(cluster.namespace_labels(pod.namespace))
 
 
 class SelectorIndex(Generic[T]):
@@ -78,7 +75,7 @@ class PodCounts:
         self._by_label: dict[str, dict[str, set[PodInfo]]] = {}
 
     def count(self, *sets: PodSet) -> Counts:
-        """Of the pods that are in all of the sets. The array stays up to date."""
+        """Count, by node, the pods that are in all of the sets. The array stays up to date."""
         if (counts := self._counts.get(sets)) is None:
             nodes = [resident.node for resident in self.members(*sets)]
             counts = np.bincount(nodes, minlength=len(self._state.nodes)).astype(np.int32)
@@ -107,9 +104,9 @@ class PodCounts:
 
     def _in_all(self, sets: tuple[PodSet, ...], pod: Pod) -> bool:
         cluster = self._state.cluster
-        return (
-            sets[0].has(pod, cluster) if len(sets) == 1 else all(s.has(pod, cluster) for s in sets)
-        )
+        if len(sets) == 1:
+            return sets[0].has(pod, cluster)
+        return all(each.has(pod, cluster) for each in sets)
 
     def update(self, resident: PodInfo, sign: int) -> None:
         labels = resident.pod.metadata.labels

@@ -23,7 +23,7 @@ class Domains(NamedTuple):
     """Whether every node has the label."""
 
     def totals(self, counts: Counts | Numbers, among: Mask | None = None) -> Numbers:
-        """By domain, with zero for the last."""
+        """Sum the counts by domain, with zero for the last."""
         occupied = (counts != 0).nonzero()[0]
         if among is not None:
             occupied = occupied[among.take(occupied)]
@@ -51,10 +51,8 @@ class Topology:
             number = {value: place for place, value in enumerate([*values, None])}
             of_node = np.array([number[value] for value in labels], np.intp)
             labelled = of_node < len(values)
-            found = Domains(
-                values, of_node, labelled, len(values) == labelled.sum(), bool(labelled.all())
-            )
-            self._domains[key] = found
+            single, complete = len(values) == labelled.sum(), bool(labelled.all())
+            found = self._domains[key] = Domains(values, of_node, labelled, single, complete)
         return found
 
     def labelled(self, keys: Iterable[str]) -> Mask:
@@ -64,7 +62,7 @@ class Topology:
         return self._all(map(self._accepted, expressions))
 
     def in_term(self, term: NodeSelectorTerm) -> Mask:
-        """An empty term matches no node."""
+        """The nodes that match a term. An empty term matches none."""
         if not term.match_expressions and not term.match_fields:
             return np.zeros(len(self._nodes), np.bool_)
         return self.having(term.match_expressions) & self._all(map(self._named, term.match_fields))

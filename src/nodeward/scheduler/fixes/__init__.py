@@ -8,5 +8,5 @@ __all__ = ["Fix", "fixes_for"]
 
 
 def fixes_for(filtering: Filtering, count: int) -> list[Fix]:
-    """`count` pods like this one are Pending."""
+    """Find the fixes for a pod, of which `count` copies are Pending."""
     return [*edits.find(filtering), *moves.find(filtering), *more_nodes.find(filtering, count)]

@@ -1,7 +1,7 @@
 """Fixes that change the pod's requests, tolerations or node labels, or lift a cordon."""
 
-import difflib
 from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from nodeward.errors import nearest
 from nodeward.kube.meta import Expression, NodeSelector, NodeSelectorTerm, equalities
 from nodeward.kube.objects import Node
 from nodeward.kube.pods import PodSpec, Toleration
-from nodeward.kube.quantity import in_thousandths, is_bytes, spell
+from nodeward.kube.quantity import is_bytes, spell_units
 from nodeward.scheduler import cycle
 from nodeward.scheduler.cache.arrays import Numbers
 from nodeward.scheduler.filtering import Filtering
@@ -27,7 +27,7 @@ _UNLIKE = 0.01
 
 
 def find(filtering: Filtering) -> Iterator[Fix]:
-    """One for each combination of obstacles, from the node that comes closest."""
+    """Find a fix for each combination of obstacles, from the node that comes closest."""
     incoming, state = filtering.incoming, filtering.incoming.state
     refused = obstacles.refusals(filtering)
     editable = [node_unschedulable.REASON, taint_toleration.REASON, node_affinity.REASON]
@@ -44,11 +44,8 @@ def find(filtering: Filtering) -> Iterator[Fix]:
     found: list[int] = []
     for bits in sorted(set(combination[closeness > 0].tolist()), key=lambda n: (n.bit_count(), n)):
         # What needs all of an earlier fix and more is no smaller.
-        if (
-            bits
-            and len(found) < _MOST_FIXES
-            and not any(bits & earlier == earlier for earlier in found)
-        ):
+        redundant = any(bits & earlier == earlier for earlier in found)
+        if bits and not redundant and len(found) < _MOST_FIXES:
             node = int((closeness * (combination == bits)).argmax())
             if fix := _fit_to(incoming, node):
                 found.append(bits)
@@ -62,9 +59,8 @@ def _fit_to(incoming: Incoming, number: int) -> Fix | None:
     for resource, wanted in incoming.demand.units.items():
         if (free := int(state.free(resource)[number])) < wanted:
             units[resource] = free >> 20 << 20 if is_bytes(resource) and free >> 20 else free
-            old, new = (
-                spell(resource, in_thousandths(resource, n)) for n in (wanted, units[resource])
-            )
+            old = spell_units(resource, wanted)
+            new = spell_units(resource, units[resource])
             steps.append(("request", f"lower the pod's {resource} request from {old} to {new}"))
     if state.cordoned[number] and not node_unschedulable.tolerates_cordon(spec):
         steps.append(("uncordon", f"uncordon {node.name}"))
@@ -91,7 +87,7 @@ def _fit_to(incoming: Incoming, number: int) -> Fix | None:
 
 
 def _label_closeness(incoming: Incoming) -> Numbers:
-    """1 for a node that matches, and the less the more its labels differ."""
+    """Rate each node: 1 if it matches, and lower the more its labels differ."""
     state, required = incoming.state, incoming.spec.affinity.node_affinity.required
     close = _closeness(state, equalities(incoming.spec.node_selector))
     if required and required.node_selector_terms:
@@ -117,18 +113,13 @@ def _likeness(expression: Expression, value: str | None) -> float:
         return 1
     if value is None or expression.operator != "In":
         return _UNLIKE
-    ratios = (
-        difflib.SequenceMatcher(None, w.casefold(), value.casefold()).ratio()
-        for w in expression.values
-    )
-    return _UNLIKE + 0.9 * max(ratios, default=0)
+    matchers = (SequenceMatcher(None, w.casefold(), value.casefold()) for w in expression.values)
+    return _UNLIKE + 0.9 * max((matcher.ratio() for matcher in matchers), default=0)
 
 
 def _corrected(spec: PodSpec, node: Node) -> tuple[PodSpec, list[str]]:
     kept, changes = _correct(equalities(spec.node_selector), node, "the node selector")
-    spec = replace(
-        spec, node_selector={expression.key: expression.values[0] for expression in kept}
-    )
+    spec = replace(spec, node_selector={each.key: each.values[0] for each in kept})
     if (required := spec.affinity.node_affinity.required) and required.node_selector_terms:
         options = [
             (_correct(term.match_expressions, node, "the node affinity"), term.match_fields)

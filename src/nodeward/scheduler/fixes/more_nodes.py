@@ -29,11 +29,9 @@ def find(filtering: Filtering, count: int) -> Iterator[Fix]:
         node = state.nodes[number]
         shape = *node.gpus.items(), node.capacity.get(CPU), node.capacity.get(MEMORY, 0) >> 42
         shapes.setdefault((shape, node.labels.get(ZONE)), number)
-    models = sorted(
-        shapes.values(),
-        key=lambda n: (sum(state.nodes[n].gpus.values()), state.allocatable[CPU][n]),
-    )
-    models, count = models[:_MOST_SHAPES], min(count, _MOST_NODES)
+    gpus = {number: sum(state.nodes[number].gpus.values()) for number in shapes.values()}
+    models = sorted(gpus, key=lambda n: (gpus[n], state.allocatable[CPU][n]))[:_MOST_SHAPES]
+    count = min(count, _MOST_NODES)
     if not models or incoming.pod.belongs_to_node:
         return
     grown, spares = _grown(filtering, models, count)
@@ -41,17 +39,11 @@ def find(filtering: Filtering, count: int) -> Iterator[Fix]:
     if options := [(nodes, models.index(model)) for model, nodes in needed.items() if nodes]:
         nodes, place = min(options)
         node = state.nodes[models[place]]
-        size = ", ".join(
-            amount(k, n)
-            for k, n in node.allocatable.units().items()
-            if k in (CPU, MEMORY, *node.gpus)
-        )
-        purpose = f" for {count:,} pods" * (count > 1)
-        yield Fix(
-            ["nodes"],
-            f"add {counted(nodes, 'node')} like {node.name} ({size}){purpose}",
-            "a new node",
-        )
+        sizes = node.allocatable.units().items()
+        size = ", ".join(amount(k, n) for k, n in sizes if k in (CPU, MEMORY, *node.gpus))
+        purpose = f" for {count:,} pods" if count > 1 else ""
+        text = f"add {counted(nodes, 'node')} like {node.name} ({size}){purpose}"
+        yield Fix(["nodes"], text, "a new node")
 
 
 def _reaches_beyond_a_node(filtering: Filtering) -> bool:
@@ -69,7 +61,7 @@ def _reaches_beyond_a_node(filtering: Filtering) -> bool:
 def _grown(
     filtering: Filtering, models: list[int], count: int
 ) -> tuple[State, dict[int, list[int]]]:
-    """With closed copies of each model, which have its DaemonSet pods."""
+    """Build a state with closed copies of each model node, each with its DaemonSet pods."""
     state = filtering.incoming.state
     added: list[Object] = []
     names: dict[int, list[str]] = {model: [] for model in models}
@@ -78,9 +70,8 @@ def _grown(
         daemons = [resident for resident in state.residents[model] if resident.pod.belongs_to_node]
         for name in (f"{node.name}+{number}" for number in range(count)):
             names[model].append(name)
-            added.append(
-                replace(node, metadata=Metadata(name, labels={**node.labels, HOSTNAME: name}))
-            )
+            metadata = Metadata(name, labels={**node.labels, HOSTNAME: name})
+            added.append(replace(node, metadata=metadata))
             added += [_on(daemon, name, f"{daemon.pod.name}@{name}") for daemon in daemons]
     # The other nodes and their pods matter only if something ties this pod to them.
     if _reaches_beyond_a_node(filtering):
@@ -97,13 +88,12 @@ def _on(resident: PodInfo, node: str, name: str) -> Pod:
     pod = resident.pod
     if (pod.spec.node_name, pod.name) == (node, name):
         return pod
-    return replace(
-        pod, metadata=replace(pod.metadata, name=name), spec=replace(pod.spec, node_name=node)
-    )
+    metadata = replace(pod.metadata, name=name)
+    return replace(pod, metadata=metadata, spec=replace(pod.spec, node_name=node))
 
 
 def _needed(pod: Pod, count: int, state: State, spares: list[int]) -> int | None:
-    """Opens a spare whenever the next pod finds no room."""
+    """Count the spares that the pods need, opening one whenever the next pod finds no room."""
     opened = 0
     with state.trial():
         for _ in range(count):

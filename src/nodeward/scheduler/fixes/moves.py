@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Iterator
 
+from nodeward.kube.pods import Pod
 from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.filtering import Filtering
 from nodeward.scheduler.fixes import obstacles
 from nodeward.scheduler.fixes.obstacles import Fix
 from nodeward.scheduler.gangs import gang_of
 from nodeward.scheduler.simulation import Disruption, Simulation
-from nodeward.scheduler.state import PodInfo
+from nodeward.scheduler.state import PodInfo, State
 
 _MOST_PODS, _MOST_NODES, _MOST_CHOICES, _MOST_TRIES = 4, 20, 10, 40
 
@@ -43,27 +44,22 @@ def _enough(filtering: Filtering, node: int, size: int) -> Iterator[tuple[PodInf
     def share(resident: PodInfo) -> float:
         return sum(resident.demand.units.get(name, 0) / wanted for name, wanted in short.items())
 
-    movable = [
-        resident
-        for resident in state.on(node)
-        if not (
-            resident.pod.belongs_to_node
-            or resident.pod.terminating
-            or gang_of(resident.pod, state.cluster)
-        )
-        and not replicas.why_not_replaced(resident.pod, state.cluster, node_died=False)
-        and (share(resident) or not short)
-    ]
+    movable = [r for r in state.on(node) if _can_move(r.pod, state) and (share(r) or not short)]
     choices = sorted(movable, key=share, reverse=True)[: _MOST_CHOICES if size > 1 else None]
     probe = filtering.probe(node)
-    for pods in sorted(
-        itertools.combinations(choices, size), key=lambda pods: sum(map(share, pods))
-    ):
+    combinations = itertools.combinations(choices, size)
+    for pods in sorted(combinations, key=lambda pods: sum(map(share, pods))):
         probe.change(pods, -1)
         fits = probe.refusal() is None
         probe.change(pods, 1)
         if fits:
             yield pods
+
+
+def _can_move(pod: Pod, state: State) -> bool:
+    if pod.belongs_to_node or pod.terminating or gang_of(pod, state.cluster):
+        return False
+    return not replicas.why_not_replaced(pod, state.cluster, node_died=False)
 
 
 def _try(filtering: Filtering, node: int, pods: tuple[PodInfo, ...]) -> Fix | None:

@@ -14,10 +14,10 @@ from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import (
     node_affinity,
     node_ports,
-    node_resources_fit,
     node_unschedulable,
     taint_toleration,
 )
+from nodeward.scheduler.plugins.node_resources_fit import needs_of, reason_for
 from nodeward.words import some_of
 
 _RESERVED = "node(s) hold room for a nominated pod"
@@ -52,7 +52,7 @@ def off_limits(filtering: Filtering) -> Mask:
 
 
 def obstacles_of(filtering: Filtering) -> list[Obstacle]:
-    """The most widespread first."""
+    """List what stands in the pod's way, the most widespread first."""
     names = filtering.incoming.state.nodes
     refused = refusals(filtering)
     held = ~union([filtering.feasible, *refused.values()])
@@ -67,9 +67,7 @@ def obstacles_of(filtering: Filtering) -> list[Obstacle]:
 
 def _details(reason: str, nodes: Mask, filtering: Filtering) -> Iterator[tuple[str, Mask]]:
     incoming = filtering.incoming
-    short = {
-        node_resources_fit.reason_for(name): name for name in node_resources_fit.needs_of(incoming)
-    }
+    short = {reason_for(name): name for name in needs_of(incoming)}
     if reason in short:
         yield _shortage(short[reason], filtering), nodes
     elif reason == taint_toleration.REASON:

@@ -40,11 +40,8 @@ def _terms(pod: Pod, state: State) -> tuple[_Term, ...]:
         if rules:
             given += [(term, repels, None) for term in rules.required]
             given += [(p.pod_affinity_term, repels, p.weight) for p in rules.preferred]
-    own = [
-        pod.labels.get(key)
-        for t, _, _ in given
-        for key in t.match_label_keys + t.mismatch_label_keys
-    ]
+    keys = [key for term, _, _ in given for key in term.match_label_keys + term.mismatch_label_keys]
+    own = [pod.labels.get(key) for key in keys]
     return state.remember(
         msgspec.msgpack.encode((__name__, given, pod.namespace, own)),  # replicas share the result
         lambda: tuple(_Term(_pods(term, pod), term.topology_key, r, w) for term, r, w in given),
@@ -81,11 +78,8 @@ class _Holders:
     def about(self, pod: Pod) -> list[tuple[_Term, Counter[int]]]:
         if not self._nodes:
             return []
-        return [
-            (term, nodes)
-            for term, nodes in self._index.candidates(pod.labels)
-            if nodes and term.pods.has(pod, self._state.cluster)
-        ]
+        found, cluster = self._index.candidates(pod.labels), self._state.cluster
+        return [(term, nodes) for term, nodes in found if nodes and term.pods.has(pod, cluster)]
 
 
 def involves(pod: Pod, state: State) -> bool:
@@ -114,20 +108,19 @@ def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
         labelled = term.key in state.nodes[resident.node].labels
         return labelled and term.pods.has(target, state.cluster)
 
+    def too_close(resident: PodInfo) -> int:
+        return sum(term.repels and applies(term, resident, resident.pod) for term in required)
+
+    def unwelcoming(resident: PodInfo) -> int:
+        return sum(t.forbids and applies(t, resident, pod) for t in _terms(resident.pod, state))
+
     if partners := [term for term in required if not term.repels]:
         yield _Partners(incoming, partners).result()
-    if avoided := [term for term in required if term.repels]:
-        counts = sum((_targets_near(term, state) for term in avoided), state.zeros())
-        yield conflicts(
-            TOO_CLOSE, counts, lambda r: sum(applies(term, r, r.pod) for term in avoided)
-        )
+    if avoided := [_targets_near(term, state) for term in required if term.repels]:
+        yield conflicts(TOO_CLOSE, sum(avoided, state.zeros()), too_close)
     counts = sum((_holders_near(term, nodes, state) for term, nodes in against), state.zeros())
     if required or counts.any():
-        yield conflicts(
-            UNWELCOME,
-            counts,
-            lambda r: sum(t.forbids and applies(t, r, pod) for t in _terms(r.pod, state)),
-        )
+        yield conflicts(UNWELCOME, counts, unwelcoming)
 
 
 class _Partners:
@@ -172,10 +165,9 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
     ]
     if not pulls or not any(near.any() for _, _, near in pulls):
         return None
-    raw = sum(
-        (near.take(nodes) * (-w if term.repels else w) for term, w, near in pulls),
-        np.zeros(len(nodes)),
-    )
+    raw = np.zeros(len(nodes))
+    for term, weight, near in pulls:
+        raw += near.take(nodes) * (-weight if term.repels else weight)
     raw -= raw.min()
     return np.floor(MAX_SCORE * (raw / highest)) if (highest := raw.max()) else raw
 

@@ -11,17 +11,14 @@ NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 
 def pre_filter(incoming: Incoming) -> Iterator[FilterResult]:
-    """If every term names its nodes, no other node is even looked at."""
+    """Rule out all other nodes, if every term names its own."""
     required = incoming.spec.affinity.node_affinity.required
     if not required or not required.node_selector_terms:
         return
     names: set[str] = set()
     for term in required.node_selector_terms:
-        lists = [
-            set(f.values)
-            for f in term.match_fields
-            if (f.key, f.operator) == ("metadata.name", "In")
-        ]
+        fields = term.match_fields
+        lists = [set(f.values) for f in fields if (f.key, f.operator) == ("metadata.name", "In")]
         if not lists:
             return
         names |= set.intersection(*lists)
@@ -33,7 +30,7 @@ def pre_filter(incoming: Incoming) -> Iterator[FilterResult]:
 
 
 def mismatched(incoming: Incoming) -> Mask | None:
-    """None if the pod takes any node."""
+    """The nodes whose labels do not suit the pod, or None if it takes any node."""
     selector, required = incoming.spec.node_selector, incoming.spec.affinity.node_affinity.required
     if not selector and required is None:
         return None

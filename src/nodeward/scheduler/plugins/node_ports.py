@@ -24,12 +24,12 @@ class HostPort(NamedTuple):
 
 
 def host_ports(spec: PodSpec) -> list[HostPort]:
-    """A plain init container has ended before its ports could matter."""
+    """The ports that a pod holds. A plain init container ends before its own could matter."""
     return [
         HostPort(number, port.protocol or "TCP", port.host_ip or _ANY_ADDRESS)
-        for container in (*spec.containers, *(c for c in spec.init_containers if c.is_sidecar))
+        for container in spec.lasting_containers
         for port in container.ports
-        if (number := port.host_port or port.container_port * spec.host_network)
+        if (number := port.host_port or (port.container_port if spec.host_network else 0))
     ]
 
 
@@ -53,9 +53,7 @@ def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
 
     held = incoming.state.index(_Holders).counts
     counts = sum((held[port] for port in held if is_wanted(port)), incoming.state.zeros())
-    yield conflicts(
-        REASON, counts, lambda resident: sum(map(is_wanted, host_ports(resident.pod.spec)))
-    )
+    yield conflicts(REASON, counts, lambda r: sum(map(is_wanted, host_ports(r.pod.spec))))
 
 
 PLUGIN = Plugin("NodePorts", filter_nodes)

@@ -16,9 +16,7 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
 def _score(incoming: Incoming, nodes: Indices) -> Numbers:
     state, wanted = incoming.state, incoming.demand.units
     names = [resource.name for resource in incoming.profile.balanced]
-    usages = (
-        usage(state, name, state.requested[name], wanted.get(name, 0), nodes) for name in names
-    )
+    usages = (usage(state, n, state.requested[n], wanted.get(n, 0), nodes) for n in names)
     found = list(filter(None, usages))
     shares = [np.minimum(used, size) / np.maximum(size, 1) for used, size in found]
     present = [size > 0 for _, size in found]
@@ -30,7 +28,7 @@ def _score(incoming: Incoming, nodes: Indices) -> Numbers:
 
 
 def _deviation(shares: Numbers, present: Mask) -> Numbers:
-    """With the scheduler's own formula for two, since the two round differently."""
+    """The shares' standard deviation. For two, the scheduler has a formula with other rounding."""
     count = present.sum(axis=0)
     mean = shares.sum(axis=0) / np.maximum(count, 1)
     general = np.sqrt((((shares - mean) * present) ** 2).sum(axis=0) / np.maximum(count, 1))

@@ -95,9 +95,8 @@ def _curve(strategy: Strategy) -> Numbers:
     curve = np.full(MAX_SCORE + 1, float(points[-1][1]))
     curve[: points[0][0] + 1] = points[0][1]
     for (left, low), (right, high) in itertools.pairwise(points):
-        curve[left : right + 1] = low + np.trunc(
-            (high - low) * np.arange(right - left + 1) / (right - left)
-        )
+        steps = np.arange(right - left + 1)
+        curve[left : right + 1] = low + np.trunc((high - low) * steps / (right - left))
     return curve
 
 

@@ -15,9 +15,8 @@ def tolerates_cordon(spec: PodSpec) -> bool:
 
 def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     state = incoming.state
-    yield FilterResult(
-        {REASON: state.closed if tolerates_cordon(incoming.spec) else state.closed | state.cordoned}
-    )
+    refused = state.closed if tolerates_cordon(incoming.spec) else state.closed | state.cordoned
+    yield FilterResult({REASON: refused})
 
 
 PLUGIN = Plugin("NodeUnschedulable", filter_nodes)

@@ -1,5 +1,6 @@
 """NodeVolumeLimits: a CSI driver can attach only so many volumes to a node."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -70,19 +71,17 @@ class _Attached:
         for attachment in state.cluster.all(VolumeAttachment).values():
             spec, node = attachment.spec, state.number.get(attachment.spec.node_name)
             known = spec.source.volume in state.cluster.all(PersistentVolume)
+            holders = self.holders[spec.attacher, spec.source.volume]
             # One that no pod uses is still on its way off the node.
-            if (
-                node is not None
-                and known
-                and not self.holders[spec.attacher, spec.source.volume][node]
-            ):
+            if node is not None and known and not holders[node]:
                 self.counts[spec.attacher][node] += 1
 
     def update(self, resident: PodInfo, sign: int) -> None:
         for volume in _volumes(resident.pod, self._state):
             holders = self.holders[volume]
             holders[resident.node] += sign
-            self.counts[volume[0]][resident.node] += sign * (holders[resident.node] == (sign > 0))
+            if holders[resident.node] == (sign > 0):  # its first user has come, or its last gone
+                self.counts[volume[0]][resident.node] += sign
 
 
 class _Slots:
@@ -121,9 +120,8 @@ def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
         new[volume[0]] += 1
         new[volume[0]][list(+attached.holders[volume])] -= 1
     over = [(count > 0) & (attached.counts[d] + count > limits[d]) for d, count in new.items()]
-    yield FilterResult(
-        {REASON: union(over)}, lambda node: _Slots(state, wanted, limits, node), False
-    )
+    probe = functools.partial(_Slots, state, wanted, limits)
+    yield FilterResult({REASON: union(over)}, probe, unresolvable=False)
 
 
 PLUGIN = Plugin("NodeVolumeLimits", filter_nodes)

@@ -12,12 +12,13 @@ from nodeward.kube.pods import SpreadConstraint
 from nodeward.kube.workloads import ReplicaSet, ReplicationController, StatefulSet
 from nodeward.scheduler.cache.arrays import MAX_SCORE, Counts, Indices, Mask, Numbers, at
 from nodeward.scheduler.cache.matching import PodCounts, PodSet, SelectorIndex
-from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, Probe, Tally
+from nodeward.scheduler.framework import FilterResult, Incoming, NodeCheck, Plugin, Tally
 from nodeward.scheduler.plugins import node_affinity, node_unschedulable, taint_toleration
 from nodeward.scheduler.state import PodInfo, State
 
 REASON = "node(s) didn't match pod topology spread constraints"
 MISSING_LABEL = f"{REASON} (missing required label)"
+_SPREAD_BY_DEFAULT = ReplicaSet, StatefulSet, ReplicationController
 _SYSTEM_DEFAULTS = (
     SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"),
     SpreadConstraint(5, ZONE, "ScheduleAnyway"),
@@ -44,15 +45,11 @@ def _default_selector(incoming: Incoming) -> Selector:
         return Selector()
     labels: dict[str, str] = {}
     for service in state.remember(__name__, lambda: _services(state)).candidates(pod.labels):
-        if (
-            service.namespace == pod.namespace
-            and service.spec.selector.items() <= pod.labels.items()
-        ):
-            labels |= service.spec.selector
+        selector = service.spec.selector
+        if service.namespace == pod.namespace and selector.items() <= pod.labels.items():
+            labels |= selector
     owner = state.cluster.owner_of(pod)
-    controller = (
-        owner if isinstance(owner, ReplicaSet | StatefulSet | ReplicationController) else None
-    )
+    controller = owner if isinstance(owner, _SPREAD_BY_DEFAULT) else None
     return state.remember(
         (__name__, id(controller), *labels.items()),
         lambda: Selector(equalities(labels)).narrowed(
@@ -69,11 +66,8 @@ def _spreads(incoming: Incoming, when: str) -> list[_Spread]:
             if c.when_unsatisfiable == when
         ]
     configured = incoming.profile.default_spread
-    defaults = [
-        c
-        for c in (_SYSTEM_DEFAULTS if configured is None else configured)
-        if c.when_unsatisfiable == when
-    ]
+    constraints = _SYSTEM_DEFAULTS if configured is None else configured
+    defaults = [c for c in constraints if c.when_unsatisfiable == when]
     if not defaults or not (selector := _default_selector(incoming)).expressions:
         return []
     return [_Spread(constraint, selector) for constraint in defaults]
@@ -88,10 +82,8 @@ def _counts(incoming: Incoming, selector: Selector) -> Counts:
 
 def _counted_nodes(incoming: Incoming, constraint: SpreadConstraint, labelled: Mask) -> Mask:
     state, nodes = incoming.state, labelled
-    if (
-        constraint.node_affinity_policy == "Honor"
-        and (off := node_affinity.mismatched(incoming)) is not None
-    ):
+    off = node_affinity.mismatched(incoming)
+    if constraint.node_affinity_policy == "Honor" and off is not None:
         nodes = nodes & ~off
     if constraint.node_taints_policy == "Honor":
         nodes = nodes & ~taint_toleration.untolerated(incoming).blocked & ~state.dead
@@ -106,9 +98,8 @@ def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     topology = incoming.state.topology
     labelled = topology.labelled(constraint.topology_key for constraint, _ in spreads)
     for spread in spreads:
-        yield FilterResult(
-            {MISSING_LABEL: ~topology.domains(spread.constraint.topology_key).labelled}
-        )
+        domains = topology.domains(spread.constraint.topology_key)
+        yield FilterResult({MISSING_LABEL: ~domains.labelled})
         yield _skew(incoming, spread, _counted_nodes(incoming, spread.constraint, labelled))
 
 
@@ -122,21 +113,17 @@ def _skew(incoming: Incoming, spread: _Spread, counted: Mask) -> FilterResult:
     allowance = constraint.max_skew - selector.matches(pod.labels)
     lowest = 0 if too_few else totals[in_play].min()
 
-    def probe(node: int) -> Probe:
+    def probe(node: int) -> NodeCheck:
         own = domains.of_node[node]
         others = totals[in_play & (np.arange(len(totals)) != own)].min(initial=np.inf)
 
         def weight(resident: PodInfo) -> bool:
-            alike = resident.pod.namespace == pod.namespace and selector.matches(
-                resident.pod.labels
-            )
-            return alike and bool(counted[node])
+            alike = resident.pod.namespace == pod.namespace and bool(counted[node])
+            return alike and selector.matches(resident.pod.labels)
 
         def refuses(count: float) -> bool:
-            return bool(
-                count - (0 if too_few else min(others, count) if in_play[own] else others)
-                > allowance
-            )
+            least = min(others, count) if in_play[own] else others
+            return bool(count - (0 if too_few else least) > allowance)
 
         return Tally(REASON, totals[own], weight, refuses)
 
@@ -149,12 +136,9 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
         return None
     state = incoming.state
     # The system's defaults do not hold a missing zone label against a node.
-    lenient = (
-        not incoming.spec.topology_spread_constraints and incoming.profile.default_spread is None
-    )
-    labelled = (
-        state.everywhere if lenient else state.topology.labelled(c.topology_key for c, _ in spreads)
-    )
+    own, keys = incoming.spec.topology_spread_constraints, (c.topology_key for c, _ in spreads)
+    lenient = not own and incoming.profile.default_spread is None
+    labelled = state.everywhere if lenient else state.topology.labelled(keys)
     rated = nodes if lenient else nodes[labelled.take(nodes)]
     if not len(rated):
         return np.zeros(len(nodes))

@@ -40,10 +40,8 @@ def _sorted_claims(incoming: Incoming) -> tuple[list[PersistentVolume], _Unbound
             raise UnschedulableError(f'persistentvolumeclaim "{claim.name}" is being deleted')
     bound, unbound = [], []
     for claim in sorted(claims, key=lambda claim: claim.size):
-        storage_class, new = (
-            cluster.all(StorageClass).get(claim.class_name),
-            claim.status.phase == TO_BE_CREATED,
-        )
+        storage_class = cluster.all(StorageClass).get(claim.class_name)
+        new = claim.status.phase == TO_BE_CREATED
         if claim.bound or (new and claim.spec.volume_name):
             bound.append(cluster.all(PersistentVolume).get(claim.spec.volume_name))
         elif storage_class and storage_class.waits_for_pod and not claim.spec.volume_name:
@@ -60,25 +58,22 @@ def _reach(volume: PersistentVolume, state: State) -> Mask:
 
 def _by_class(state: State) -> dict[str, list[PersistentVolume]]:
     volumes = defaultdict(list)
-    for volume in sorted(
-        state.cluster.all(PersistentVolume).values(), key=lambda v: (v.size, v.name)
-    ):
+    known = state.cluster.all(PersistentVolume).values()
+    for volume in sorted(known, key=lambda volume: (volume.size, volume.name)):
         if not volume.metadata.deletion_timestamp and volume.status.phase != "Released":
             volumes[volume.class_name].append(volume)
     return volumes
 
 
 def _suitable(claim: PersistentVolumeClaim, state: State) -> list[PersistentVolume]:
-    """Smallest first. A volume that is reserved for the claim is its only choice."""
+    """List the volumes that suit a claim, smallest first. One reserved for it is its only choice."""
     promised, suitable = state.index(Claims).promised, []
     wanted = selector_of(claim.spec.selector) if claim.spec.selector else None
     for volume in state.remember(__name__, lambda: _by_class(state)).get(claim.class_name, ()):
         if volume.size < claim.size or volume.spec.volume_mode != claim.spec.volume_mode:
             continue
-        reference = volume.spec.claim_ref
-        owner = (
-            f"{reference.namespace}/{reference.name}" if reference else promised.get(volume.name)
-        )
+        ref = volume.spec.claim_ref
+        owner = f"{ref.namespace}/{ref.name}" if ref else promised.get(volume.name)
         if owner == claim.key:
             return [volume]
         if (
@@ -107,12 +102,8 @@ def _has_room(claim: PersistentVolumeClaim, storage_class: StorageClass, state: 
         return state.everywhere
     room = ~state.everywhere
     for pool in state.cluster.all(CSIStorageCapacity).values():
-        size = pool.maximum_volume_size or pool.capacity
-        if (
-            pool.storage_class_name == storage_class.name
-            and size
-            and parse_quantity(size) >= claim.size
-        ):
+        size = pool.maximum_volume_size or pool.capacity or 0
+        if pool.storage_class_name == storage_class.name and parse_quantity(size) >= claim.size:
             room |= state.topology.having(selector_of(pool.node_topology).expressions)
     return room
 
@@ -138,13 +129,9 @@ def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
         provisions = _can_provision(storage_class, state)
         no_volume |= needy & ~provisions
         no_room |= needy & provisions & ~_has_room(claim, storage_class, state)
-    yield FilterResult(
-        {
-            OUT_OF_REACH: out_of_reach,
-            NO_VOLUME: no_volume | elsewhere,
-            NO_ROOM: no_room & ~elsewhere,
-        }
-    )
+    no_volume |= elsewhere
+    no_room &= ~elsewhere
+    yield FilterResult({OUT_OF_REACH: out_of_reach, NO_VOLUME: no_volume, NO_ROOM: no_room})
 
 
 def reserve(incoming: Incoming, node: int) -> None:

@@ -54,9 +54,7 @@ def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
             exclusive.add(claim.key)
     if in_use := sum(state.index(Claims).users[key] > 0 for key in exclusive):
         counts = state.zeros() + in_use
-        yield conflicts(
-            CLAIM_IN_USE, counts, lambda r: len(exclusive.intersection(named_claims(r.pod)))
-        )
+        yield conflicts(CLAIM_IN_USE, counts, lambda r: len(exclusive & {*named_claims(r.pod)}))
 
 
 PLUGIN = Plugin("VolumeRestrictions", filter_nodes)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nodeward.kube.requests import qos_of
-from nodeward.sizing.rules.rule import Case, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Problem, Severity
 from nodeward.sizing.subjects import Subject
 
 NAME, NEEDS = "best-effort-stateful", ()
@@ -22,24 +22,17 @@ def _why_stateful(subject: Subject) -> str | None:
         return "It has a volume claim"
     # A Job with a database's image is most likely its client, making a backup.
     servers = () if subject.kind in ("Job", "CronJob") else spec.containers
-    database = next(
-        filter(None, (_DATABASE.search(container.image) for container in servers)), None
-    )
-    return f"It runs {database[1]}" if database else None
+    databases = (_DATABASE.search(container.image) for container in servers)
+    return next((f"It runs {database[1]}" for database in databases if database), None)
 
 
-def check(case: Case) -> Iterator[Problem]:
-    for subject in case.subjects:
-        if (
-            subject.replicas
-            and qos_of(subject.sample) == "BestEffort"
-            and (why := _why_stateful(subject))
-        ):
-            yield Problem(
-                Severity.ERROR,
-                subject.reference,
-                None,
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    for subject in inputs.subjects:
+        best_effort = subject.replicas and qos_of(subject.sample) == "BestEffort"
+        if best_effort and (why := _why_stateful(subject)):
+            message = (
                 f"{why} and is BestEffort: when its node runs out of memory, the kernel kills it first "
-                "(oom_score_adj 1000), in the middle of any write.",
-                "Give it CPU and memory requests, with the memory request equal to its limit.",
+                "(oom_score_adj 1000), in the middle of any write."
             )
+            fix = "Give it CPU and memory requests, with the memory request equal to its limit."
+            yield Problem(Severity.ERROR, subject.reference, None, message, fix)

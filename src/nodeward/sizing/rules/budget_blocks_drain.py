@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nodeward.kube.objects import BudgetSpec, PodDisruptionBudget, scaled
 from nodeward.scheduler.budgets import Budgets
-from nodeward.sizing.rules.rule import Case, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Problem, Severity
 from nodeward.sizing.subjects import Subject
 from nodeward.words import counted, some_of
 
@@ -13,46 +13,36 @@ NAME, NEEDS = "budget-blocks-drain", ()
 _EFFECT = "so every drain of their nodes hangs"
 
 
-def check(case: Case) -> Iterator[Problem]:
+def check(inputs: AuditInputs) -> Iterator[Problem]:
     covered: dict[str, list[Subject]] = defaultdict(list)
-    for subject in case.subjects:
+    for subject in inputs.subjects:
         if not subject.replicas or subject.sample.belongs_to_node:
             continue
         pod = next(iter(subject.running), subject.sample)
-        budgets = sorted(budget.reference for budget in case.state.index(Budgets).covering(pod))
+        budgets = sorted(budget.reference for budget in inputs.state.index(Budgets).covering(pod))
         for reference in budgets:
             covered[reference].append(subject)
         if len(budgets) > 1:
             message = f"{some_of(budgets)} select its pods. The API server evicts no pod with two budgets, {_EFFECT}."
-            yield Problem(
-                Severity.ERROR, subject.reference, None, message, "Keep one budget for these pods."
-            )
+            fix = "Keep one budget for these pods."
+            yield Problem(Severity.ERROR, subject.reference, None, message, fix)
     for reference, subjects in covered.items():
-        spec = case.cluster.all(PodDisruptionBudget)[reference.partition("/")[2]].spec
+        spec = inputs.cluster.all(PodDisruptionBudget)[reference.partition("/")[2]].spec
         if found := _never_allows(spec, subjects):
+            message, fix = f"{reference} {found[0]}, {_EFFECT}.", found[1]
             for subject in subjects:
-                yield Problem(
-                    Severity.ERROR,
-                    subject.reference,
-                    None,
-                    f"{reference} {found[0]}, {_EFFECT}.",
-                    found[1],
-                )
+                yield Problem(Severity.ERROR, subject.reference, None, message, fix)
 
 
 def _never_allows(spec: BudgetSpec, subjects: list[Subject]) -> tuple[str, str] | None:
-    count, least, most = (
-        sum(subject.replicas for subject in subjects),
-        spec.min_available,
-        spec.max_unavailable,
-    )
+    """Say why a budget allows no eviction even when all is well, and how to mend it."""
+    count = sum(subject.replicas for subject in subjects)
+    least, most = spec.min_available, spec.max_unavailable
     kinds = {subject.kind for subject in subjects}
-    uncounted = "a Job" if kinds & {"Job", "CronJob"} else "a bare pod" * (kinds == {"Pod"})
-    if uncounted and not isinstance(least, int):
-        return (
-            f"needs a replica count, which {uncounted} does not have; it allows nothing",
-            "Use a whole number in minAvailable.",
-        )
+    if (kinds & {"Job", "CronJob"} or kinds == {"Pod"}) and not isinstance(least, int):
+        uncounted = "a bare pod" if kinds == {"Pod"} else "a Job"
+        why = f"needs a replica count, which {uncounted} does not have; it allows nothing"
+        return why, "Use a whole number in minAvailable."
     if most is not None and scaled(most, count, round_up=True) == 0:
         return f"has maxUnavailable: {most}", "Set maxUnavailable: 1."
     if least is not None and scaled(least, count, round_up=True) >= count:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from nodeward.kube.quantity import CPU, approximately
 from nodeward.sizing.formula import THROTTLED
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 
 NAME, NEEDS = "cpu-throttled", (Input.THROTTLING,)
 
 
-def check(case: Case) -> Iterator[Problem]:
-    for subject, container, usage in case.measured():
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    for subject, container, usage in inputs.measured():
         if (limit := container.resources.limits.get(CPU)) and (usage.throttled or 0) > THROTTLED:
             yield Problem(
                 Severity.WARNING,

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from nodeward.kube.requests import demand_of
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 from nodeward.words import counted
 
 NAME, NEEDS = "gpu-idle", (Input.GPU_METRICS,)
 _IDLE, _LEAST_HOURS = 0.05, 1
 
 
-def check(case: Case) -> Iterator[Problem]:
-    for subject in case.subjects:
-        every = case.usage.gpus.get(subject.reference, ())
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    for subject in inputs.subjects:
+        every = inputs.usage.gpus.get(subject.reference, ())
         idle = [use for use in every if use.busy < _IDLE and use.hours >= _LEAST_HOURS]
         if not idle:
             continue

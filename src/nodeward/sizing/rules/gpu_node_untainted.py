@@ -3,34 +3,27 @@
 from collections.abc import Iterator
 
 from nodeward.kube.quantity import CPU, MEMORY, amount
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 from nodeward.words import counted, some_of
 
 NAME, NEEDS = "gpu-node-untainted", (Input.ALL_WORKLOADS,)
 _MUCH = 0.25
 
 
-def check(case: Case) -> Iterator[Problem]:
-    state = case.state
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    state = inputs.state
     for number, node in enumerate(state.nodes):
-        if not (gpus := node.gpus) or any(
-            t.effect != "PreferNoSchedule" and not t.key.startswith("node.kubernetes.io/")
-            for t in node.spec.taints
-        ):
+        lasting = (t for t in node.spec.taints if not t.key.startswith("node.kubernetes.io/"))
+        if not (gpus := node.gpus) or any(t.effect != "PreferNoSchedule" for t in lasting):
             continue
-        guests = [
-            r for r in state.residents[number] if not r.demand.gpus and not r.pod.belongs_to_node
-        ]
-        held = {
-            name: sum(guest.demand.units.get(name, 0) for guest in guests) for name in (CPU, MEMORY)
-        }
+        residents = state.residents[number]
+        guests = [r for r in residents if not r.demand.gpus and not r.pod.belongs_to_node]
+        held = {name: sum(r.demand.units.get(name, 0) for r in guests) for name in (CPU, MEMORY)}
         shares = {name: held[name] / max(state.allocatable[name][number], 1) for name in held}
         if shares[name := max(shares, key=shares.__getitem__)] < _MUCH:
             continue
-        free = int(
-            sum(max(0, state.allocatable[k][number] - state.requested[k][number]) for k in gpus)
-        )
-        left = max(0, state.allocatable[name][number] - state.requested[name][number])
+        free = int(sum(max(0, state.free(resource)[number]) for resource in gpus))
+        left = max(0, state.free(name)[number])
         # A free GPU is in danger if less than half of its fair share is left for it.
         starved = left < free * state.allocatable[name][number] / sum(gpus.values()) / 2
         largest = [r.pod.key for r in sorted(guests, key=lambda r: -r.demand.units.get(name, 0))]

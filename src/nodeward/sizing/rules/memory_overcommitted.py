@@ -4,28 +4,22 @@ from collections.abc import Iterator
 
 from nodeward.kube.quantity import MEMORY, in_units
 from nodeward.scheduler.allocation import eviction_order
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity, size
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity, size
 from nodeward.words import some_of
 
 NAME, NEEDS = "memory-overcommitted", (Input.ALL_WORKLOADS,)
 _FAR = 1.5
 
 
-def check(case: Case) -> Iterator[Problem]:
-    state = case.state
-    for node, residents, whole in zip(
-        state.nodes, state.residents, state.allocatable[MEMORY], strict=True
-    ):
-        limits = in_units(
-            MEMORY, sum(resident.demand.limited.get(MEMORY, 0) for resident in residents)
-        )
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    state = inputs.state
+    for number, node in enumerate(state.nodes):
+        residents, whole = state.residents[number], state.allocatable[MEMORY][number]
+        limits = in_units(MEMORY, sum(r.demand.limited.get(MEMORY, 0) for r in residents))
         if not whole or limits <= whole:
             continue
-        order = [
-            pod.pod
-            for pod in eviction_order(node, residents, case.usage.working_sets)
-            if pod.evictable
-        ]
+        evictees = eviction_order(node, residents, inputs.usage.working_sets)
+        order = [evictee.pod for evictee in evictees if evictee.evictable]
         yield Problem(
             Severity.WARNING if limits >= _FAR * whole else Severity.INFO,
             node.reference,

@@ -4,30 +4,21 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from nodeward.kube.pods import Toleration
 from nodeward.kube.quantity import amount
 from nodeward.scheduler.cache.arrays import union
 from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import node_affinity, taint_toleration
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.scheduler.replicas import DAEMON_TOLERATIONS
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 
 NAME, NEEDS = "never-fits", (Input.CLUSTER,)
-_PASSING = tuple(
-    Toleration(f"node.kubernetes.io/{name}", "Exists")
-    for name in (
-        "unschedulable",
-        "not-ready",
-        "unreachable",
-        "memory-pressure",
-        "disk-pressure",
-        "pid-pressure",
-    )
-)
+_PASSING = tuple(replace(toleration, effect="") for toleration in DAEMON_TOLERATIONS)
+"""A cordon, and the taints of a node's conditions, do not last."""
 
 
-def check(case: Case) -> Iterator[Problem]:
-    state = case.state
-    for subject in case.subjects:
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    state = inputs.state
+    for subject in inputs.subjects:
         pod = subject.sample
         pinned = pod.belongs_to_node or (subject.kind == "Pod" and pod.spec.node_name)
         if not subject.replicas or (pinned and not subject.maker):
@@ -46,27 +37,16 @@ def check(case: Case) -> Iterator[Problem]:
         if mismatched is not None and mismatched.all():
             why, fix = "no node matches its node selector and affinity", "Correct the labels"
         elif not usable.any():
-            why, fix = (
-                "every node that it selects has a taint that it does not tolerate",
-                "Add the toleration",
-            )
+            why = "every node that it selects has a taint that it does not tolerate"
+            fix = "Add the toleration"
         elif over := [name for name in needs if small[name][usable].all()]:
-            most = (amount(name, state.allocatable[name][usable].max()) for name in over)
+            most = " and ".join(amount(k, state.allocatable[k][usable].max()) for k in over)
             wanted = " and ".join(amount(name, needs[name]) for name in over)
-            why = (
-                f"it needs {wanted}, and the most on a node that it may use is {' and '.join(most)}"
-            )
+            why = f"it needs {wanted}, and the most on a node that it may use is {most}"
             fix = "Lower the request, or add a larger node"
         else:
-            why, fix = (
-                f"no one node has {' and '.join(amount(*need) for need in needs.items())}",
-                "Lower a request",
-            )
+            why = f"no one node has {' and '.join(amount(*need) for need in needs.items())}"
+            fix = "Lower a request"
         message = f"A new pod stays Pending however empty the cluster is: {why}."
-        yield Problem(
-            Severity.ERROR,
-            subject.reference,
-            None,
-            message,
-            f"{fix}; `nodeward fit` lists proved fixes.",
-        )
+        fix += "; `nodeward fit` lists proved fixes."
+        yield Problem(Severity.ERROR, subject.reference, None, message, fix)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nodeward.kube.quantity import CPU, MEMORY, is_gpu
 from nodeward.kube.requests import qos_of
-from nodeward.sizing.rules.rule import Case, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Problem, Severity
 
 NAME, NEEDS = "no-requests", ()
 _EFFECTS = {
@@ -13,8 +13,8 @@ _EFFECTS = {
 }
 
 
-def check(case: Case) -> Iterator[Problem]:
-    for subject, container in case.containers():
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    for subject, container in inputs.containers():
         whole, own = subject.sample.spec.resources, container.resources
         stated = {**own.limits, **own.requests, **(whole.requests if whole else {})}
         if not (missing := [name for name in _EFFECTS if not stated.get(name)]):

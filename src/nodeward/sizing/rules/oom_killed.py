@@ -1,11 +1,12 @@
 """A container was killed for memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from nodeward.kube.pods import Pod
 from nodeward.logs import OomKill
 from nodeward.sizing.formula import AFTER_A_KILL
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity, size
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity, size
 from nodeward.sizing.subjects import Kill, Subject, kills_of
 from nodeward.words import counted, some_of
 
@@ -13,38 +14,28 @@ NAME, NEEDS = "oom-killed", (Input.CLUSTER,)
 _NODE_FIX = "Raise its memory request to what it uses, so that the node holds that much for it."
 
 
-def check(case: Case) -> Iterator[Problem]:
+def check(inputs: AuditInputs) -> Iterator[Problem]:
     logged: dict[str | None, list[OomKill]] = defaultdict(list)
-    for kill in case.oom_kills:
+    for kill in inputs.oom_kills:
         logged[kill.pod_uid].append(kill)
-    for subject in case.subjects:
-        in_logs = (
-            [kill for pod in subject.pods for kill in logged.get(pod.metadata.uid, ())]
-            if logged
-            else []
-        )
+
+    def in_logs(pods: Iterable[Pod]) -> list[OomKill]:
+        return [kill for pod in pods for kill in logged.get(pod.metadata.uid, ())]
+
+    for subject in inputs.subjects:
         by_container: dict[str, list[Kill]] = defaultdict(list)
         for found in kills_of(subject):
             by_container[found.container].append(found)
         for kills in by_container.values():
-            yield _from_status(
-                subject, kills, [k for kill in kills for k in logged.get(kill.pod.metadata.uid, ())]
-            )
-        if in_logs and not by_container:
-            yield _from_logs(subject, in_logs)
+            yield _from_status(subject, kills, in_logs(kill.pod for kill in kills))
+        if logged and not by_container and (only_logged := in_logs(subject.pods)):
+            yield _from_logs(subject, only_logged)
         for container in subject.containers:
-            usage = case.usage.containers.get((subject.reference, container.name))
-            limit = container.resources.limits.units().get("memory")
-            if (
-                usage
-                and limit
-                and (usage.oom_killed_at or 0) >= limit
-                and container.name not in by_container
-            ):
+            name, limit = container.name, container.resources.limits.units().get("memory")
+            usage = inputs.usage.containers.get((subject.reference, name))
+            if usage and limit and (usage.oom_killed_at or 0) >= limit and name not in by_container:
                 message = f"An earlier pod was OOM-killed, and the limit is still {size(limit)}."
-                yield Problem(
-                    Severity.ERROR, subject.reference, container.name, message, _raise(limit)
-                )
+                yield Problem(Severity.ERROR, subject.reference, name, message, _raise(limit))
 
 
 def _raise(limit: int) -> str:
@@ -52,7 +43,7 @@ def _raise(limit: int) -> str:
 
 
 def _from_status(subject: Subject, kills: list[Kill], logged: list[OomKill]) -> Problem:
-    certain = [kill for kill in kills if kill.certain] or kills * bool(logged)
+    certain = [kill for kill in kills if kill.certain] or (kills if logged else [])
     pods, container = some_of([kill.pod.name for kill in certain or kills]), kills[0].container
     if not certain:
         return Problem(
@@ -72,17 +63,12 @@ def _from_status(subject: Subject, kills: list[Kill], logged: list[OomKill]) -> 
         message = f"OOM-killed {cause}, in {pods}. New pods get {size(present)}."
         return Problem(Severity.INFO, subject.reference, container, message, "Finish the rollout.")
     message = f"OOM-killed {cause}, in {pods}. It will be again under the same load."
-    return Problem(
-        Severity.ERROR,
-        subject.reference,
-        container,
-        message,
-        _NODE_FIX if by_node else _raise(limit),
-    )
+    fix = _NODE_FIX if by_node else _raise(limit)
+    return Problem(Severity.ERROR, subject.reference, container, message, fix)
 
 
 def _from_logs(subject: Subject, kills: list[OomKill]) -> Problem:
-    """On cgroup v1 a child process can be killed while its container lives on."""
+    """Report kills that only the logs show: on cgroup v1 a container outlives its killed child."""
     last, containers = kills[-1], subject.containers
     cause = "its node ran out of memory" if last.scope == "node" else "it reached its memory limit"
     return Problem(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from nodeward.kube.quantity import CPU, MEMORY, amount
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 from nodeward.sizing.usage import Usage
 from nodeward.words import counted
 
@@ -21,17 +21,16 @@ def _needed(usage: Usage) -> dict[str, tuple[float | None, str]]:
     return {CPU: (cpu, "rarely uses more than"), MEMORY: (usage.memory_peak, "has peaked at")}
 
 
-def check(case: Case) -> Iterator[Problem]:
-    for subject, container, usage in case.measured():
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    for subject, container, usage in inputs.measured():
         requests, parts, unused = container.resources.requests.units(), [], []
         for name, (needed, verb) in _needed(usage).items():
             requested = requests.get(name, 0)
             if needed is None or not usage.is_enough_of(name) or requested <= _FAR * needed:
                 continue
             if (spare := (requested - needed) * subject.replicas) >= _WORTH_SAYING[name]:
-                parts.append(
-                    f"requests {amount(name, requested)} and {verb} {amount(name, needed)}"
-                )
+                asked, used = amount(name, requested), amount(name, needed)
+                parts.append(f"requests {asked} and {verb} {used}")
                 unused.append(amount(name, spare))
         if parts:
             message = (
@@ -40,20 +39,17 @@ def check(case: Case) -> Iterator[Problem]:
             )
             fix = "Lower the requests; `nodeward rightsize` gives the numbers."
             yield Problem(Severity.WARNING, subject.reference, container.name, message, fix)
-    yield from _idle_nodes(case)
+    yield from _idle_nodes(inputs)
 
 
-def _idle_nodes(case: Case) -> Iterator[Problem]:
-    """A request with no known use counts as fully used."""
+def _idle_nodes(inputs: AuditInputs) -> Iterator[Problem]:
+    """Find nodes that are full of unused requests. One with no known use counts as fully used."""
     unused: dict[tuple[int, str], float] = defaultdict(float)
-    state = case.state
-    for subject, container, usage in case.measured():
+    state = inputs.state
+    for subject, container, usage in inputs.measured():
         requests = container.resources.requests.units()
-        nodes = [
-            state.number[p.spec.node_name]
-            for p in subject.running
-            if p.spec.node_name in state.number
-        ]
+        hosts = (pod.spec.node_name for pod in subject.running)
+        nodes = [state.number[host] for host in hosts if host in state.number]
         for name, mean in [(CPU, usage.cpu_mean), (MEMORY, usage.memory_mean)]:
             for node in nodes if mean is not None and usage.is_enough_of(name) else ():
                 unused[node, name] += requests.get(name, 0) - (mean or 0)

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nodeward.scheduler.gangs import gang_of
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 
 NAME, NEEDS = "replicas-share-node", (Input.CLUSTER,)
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
 
-def check(case: Case) -> Iterator[Problem]:
-    for subject in case.subjects:
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    for subject in inputs.subjects:
         # A gang is lost with any one of its pods, wherever the others are.
-        if subject.kind not in _REPLICATED or gang_of(subject.sample, case.cluster):
+        if subject.kind not in _REPLICATED or gang_of(subject.sample, inputs.cluster):
             continue
         nodes = Counter(pod.spec.node_name for pod in subject.running)
         for node, count in nodes.most_common(1):

@@ -8,8 +8,9 @@ from nodeward.kube.requests import demand_of
 from nodeward.kube.workloads import Deployment, Workload
 from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.admission import AdmissionChain, RejectedError
+from nodeward.scheduler.admission.resource_quota import QuotaError
 from nodeward.scheduler.state import PodInfo, State
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 from nodeward.sizing.subjects import Subject
 from nodeward.words import counted
 
@@ -19,35 +20,33 @@ _MOST_NEW_PODS = 10_000
 _Started = tuple[Pod, PodInfo | None]
 
 
-def check(case: Case) -> Iterator[Problem]:
-    admission = AdmissionChain(case.cluster)
-    with case.state.trial():
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    admission = AdmissionChain(inputs.cluster)
+    with inputs.state.trial():
         # Workloads that are not deployed yet will share the room too.
         first = {
-            subject: _Rollout(subject, subject.maker, case.state, admission).deploy()
-            for subject in case.subjects
+            subject: _Rollout(subject, subject.maker, inputs.state, admission).deploy()
+            for subject in inputs.subjects
             if subject.maker and subject.kind in ("Deployment", "StatefulSet") and not subject.pods
         }
-        problems = list(_stalls(case, admission, first))
+        problems = list(_stalls(inputs, admission, first))
     yield from problems
 
 
 def _stalls(
-    case: Case, admission: AdmissionChain, first: dict[Subject, list[_Started]]
+    inputs: AuditInputs, admission: AdmissionChain, first: dict[Subject, list[_Started]]
 ) -> Iterator[Problem]:
-    for subject in case.subjects:
+    for subject in inputs.subjects:
         deployment, count = subject.maker, subject.replicas
-        if (
-            not isinstance(deployment, Deployment)
-            or deployment.spec.strategy.type == "Recreate"
-            or not count
-        ):
+        if not isinstance(deployment, Deployment) or not count:
+            continue
+        if deployment.spec.strategy.type == "Recreate":
             continue
         update = deployment.spec.strategy.rolling_update
         surge = scaled(update.max_surge, count, round_up=True)
         unavailable = scaled(update.max_unavailable, count, round_up=False) or int(not surge)
-        rollout = _Rollout(subject, deployment, case.state, admission)
-        with case.state.trial():
+        rollout = _Rollout(subject, deployment, inputs.state, admission)
+        with inputs.state.trial():
             cause = rollout.stall(first.get(subject), unavailable)
         if cause:
             yield Problem(
@@ -108,15 +107,15 @@ class _Rollout:
     def _start(self, suffix: str, revision: str) -> _Started | str:
         try:
             pod = self._admission.admit(replicas.replica_of(self._maker, suffix, revision))
-        except RejectedError as error:
-            return (
-                f"is rejected: {error}." if "quota" in str(error) else (self._subject.sample, None)
-            )
+        except QuotaError as error:
+            return f"is rejected: {error}."
+        except RejectedError:  # not the rollout's doing
+            return self._subject.sample, None
         self._counted.append((pod, 1))
         if not self._state.nodes:
             return pod, None
         decision = cycle.decide(pod, self._state)
         # A claim that the dump lacks says nothing about the rollout.
-        if decision.outcome is cycle.Outcome.PENDING and decision.filtering:
+        if decision.outcome is cycle.FitOutcome.PENDING and decision.filtering:
             return f"stays Pending: {decision.reason}"
         return pod, cycle.assume(decision)

@@ -16,7 +16,7 @@ from nodeward.sizing.usage import FleetUsage, Usage
 
 
 class Severity(StrEnum):
-    """The worst first."""
+    """How bad a finding is, the worst first."""
 
     ERROR = "error"
     WARNING = "warning"
@@ -46,8 +46,8 @@ class Problem(NamedTuple):
     fix: str
 
 
-class Case(Struct, frozen=True):
-    """All that is known."""
+class AuditInputs(Struct, frozen=True):
+    """All that the audit knows."""
 
     subjects: Sequence[Subject]
     state: State

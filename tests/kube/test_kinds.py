@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from nodeward.kube.cluster import KINDS, Cluster
+from nodeward.kube.decoding import decode_file
+from nodeward.kube.meta import ApiResource, Object
+from nodeward.kube.pods import Pod
+from nodeward.kube.snapshot import snapshot_of
+from nodeward.kube.workloads import Job
+from tests.objects import pod, thing
+
+VOLCANO = "batch.volcano.sh/v1alpha1"
+BARE = {"metadata": {"name": "train", "namespace": "ml"}}
+THEIRS, OURS = (thing("Job", "train", apiVersion=version) for version in (VOLCANO, "batch/v1"))
+FORMS = [
+    THEIRS,
+    {"kind": "List", "apiVersion": "v1", "items": [THEIRS]},
+    {"kind": "JobList", "apiVersion": VOLCANO, "items": [THEIRS]},
+    {"kind": "JobList", "apiVersion": VOLCANO, "items": [BARE]},
+    {"kind": "JobList", "items": [THEIRS]},
+]
+
+
+class VolcanoJob(Object, frozen=True, tag="Job"):
+    api = ApiResource("jobs", (VOLCANO,), custom=True)
+
+
+def read(document):
+    return [found.item for found in decode_file("test", json.dumps(document).encode())]
+
+
+@pytest.mark.parametrize("document", FORMS)
+def test_a_kind_of_another_group_is_not_taken_for_its_namesake(document):
+    assert read(document) == [None]
+
+
+@pytest.mark.parametrize("document", FORMS)
+def test_a_new_kind_is_read_and_saved_beside_its_namesake(monkeypatch, document):
+    monkeypatch.setitem(KINDS, ("batch.volcano.sh", "Job"), VolcanoJob)
+    saved = b"".join(snapshot_of(Cluster(read(document) + read(OURS))))
+    found = [(type(item), item.reference) for item in read(json.loads(saved))]
+    assert found == [(Job, "Job/ml/train"), (VolcanoJob, "Job/ml/train")]
+
+
+@pytest.mark.parametrize(("version", "found"), [("batch/v1", True), ("", True), (VOLCANO, False)])
+def test_an_owner_is_found_by_group_and_kind(version, found):
+    member = pod("train-0", owner="Job")
+    member["metadata"]["ownerReferences"][0]["apiVersion"] = version
+    cluster = Cluster(read([OURS, member]))
+    assert (cluster.owner_of(cluster.all(Pod)["ml/train-0"]) is not None) == found

@@ -1,0 +1,50 @@
+import pytest
+
+from nodeward.errors import NodewardError
+from nodeward.kube.meta import ApiResource, Object
+from nodeward.kube.objects import Node
+from nodeward.kube.workloads import CronJob
+from nodeward.kubeapi import listing
+
+ONE, ABSENT = (200, {"items": [{"metadata": {"name": "x"}}]}), (404, {})
+
+
+class Queue(Object, frozen=True):
+    api = ApiResource("queues", ("example.com/v2",), custom=True)
+
+
+@pytest.fixture
+def read(server, write, tmp_path, monkeypatch):
+    def of(kind, *replies):
+        monkeypatch.setattr(listing, "KINDS", {(kind.api.group, kind.__name__): kind})
+        server.replies, address = list(replies), f"http://127.0.0.1:{server.server_port}"
+        config = {
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": address}}],
+            "users": [{"name": "test", "user": {}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        }
+        return listing.read_cluster(str(tmp_path / write("kubeconfig.json", config)), None)
+
+    return of
+
+
+def test_a_kind_is_listed_at_the_first_version_that_is_served(read, server):
+    cluster = read(CronJob, ABSENT, ONE)
+    assert (list(cluster.all(CronJob)), cluster.warnings) == (["default/x"], [])
+    paths = [path.partition("?")[0] for path, _ in server.seen]
+    assert paths == ["/apis/batch/v1/cronjobs", "/apis/batch/v1beta1/cronjobs"]
+
+
+def test_a_kind_that_is_not_served_does_not_look_like_none(read):
+    assert read(CronJob, ABSENT, ABSENT).warnings == [
+        "the API server has no cronjobs at batch/v1 or batch/v1beta1, so the answer may be wrong"
+    ]
+    with pytest.raises(NodewardError, match="404"):
+        read(Node, ABSENT)
+
+
+@pytest.mark.parametrize(("group", "warnings"), [(ABSENT, 0), ((200, {}), 1), ((403, {}), 1)])
+def test_a_custom_kind_has_no_objects_only_if_its_group_is_absent(read, server, group, warnings):
+    assert len(read(Queue, ABSENT, group).warnings) == warnings
+    assert server.seen[-1][0] == "/apis/example.com"
