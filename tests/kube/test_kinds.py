@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from nodeward.kube.cluster import KINDS, Cluster
+from nodeward.kube.cluster import KINDS, Cluster, find_kind
 from nodeward.kube.decoding import decode_file
 from nodeward.kube.meta import ApiResource, Object
 from nodeward.kube.pods import Pod
@@ -35,9 +35,17 @@ def test_a_kind_of_another_group_is_not_taken_for_its_namesake(document):
     assert read(document) == [None]
 
 
-@pytest.mark.parametrize("document", FORMS)
-def test_a_new_kind_is_read_and_saved_beside_its_namesake(monkeypatch, document):
+@pytest.fixture
+def _volcano(monkeypatch):
     monkeypatch.setitem(KINDS, ("batch.volcano.sh", "Job"), VolcanoJob)
+    find_kind.cache_clear()
+    yield
+    find_kind.cache_clear()
+
+
+@pytest.mark.usefixtures("_volcano")
+@pytest.mark.parametrize("document", FORMS)
+def test_a_new_kind_is_read_and_saved_beside_its_namesake(document):
     saved = b"".join(snapshot_of(Cluster(read(document) + read(OURS))))
     found = [(type(item), item.reference) for item in read(json.loads(saved))]
     assert found == [(Job, "Job/ml/train"), (VolcanoJob, "Job/ml/train")]

@@ -291,3 +291,12 @@ def test_capitals_that_a_spreadsheet_added_to_names_change_nothing(nodeward, tmp
     clean, table = nodeward(*command), tmp_path / "usage.csv"
     table.write_text(table.read_text().replace(",ml,embed,embed,", ",ML,Embed,Embed,"))
     assert nodeward(*command) == clean
+
+
+@pytest.mark.parametrize(("version", "patched"), [("apps/v1", True), ("apps.kruise.io/v1", False)])
+def test_a_custom_kind_is_not_patched_as_its_namesake(rightsize, version, patched):
+    running = pod("api-0", "a", cpu="2", owner="StatefulSet")
+    running["metadata"]["ownerReferences"][0]["apiVersion"] = version
+    result = rightsize(usage(name="api"), (), [node("a"), running])
+    assert result["containers"][0]["recommended"]
+    assert ("apiVersion: apps/v1" in result["patch"]) == patched

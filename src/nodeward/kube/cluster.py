@@ -1,5 +1,6 @@
 """The kinds that nodeward reads, and a cluster as a set of objects of those kinds."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar, cast, get_args
 
@@ -37,6 +38,7 @@ BUILT_IN = {name: kind for (_, name), kind in KINDS.items() if not kind.api.cust
 """Kubernetes' own kinds, whose names alone tell them apart."""
 
 
+@functools.lru_cache
 def find_kind(api_version: str, name: str) -> type[Object] | None:
     """Look a kind up by group and name: Longhorn has a `Node` too, and Volcano a `Job`."""
     group = api_version.rpartition("/")[0]

@@ -22,10 +22,10 @@ class Found(NamedTuple):
     """One object of a file. `item` is None for a kind that nodeward does not read."""
 
     item: Object | None
-    kind: str
     line: int | None
+    kind: str = ""
     document: bytes | memoryview = b""
-    """The JSON of such a kind."""
+    """The name and the JSON of such a kind."""
 
 
 class _Head(msgspec.Struct, rename="camel"):
@@ -103,7 +103,7 @@ class _Reader:
             except (msgspec.ValidationError, UnicodeDecodeError):
                 item = None
             if item and item.metadata.name and item.api_version in ("", item.api.versions[0]):
-                yield Found(item, item.kind, self._line)
+                yield Found(item, self._line)
             elif head.kind and bytes(raw).startswith(b"{"):
                 own = msgspec.json.decode(files.as_text(bytes(raw))).get("apiVersion")
                 yield self._typed(bytes(raw), _Head(head.kind, str(own or head.api_version)))
@@ -116,7 +116,7 @@ class _Reader:
             meant = _FOLDED_KINDS.get(head.kind.strip(" .").lower())
             if meant and meant != head.kind:
                 raise self._error(f"there is no kind {head.kind!r}; did you mean {meant}?")
-            return Found(None, head.kind, self._line, data)
+            return Found(None, self._line, head.kind, data)
         value = without_nulls(msgspec.json.decode(files.as_text(bytes(data))))
         try:
             item = _decoder(kind).decode(msgspec.json.encode(value))
@@ -129,7 +129,7 @@ class _Reader:
             raise self._error(cause, _describe(kind, value), path.strip(".`")) from None
         if not item.name:
             raise self._error("it has no metadata.name", head.kind)
-        return Found(item, head.kind, self._line)
+        return Found(item, self._line)
 
     def _after_bad_json(self, data: bytes | memoryview, problem: str) -> Iterator[Found]:
         """Read several documents in a row, as several commands print them, or say what is wrong."""

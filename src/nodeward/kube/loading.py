@@ -38,7 +38,7 @@ def load_manifests(paths: Sequence[str]) -> Manifests:
     objects, others, places = [], set(), {}
     maps: dict[tuple[str, str], Mapping[str, Any]] = {}
     for name, found in _found_in(paths):
-        for item, kind, line, document in found:
+        for item, line, kind, document in found:
             if item:
                 objects.append(item)
                 places[item.reference] = name, line
@@ -50,7 +50,7 @@ def load_manifests(paths: Sequence[str]) -> Manifests:
 
 
 def load_cluster(paths: Sequence[str]) -> Cluster:
-    cluster = Cluster(item for _, found in _found_in(paths) for item, *_ in found if item)
+    cluster = Cluster(each.item for _, found in _found_in(paths) for each in found if each.item)
     names = some_of([files.display_name(path) for path in paths])
     if not cluster.all(Node):
         advice = "save a cluster with `nodeward snapshot` or `kubectl get nodes,pods -A -o json`"

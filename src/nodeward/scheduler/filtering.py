@@ -52,8 +52,13 @@ class Filtering:
 
     def __init__(self, incoming: Incoming) -> None:
         self.incoming, state, pod = incoming, incoming.state, incoming.pod
-        self.results = [r for p in PLUGINS if p.pre_filter for r in p.pre_filter(incoming)]
-        self.results += [r for p in PLUGINS if p.filter for r in p.filter(incoming)]
+        self.results: list[FilterResult] = []
+        for plugin in PLUGINS:
+            if plugin.pre_filter:
+                self.results += plugin.pre_filter(incoming)
+        for plugin in PLUGINS:
+            if plugin.filter:
+                self.results += plugin.filter(incoming)
         self.nominated: dict[int, list[PodInfo]] = defaultdict(list)
         """The pods for which room is held against this one, by node."""
         for key, other in state.nominated.items():

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -49,7 +50,8 @@ class FilterResult(NamedTuple):
     """Where the scheduler does not try preemption after this refusal."""
 
 
-class Plugin(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Plugin:
     """One of kube-scheduler's plugins. It gives the extension points that it needs."""
 
     name: str

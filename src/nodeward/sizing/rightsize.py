@@ -43,6 +43,8 @@ class Advice(Struct, frozen=True):
     evidence: AdviceBasis
     problem: str | None = None
     """Why the cluster would refuse the workload's new numbers, or have no room for them."""
+    custom: bool = False
+    """Whether `object` is of a custom kind, which may share its name with a built-in one."""
 
 
 class Rightsizing(Struct, frozen=True):
@@ -90,7 +92,7 @@ def _advise(
             confidence = "high" if round(usage.hours) >= CONFIDENT_HOURS else "low"
         evidence = AdviceBasis(confidence, *formula, usage, notes)
         about = subject.reference, container.name, container.is_sidecar, subject.replicas
-        yield Advice(*about, current, recommended, evidence)
+        yield Advice(*about, current, recommended, evidence, custom=subject.is_custom)
 
 
 def _numbers(

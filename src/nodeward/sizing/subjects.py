@@ -97,7 +97,7 @@ def subjects_of(
         pods[tops[family]].append(pod)
     given: dict[str, Object]
     if manifests is None:
-        workloads = (item for item in cluster if isinstance(item, Workload))
+        workloads = (item for item in cluster.without(Pod) if isinstance(item, Workload))
         given = {w.reference: w for w in workloads if _top_owner(w, cluster) == w.reference}
     else:
         given = {item.reference: item for item in manifests if isinstance(item, Pod | Workload)}

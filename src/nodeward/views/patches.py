@@ -25,7 +25,7 @@ def as_patches(result: Rightsizing) -> str:
     comments, patches = [], []
     for reference, containers in changed.items():
         kind, namespace, name = reference.split("/", 2)
-        if containers[0].problem or kind not in _PATHS:
+        if containers[0].problem or containers[0].custom or kind not in _PATHS:
             why = containers[0].problem or f"The pods of a {kind} cannot be patched."
             comments.append(f"# No patch for {printable(f'{reference}. {why}')}\n")
             continue

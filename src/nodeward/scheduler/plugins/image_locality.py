@@ -22,22 +22,22 @@ def _holders(state: State) -> dict[str, dict[int, int]]:
     return holders
 
 
+def _scores(state: State, images: tuple[str, ...]) -> NDArray[np.uint8] | None:
+    """Score all nodes for a pod with these images. None stands for zero everywhere."""
+    holders, total = state.remember(__name__, lambda: _holders(state)), state.zeros()
+    for image in images:
+        tagged = image.rfind(":") > image.rfind("/")
+        if sizes := holders.get(image if tagged else f"{image}:latest"):
+            total[list(sizes)] += int(next(iter(sizes.values())) * (len(sizes) / len(total)))
+    largest = _LARGEST_PER_CONTAINER * max(len(images), 1)
+    above = np.clip(total, _SMALLEST, largest) - _SMALLEST
+    scores = (MAX_SCORE * above / (largest - _SMALLEST)).astype(np.uint8)
+    return scores if scores.any() else None
+
+
 def score(incoming: Incoming, nodes: Indices) -> Numbers | int:
-    state = incoming.state
     images = tuple([container.image for container in incoming.spec.all_containers])
-
-    def of_all_nodes() -> NDArray[np.uint8] | None:
-        holders, total = state.remember(__name__, lambda: _holders(state)), state.zeros()
-        for image in images:
-            tagged = image.rfind(":") > image.rfind("/")
-            if sizes := holders.get(image if tagged else f"{image}:latest"):
-                total[list(sizes)] += int(next(iter(sizes.values())) * (len(sizes) / len(total)))
-        largest = _LARGEST_PER_CONTAINER * max(len(images), 1)
-        above = np.clip(total, _SMALLEST, largest) - _SMALLEST
-        scores = (MAX_SCORE * above / (largest - _SMALLEST)).astype(np.uint8)
-        return scores if scores.any() else None
-
-    scores = state.remember((__name__, images), of_all_nodes)
+    scores = incoming.state.remember((__name__, images), lambda: _scores(incoming.state, images))
     return 0 if scores is None else at(scores, nodes).astype(np.float64)
 
 

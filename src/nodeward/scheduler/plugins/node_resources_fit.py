@@ -15,6 +15,7 @@ from nodeward.scheduler.state import PodInfo, State
 _ALWAYS_SCORED = (CPU, MEMORY, STORAGE)
 
 
+@functools.cache
 def reason_for(resource: str) -> str:
     return "Too many pods" if resource == PODS else f"Insufficient {resource}"
 
