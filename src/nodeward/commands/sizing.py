@@ -17,7 +17,7 @@ from nodeward.scheduler.state import State
 from nodeward.sizing import audit as auditing
 from nodeward.sizing import rightsize as rightsizing
 from nodeward.sizing.formula import Formula
-from nodeward.sizing.rules.rule import Case
+from nodeward.sizing.rules.rule import AuditInputs
 from nodeward.sizing.subjects import Subject, subjects_of
 from nodeward.sizing.usage import FleetUsage
 from nodeward.sources import GRAMMARS
@@ -76,7 +76,7 @@ def audit(
     subjects, state = _load(source, paths, scope)
     kills, warnings = (history.oom_kills, history.warnings) if history else ([], [])
     chosen = _within(scope, subjects)
-    case = Case(chosen, state, _usage(usage, subjects, scope, Formula().percentile), kills)
+    case = AuditInputs(chosen, state, _usage(usage, subjects, scope, Formula().percentile), kills)
     whole_cluster = not (paths or scope.narrows)
     return auditing.audit(case, ignore, whole_cluster=whole_cluster, warnings=warnings)
 

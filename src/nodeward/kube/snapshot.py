@@ -12,32 +12,11 @@ from nodeward.kube.meta import IGNORE, Metadata
 from nodeward.kube.pods import JOB_INDEX, MIRROR, Container
 from nodeward.kube.quantity import Resources
 
-_KEPT_ANNOTATIONS = frozenset(
-    [
-        IGNORE,
-        MIRROR,
-        JOB_INDEX,
-        storage.BIND_COMPLETED,
-        storage.SELECTED_NODE,
-        storage.LEGACY_CLASS,
-        storage.DEFAULT_CLASS,
-    ]
-)
+_KEPT_ANNOTATIONS = {IGNORE, MIRROR, JOB_INDEX, *storage.ANNOTATIONS}
 """Others can hold anything, a whole manifest with its environment included."""
-_HOLDERS = frozenset(
-    [
-        "metadata",
-        "spec",
-        "template",
-        "job_template",
-        "containers",
-        "init_containers",
-        "volumes",
-        "ephemeral",
-        "volume_claim_template",
-        "volume_claim_templates",
-    ]
-)
+_TO_CONTAINERS = {"spec", "template", "job_template", "containers", "init_containers"}
+_TO_CLAIMS = {"volumes", "ephemeral", "volume_claim_template", "volume_claim_templates"}
+_HOLDERS = {"metadata", *_TO_CONTAINERS, *_TO_CLAIMS}
 """The fields that lead to metadata or to containers."""
 
 
@@ -55,10 +34,10 @@ def _scrubbed(value: Any) -> Any:
 
 
 def snapshot_of(cluster: Cluster) -> Iterator[bytes]:
-    """A v1 List, as `--cluster` reads it, with one object to a line."""
+    """Encode a cluster as a v1 List, as `--cluster` reads it, with one object to a line."""
     encode = msgspec.json.Encoder(enc_hook=Resources.spelled).encode
     yield b'{"apiVersion":"v1","kind":"List","snapshotVersion":%d,"items":[' % SNAPSHOT_VERSION
     for number, item in enumerate(cluster):
-        whole = msgspec.structs.replace(_scrubbed(item), api_version=item.api)
-        yield b",\n"[number == 0 :] + encode(whole)
+        whole = msgspec.structs.replace(_scrubbed(item), api_version=item.api.versions[0])
+        yield (b",\n" if number else b"\n") + encode(whole)
     yield b"\n]}\n"

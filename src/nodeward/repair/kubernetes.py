@@ -40,7 +40,7 @@ def make_plan(scan: Scan, state: State, rules: Rules) -> planning.Plan:
         rules,
     )
     messages = (pending.message for repair in plan.repairs for pending in repair.impact.pending)
-    plan.warnings.extend([*state.cluster.warnings, *gaps.missing_objects(messages)])
+    plan.warnings.extend([*state.warnings, *gaps.missing_objects(messages)])
     if plan.repairs:
         plan.notes.extend(gaps.missing_kinds(state.cluster))
     return plan

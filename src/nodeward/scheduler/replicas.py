@@ -1,4 +1,4 @@
-"""The pods that applying some manifests would create."""
+"""The pods that controllers create: for new manifests, and in place of pods that leave a node."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeward.errors import NodewardError
-from nodeward.kube.cluster import Cluster
+from nodeward.kube.cluster import Cluster, find_kind
 from nodeward.kube.meta import (
     Expression,
     LabelSelector,
@@ -19,9 +19,10 @@ from nodeward.kube.meta import (
 from nodeward.kube.objects import Node
 from nodeward.kube.pods import ClaimReference, Pod, Toleration, Volume
 from nodeward.kube.storage import PersistentVolumeClaim
-from nodeward.kube.workloads import DaemonSet, Deployment, ReplicaSet, StatefulSet, Workload
-from nodeward.scheduler import cycle
-from nodeward.scheduler.claims import to_be_created
+from nodeward.kube.workloads import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
+from nodeward.scheduler.admission.defaults import UNREACHABLE
+from nodeward.scheduler.cache.claims import to_be_created
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import node_affinity, taint_toleration
 from nodeward.scheduler.state import State
 
@@ -29,7 +30,7 @@ MAX_REPLICAS = 150_000
 """Kubernetes' own limit for the pods of a cluster."""
 
 _HASH, _REVISION = "pod-template-hash", "new"
-_DAEMON_TOLERATIONS = tuple(
+DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{name}", "Exists", effect=effect)
     for effect, names in [
         ("NoExecute", ["not-ready", "unreachable"]),
@@ -49,37 +50,27 @@ def apply(cluster: Cluster, manifests: Sequence[Object]) -> Applied:
     makers = [item for item in manifests if isinstance(item, Pod | Workload)]
     if (total := sum(1 if isinstance(m, Pod) else m.replicas for m in makers)) > MAX_REPLICAS:
         raise NodewardError(f"the manifests make {total:,} pods; the limit is {MAX_REPLICAS:,}")
-    others = [
-        item for item in manifests if not isinstance(item, Pod | Node | PersistentVolumeClaim)
-    ]
-    cluster = cluster.plus(
-        [*others, *(_replica_set(m) for m in makers if isinstance(m, Deployment))]
-    )
+    others = [m for m in manifests if not isinstance(m, Pod | Node | PersistentVolumeClaim)]
+    replica_sets = [_replica_set(maker) for maker in makers if isinstance(maker, Deployment)]
+    cluster = cluster.plus([*others, *replica_sets])
     claims = [item for item in manifests if isinstance(item, PersistentVolumeClaim)]
     claims += [
-        PersistentVolumeClaim(
-            metadata=Metadata(name, namespace=maker.namespace), spec=template.spec
-        )
+        PersistentVolumeClaim(metadata=Metadata(name, namespace=maker.namespace), spec=each.spec)
         for maker in makers
         if isinstance(maker, StatefulSet)
-        for template in maker.spec.volume_claim_templates
-        for name in (f"{template.metadata.name}-{maker.name}-{n}" for n in range(maker.replicas))
+        for each in maker.spec.volume_claim_templates
+        for name in (f"{each.metadata.name}-{maker.name}-{n}" for n in range(maker.replicas))
     ]
-    new = [
-        to_be_created(c, cluster) for c in claims if c.key not in cluster.all(PersistentVolumeClaim)
-    ]
+    known = cluster.all(PersistentVolumeClaim)
+    new = [to_be_created(claim, cluster) for claim in claims if claim.key not in known]
     return Applied(cluster.plus(new), makers)
 
 
 def _replica_set(deployment: Deployment) -> ReplicaSet:
     selector = deployment.spec.selector or LabelSelector()
-    spec = replace(
-        deployment.spec,
-        selector=replace(selector, match_labels=selector.match_labels | {_HASH: _REVISION}),
-    )
-    return ReplicaSet(
-        metadata=Metadata(f"{deployment.name}-new", namespace=deployment.namespace), spec=spec
-    )
+    selector = replace(selector, match_labels=selector.match_labels | {_HASH: _REVISION})
+    metadata = Metadata(f"{deployment.name}-new", namespace=deployment.namespace)
+    return ReplicaSet(metadata=metadata, spec=replace(deployment.spec, selector=selector))
 
 
 def pods_of(maker: Pod | Workload, state: State) -> Iterator[Pod]:
@@ -92,11 +83,8 @@ def pods_of(maker: Pod | Workload, state: State) -> Iterator[Pod]:
 
 
 def replica_of(maker: Workload, suffix: str, revision: str = _REVISION) -> Pod:
-    name, spec, labels = (
-        f"{maker.name}-{suffix}",
-        maker.template.spec,
-        maker.template.metadata.labels,
-    )
+    name = f"{maker.name}-{suffix}"
+    spec, labels = maker.template.spec, maker.template.metadata.labels
     owner: Object = maker
     if isinstance(maker, Deployment):
         owner, labels = _replica_set(maker), labels | {_HASH: revision}
@@ -104,28 +92,73 @@ def replica_of(maker: Workload, suffix: str, revision: str = _REVISION) -> Pod:
         labels = labels | {"statefulset.kubernetes.io/pod-name": name}
         claimed = [template.metadata.name for template in maker.spec.volume_claim_templates]
         volumes = (Volume(volume, ClaimReference(f"{volume}-{name}")) for volume in claimed)
-        spec = replace(
-            spec, volumes=(*volumes, *(v for v in spec.volumes if v.name not in claimed))
-        )
-    owners = (Owner(owner.kind, owner.name, owner.api, controller=True),)
-    return Pod(
-        metadata=Metadata(name, namespace=maker.namespace, labels=labels, owner_references=owners),
-        spec=spec,
-    )
+        others = (volume for volume in spec.volumes if volume.name not in claimed)
+        spec = replace(spec, volumes=(*volumes, *others))
+    owners = (Owner(owner.kind, owner.name, owner.api.versions[0], controller=True),)
+    metadata = Metadata(name, namespace=maker.namespace, labels=labels, owner_references=owners)
+    return Pod(metadata=metadata, spec=spec)
 
 
 def _daemons(daemon_set: DaemonSet, state: State) -> Iterator[Pod]:
-    """One for each node that it selects and tolerates, tied to that node."""
+    """Make one pod for each node that the DaemonSet selects and tolerates, tied to that node."""
     spec = daemon_set.template.spec
-    spec = replace(spec, tolerations=spec.tolerations + _DAEMON_TOLERATIONS)
-    incoming = cycle.prepare(Pod(spec=spec), state)
+    spec = replace(spec, tolerations=spec.tolerations + DAEMON_TOLERATIONS)
+    incoming = Incoming(Pod(spec=spec), state)
     wanted = ~taint_toleration.untolerated(incoming).blocked
     if (mismatched := node_affinity.mismatched(incoming)) is not None:
         wanted &= ~mismatched
     for name in (state.nodes[number].name for number in wanted.nonzero()[0]):
         term = NodeSelectorTerm(match_fields=(Expression("metadata.name", "In", (name,)),))
         tied = replace(spec.affinity.node_affinity, required=NodeSelector((term,)))
-        yield replace(
-            replica_of(daemon_set, name),
-            spec=replace(spec, affinity=replace(spec.affinity, node_affinity=tied)),
-        )
+        affinity = replace(spec.affinity, node_affinity=tied)
+        yield replace(replica_of(daemon_set, name), spec=replace(spec, affinity=affinity))
+
+
+def replacement_of(pod: Pod) -> Pod:
+    """The pod that a controller creates in place of this one. It keeps the name, for people."""
+    metadata = replace(pod.metadata, uid="", creation_timestamp=None)
+    return Pod(metadata=metadata, spec=replace(pod.spec, node_name=""))
+
+
+def why_not_replaced(
+    pod: Pod, cluster: Cluster, *, node_died: bool, failures: int = 0
+) -> str | None:
+    """Say why nothing replaces a pod. `failures` counts its siblings that the simulation ended."""
+    if (controller := pod.controller) is None:
+        return "it has no controller, so nothing will create it again"
+    owner = cluster.owner_of(pod)
+    job = owner if isinstance(owner, Job) else None
+    if job and job.status.failed + failures >= job.spec.retries:
+        return f"{job.reference} has no retries left (backoffLimit), so it fails"
+    if not node_died:
+        return None
+    # A dead kubelet never confirms that its pods have stopped.
+    until = "until someone deletes the pod by force, or the node"
+    patience = [t.toleration_seconds for t in pod.spec.tolerations if t.tolerates(UNREACHABLE)]
+    if patience and all(seconds is None for seconds in patience):
+        return f"it tolerates an unreachable node for ever, so it is not replaced {until}"
+    if controller.kind == "StatefulSet":
+        return f"a StatefulSet does not replace a pod on a dead node {until}"
+    if job and (job.spec.pod_replacement_policy == "Failed" or job.spec.pod_failure_policy):
+        return f"{job.reference} waits for the pod to fail (podReplacementPolicy) {until}"
+    return None
+
+
+def why_unpredictable(pod: Pod, cluster: Cluster) -> str | None:
+    owner = cluster.owner_of(pod)
+    if owner and owner.template.spec.node_name:
+        return f"{owner.reference} names its node, so the new pod bypasses the scheduler"
+    return None
+
+
+def assumption_about(pod: Pod, cluster: Cluster) -> str | None:
+    controller = pod.controller
+    if controller is None or cluster.owner_of(pod):
+        return None
+    if find_kind(controller.api_version, controller.kind):
+        return f"A {controller.kind} that the dump lacks is assumed to replace its pods."
+    return f"The controller of {controller.kind} objects is assumed to replace their pods, on any node."
+
+
+def data_on_disk(pod: Pod) -> list[str]:
+    return [v.name for v in pod.spec.volumes if v.empty_dir is not None and not v.empty_dir.medium]

@@ -1,20 +1,22 @@
-"""Workloads, each with what its pods are like and the pods that it has."""
+"""Workloads, each with what its pods are like, the pods that it has, and their OOM kills."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from nodeward.kube.autoscalers import HorizontalPodAutoscaler
-from nodeward.kube.cluster import KINDS, Cluster
+from nodeward.kube.cluster import Cluster, find_kind
 from nodeward.kube.meta import IGNORE, Object
 from nodeward.kube.pods import Container, Pod
-from nodeward.kube.workloads import Workload
+from nodeward.kube.quantity import MEMORY
+from nodeward.kube.workloads import HorizontalPodAutoscaler, Workload
 from nodeward.scheduler import replicas
 from nodeward.scheduler.admission import AdmissionChain
 from nodeward.scheduler.admission.defaults import with_default_requests
 
+_SIGKILL = 137
 Place = tuple[str, int | None]
 
 
@@ -40,14 +42,18 @@ class Subject(Struct, frozen=True, eq=False):
         return self.reference.rpartition("/")[2]
 
     @property
+    def is_custom(self) -> bool:
+        """Whether its pods' controller is of a kind that nodeward does not read."""
+        owner = self.sample.controller
+        return owner is not None and find_kind(owner.api_version, owner.kind) is None
+
+    @property
     def running(self) -> list[Pod]:
         return [p for p in self.pods if p.spec.node_name and not p.finished and not p.terminating]
 
     @property
-    def containers(self) -> list[Container]:
-        """Those that run for as long as the pod does."""
-        spec = self.sample.spec
-        return [*spec.containers, *(c for c in spec.init_containers if c.is_sidecar)]
+    def containers(self) -> tuple[Container, ...]:
+        return self.sample.spec.lasting_containers
 
     @property
     def ignored_rules(self) -> list[str]:
@@ -63,11 +69,9 @@ def _top_owner(item: Object, cluster: Cluster) -> str:
     """The reference of the Deployment or CronJob, and not that of its ReplicaSet or Job."""
     for _ in range(3):
         owner = item.controller
-        if (
-            owner is None
-            or owner.kind == "Node"
-            or (not isinstance(item, Pod) and owner.kind not in KINDS)
-        ):
+        if owner is None or owner.kind == "Node":
+            break
+        if not isinstance(item, Pod) and not find_kind(owner.api_version, owner.kind):
             break
         if (found := cluster.owner_of(item)) is None:
             suffix = f"-{item.labels.get('pod-template-hash')}"
@@ -81,51 +85,64 @@ def _top_owner(item: Object, cluster: Cluster) -> str:
 def subjects_of(
     cluster: Cluster, manifests: Sequence[Object] | None, places: Mapping[str, Place]
 ) -> list[Subject]:
-    """Those of the manifests, or without any, all of the cluster's. It holds the manifests too."""
+    """List the manifests' workloads, or with none, the cluster's. `cluster` holds the manifests."""
     pods: dict[str, list[Pod]] = defaultdict(list)
     tops: dict[object, str] = {}
     for pod in cluster.all(Pod).values():
         owners = pod.metadata.owner_references
-        family = (
-            (pod.metadata.namespace, owners)
-            if owners and owners[0].kind != "Node" and owners[0].controller
-            else pod.key
-        )
+        owned = owners and owners[0].kind != "Node" and owners[0].controller
+        family = (pod.metadata.namespace, owners) if owned else pod.key
         if family not in tops:
             tops[family] = _top_owner(pod, cluster)
         pods[tops[family]].append(pod)
-    items = (
-        (item for item in cluster if not isinstance(item, Pod)) if manifests is None else manifests
-    )
-    given = {
-        item.reference: item
-        for item in items
-        if isinstance(item, Pod | Workload)
-        and (manifests is not None or _top_owner(item, cluster) == item.reference)
-    }
+    given: dict[str, Object]
+    if manifests is None:
+        workloads = (item for item in cluster.without(Pod) if isinstance(item, Workload))
+        given = {w.reference: w for w in workloads if _top_owner(w, cluster) == w.reference}
+    else:
+        given = {item.reference: item for item in manifests if isinstance(item, Pod | Workload)}
     scalers = {scaler.target: scaler for scaler in cluster.all(HorizontalPodAutoscaler).values()}
-    door, subjects = AdmissionChain(cluster), []
+    admission, subjects = AdmissionChain(cluster), []
     for reference in sorted({*given, *(pods if manifests is None else ())}):
         item, own, scaler = given.get(reference), pods.get(reference, []), scalers.get(reference)
         alive = [pod for pod in own if not pod.finished]
         maker = item if isinstance(item, Workload) else None
         if maker and maker.template.spec.containers:
-            sample = door.defaulted(replicas.replica_of(maker, "0"))
+            sample = admission.defaulted(replicas.replica_of(maker, "0"))
         elif isinstance(item, Pod):
-            sample = door.defaulted(item)
+            sample = admission.defaulted(item)
         elif own:  # it is too late for a LimitRange
             newest = max(alive or own, key=lambda pod: pod.metadata.creation_timestamp or "")
             sample = replace(newest, spec=with_default_requests(newest.spec))
         else:
             continue
-        count = (
-            maker.replicas
-            if maker and maker.kind != "DaemonSet"
-            else len(alive) or int(item is not None)
-        )
+        count = len(alive) or int(item is not None)
+        if maker and maker.kind != "DaemonSet":
+            count = maker.replicas
         if scaler and manifests is not None:  # a manifest with an autoscaler leaves replicas out
             count = max(count, scaler.spec.min_replicas)
-        subjects.append(
-            Subject(reference, sample, maker, own, count, scaler, places.get(reference))
-        )
+        place = places.get(reference)
+        subjects.append(Subject(reference, sample, maker, own, count, scaler, place))
     return subjects
+
+
+class Kill(NamedTuple):
+    pod: Pod
+    container: str
+    certain: bool
+    """Exit code 137 alone also fits a failed probe, or a stop that took too long."""
+    limit: int | None
+
+
+def kills_of(subject: Subject) -> Iterator[Kill]:
+    for pod in subject.pods:
+        for status in pod.status.container_statuses + pod.status.init_container_statuses:
+            if status.state.terminated is None and status.last_state.terminated is None:
+                continue
+            ends = [end for end in (status.state.terminated, status.last_state.terminated) if end]
+            certain = any(end.reason == "OOMKilled" for end in ends)
+            explained = pod.terminating or pod.status.reason  # such as Evicted
+            if certain or (any(end.exit_code == _SIGKILL for end in ends) and not explained):
+                own = (c for c in pod.spec.all_containers if c.name == status.name)
+                limit = next((c.resources.limits.units().get(MEMORY) for c in own), None)
+                yield Kill(pod, status.name, certain, limit)

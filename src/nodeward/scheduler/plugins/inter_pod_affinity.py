@@ -9,9 +9,9 @@ import numpy as np
 
 from nodeward.kube.meta import selector_of
 from nodeward.kube.pods import Pod, PodTerm
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Numbers
-from nodeward.scheduler.matching import FleetSnapshot, PodSet, SelectorIndex
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, Tally, conflicts
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Numbers
+from nodeward.scheduler.cache.matching import PodCounts, PodSet, SelectorIndex
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, Tally, conflicts
 from nodeward.scheduler.state import PodInfo, State
 
 NO_PARTNER = "node(s) didn't match pod affinity rules"
@@ -40,11 +40,8 @@ def _terms(pod: Pod, state: State) -> tuple[_Term, ...]:
         if rules:
             given += [(term, repels, None) for term in rules.required]
             given += [(p.pod_affinity_term, repels, p.weight) for p in rules.preferred]
-    own = [
-        pod.labels.get(key)
-        for t, _, _ in given
-        for key in t.match_label_keys + t.mismatch_label_keys
-    ]
+    keys = [key for term, _, _ in given for key in term.match_label_keys + term.mismatch_label_keys]
+    own = [pod.labels.get(key) for key in keys]
     return state.remember(
         msgspec.msgpack.encode((__name__, given, pod.namespace, own)),  # replicas share the result
         lambda: tuple(_Term(_pods(term, pod), term.topology_key, r, w) for term, r, w in given),
@@ -81,11 +78,8 @@ class _Holders:
     def about(self, pod: Pod) -> list[tuple[_Term, Counter[int]]]:
         if not self._nodes:
             return []
-        return [
-            (term, nodes)
-            for term, nodes in self._index.candidates(pod.labels)
-            if nodes and term.pods.has(pod, self._state.cluster)
-        ]
+        found, cluster = self._index.candidates(pod.labels), self._state.cluster
+        return [(term, nodes) for term, nodes in found if nodes and term.pods.has(pod, cluster)]
 
 
 def involves(pod: Pod, state: State) -> bool:
@@ -100,10 +94,10 @@ def _holders_near(term: _Term, nodes: Counter[int], state: State) -> Numbers:
 
 
 def _targets_near(term: _Term, state: State) -> Numbers:
-    return state.topology.domains(term.key).around(state.index(FleetSnapshot).count(term.pods))
+    return state.topology.domains(term.key).around(state.index(PodCounts).count(term.pods))
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     state, pod = incoming.state, incoming.pod
     required = [term for term in _terms(pod, state) if term.weight is None]
     against = [(term, nodes) for term, nodes in state.index(_Holders).about(pod) if term.forbids]
@@ -114,20 +108,19 @@ def check(incoming: Incoming) -> Iterator[FilterResult]:
         labelled = term.key in state.nodes[resident.node].labels
         return labelled and term.pods.has(target, state.cluster)
 
+    def too_close(resident: PodInfo) -> int:
+        return sum(term.repels and applies(term, resident, resident.pod) for term in required)
+
+    def unwelcoming(resident: PodInfo) -> int:
+        return sum(t.forbids and applies(t, resident, pod) for t in _terms(resident.pod, state))
+
     if partners := [term for term in required if not term.repels]:
-        yield _Partners(incoming, partners).ruling()
-    if avoided := [term for term in required if term.repels]:
-        counts = sum((_targets_near(term, state) for term in avoided), state.zeros())
-        yield conflicts(
-            TOO_CLOSE, counts, lambda r: sum(applies(term, r, r.pod) for term in avoided)
-        )
+        yield _Partners(incoming, partners).result()
+    if avoided := [_targets_near(term, state) for term in required if term.repels]:
+        yield conflicts(TOO_CLOSE, sum(avoided, state.zeros()), too_close)
     counts = sum((_holders_near(term, nodes, state) for term, nodes in against), state.zeros())
     if required or counts.any():
-        yield conflicts(
-            UNWELCOME,
-            counts,
-            lambda r: sum(t.forbids and applies(t, r, pod) for t in _terms(r.pod, state)),
-        )
+        yield conflicts(UNWELCOME, counts, unwelcoming)
 
 
 class _Partners:
@@ -136,7 +129,7 @@ class _Partners:
 
     def __init__(self, incoming: Incoming, terms: list[_Term]) -> None:
         self.state, self.terms = incoming.state, terms
-        self.counts = self.state.index(FleetSnapshot).count(*(term.pods for term in terms))
+        self.counts = self.state.index(PodCounts).count(*(term.pods for term in terms))
         domains = [self.state.topology.domains(term.key) for term in terms]
         self.near = np.min([d.around(self.counts) for d in domains], axis=0)
         self.labelled = np.all([d.labelled for d in domains], axis=0)
@@ -146,7 +139,7 @@ class _Partners:
     def meets(self, pod: Pod) -> bool:
         return all(term.pods.has(pod, self.state.cluster) for term in self.terms)
 
-    def ruling(self) -> FilterResult:
+    def result(self) -> FilterResult:
         leads = self.may_lead and not self.anywhere
         return FilterResult({NO_PARTNER: ~self.labelled if leads else self.near == 0}, self._probe)
 
@@ -172,9 +165,11 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
     ]
     if not pulls or not any(near.any() for _, _, near in pulls):
         return None
-    raw = sum(
-        (near.take(nodes) * (-w if term.repels else w) for term, w, near in pulls),
-        np.zeros(len(nodes)),
-    )
+    raw = np.zeros(len(nodes))
+    for term, weight, near in pulls:
+        raw += near.take(nodes) * (-weight if term.repels else weight)
     raw -= raw.min()
     return np.floor(MAX_SCORE * (raw / highest)) if (highest := raw.max()) else raw
+
+
+PLUGIN = Plugin("InterPodAffinity", filter_nodes, score, weight=2)

@@ -3,25 +3,22 @@
 from collections.abc import Iterator
 
 from nodeward.kube.meta import equalities
-from nodeward.scheduler.arrays import Indices, Mask, Numbers, normalized
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming, UnschedulableError
+from nodeward.scheduler.cache.arrays import Indices, Mask, Numbers, normalized
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, UnschedulableError
 
 REASON = "node(s) didn't match Pod's node affinity/selector"
 NOT_NAMED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 
 
-def narrow(incoming: Incoming) -> Iterator[FilterResult]:
-    """If every term names its nodes, no other node is even looked at."""
+def pre_filter(incoming: Incoming) -> Iterator[FilterResult]:
+    """Rule out all other nodes, if every term names its own."""
     required = incoming.spec.affinity.node_affinity.required
     if not required or not required.node_selector_terms:
         return
     names: set[str] = set()
     for term in required.node_selector_terms:
-        lists = [
-            set(f.values)
-            for f in term.match_fields
-            if (f.key, f.operator) == ("metadata.name", "In")
-        ]
+        fields = term.match_fields
+        lists = [set(f.values) for f in fields if (f.key, f.operator) == ("metadata.name", "In")]
         if not lists:
             return
         names |= set.intersection(*lists)
@@ -33,7 +30,7 @@ def narrow(incoming: Incoming) -> Iterator[FilterResult]:
 
 
 def mismatched(incoming: Incoming) -> Mask | None:
-    """None if the pod takes any node."""
+    """The nodes whose labels do not suit the pod, or None if it takes any node."""
     selector, required = incoming.spec.node_selector, incoming.spec.affinity.node_affinity.required
     if not selector and required is None:
         return None
@@ -44,7 +41,7 @@ def mismatched(incoming: Incoming) -> Mask | None:
     )
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     if (nodes := mismatched(incoming)) is not None:
         yield FilterResult({REASON: nodes})
 
@@ -61,3 +58,6 @@ def score(incoming: Incoming, nodes: Indices) -> Numbers | None:
         return total
 
     return normalized(state.remember((__name__, preferred), weights).take(nodes))
+
+
+PLUGIN = Plugin("NodeAffinity", filter_nodes, score, weight=2, pre_filter=pre_filter)

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nodeward.kube.quantity import CPU, MEMORY, PODS, STORAGE
-from nodeward.scheduler.arrays import MAX_SCORE, Indices, Mask, Numbers, union
-from nodeward.scheduler.plugins import by_load
-from nodeward.scheduler.plugins.ruling import FilterResult, Incoming
+from nodeward.scheduler.cache.arrays import MAX_SCORE, Indices, Mask, Numbers, union
+from nodeward.scheduler.framework import FilterResult, Incoming, Plugin, score_by_load
 from nodeward.scheduler.profile import Strategy
 from nodeward.scheduler.state import PodInfo, State
 
 _ALWAYS_SCORED = (CPU, MEMORY, STORAGE)
 
 
+@functools.cache
 def reason_for(resource: str) -> str:
     return "Too many pods" if resource == PODS else f"Insufficient {resource}"
 
@@ -37,7 +37,7 @@ class _Room:
         return [reason_for(name) for name, spare in self._spare.items() if spare < 0]
 
 
-def check(incoming: Incoming) -> Iterator[FilterResult]:
+def filter_nodes(incoming: Incoming) -> Iterator[FilterResult]:
     state, needs = incoming.state, needs_of(incoming)
 
     def larger_than_the_node() -> Mask:
@@ -61,7 +61,7 @@ def usage(
 
 
 def score(incoming: Incoming, nodes: Indices) -> Numbers:
-    return by_load.kept(_score, incoming, nodes)
+    return score_by_load(_score, incoming, nodes)
 
 
 def _score(incoming: Incoming, nodes: Indices) -> Numbers:
@@ -96,7 +96,9 @@ def _curve(strategy: Strategy) -> Numbers:
     curve = np.full(MAX_SCORE + 1, float(points[-1][1]))
     curve[: points[0][0] + 1] = points[0][1]
     for (left, low), (right, high) in itertools.pairwise(points):
-        curve[left : right + 1] = low + np.trunc(
-            (high - low) * np.arange(right - left + 1) / (right - left)
-        )
+        steps = np.arange(right - left + 1)
+        curve[left : right + 1] = low + np.trunc((high - low) * steps / (right - left))
     return curve
+
+
+PLUGIN = Plugin("NodeResourcesFit", filter_nodes, score)

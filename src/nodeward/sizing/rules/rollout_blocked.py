@@ -8,8 +8,9 @@ from nodeward.kube.requests import demand_of
 from nodeward.kube.workloads import Deployment, Workload
 from nodeward.scheduler import cycle, replicas
 from nodeward.scheduler.admission import AdmissionChain, RejectedError
+from nodeward.scheduler.admission.resource_quota import QuotaError
 from nodeward.scheduler.state import PodInfo, State
-from nodeward.sizing.rules.rule import Case, Input, Problem, Severity
+from nodeward.sizing.rules.rule import AuditInputs, Input, Problem, Severity
 from nodeward.sizing.subjects import Subject
 from nodeward.words import counted
 
@@ -19,35 +20,33 @@ _MOST_NEW_PODS = 10_000
 _Started = tuple[Pod, PodInfo | None]
 
 
-def check(case: Case) -> Iterator[Problem]:
-    door = AdmissionChain(case.cluster)
-    with case.state.trial():
+def check(inputs: AuditInputs) -> Iterator[Problem]:
+    admission = AdmissionChain(inputs.cluster)
+    with inputs.state.trial():
         # Workloads that are not deployed yet will share the room too.
         first = {
-            subject: _Rollout(subject, subject.maker, case.state, door).deploy()
-            for subject in case.subjects
+            subject: _Rollout(subject, subject.maker, inputs.state, admission).deploy()
+            for subject in inputs.subjects
             if subject.maker and subject.kind in ("Deployment", "StatefulSet") and not subject.pods
         }
-        problems = list(_stalls(case, door, first))
+        problems = list(_stalls(inputs, admission, first))
     yield from problems
 
 
 def _stalls(
-    case: Case, door: AdmissionChain, first: dict[Subject, list[_Started]]
+    inputs: AuditInputs, admission: AdmissionChain, first: dict[Subject, list[_Started]]
 ) -> Iterator[Problem]:
-    for subject in case.subjects:
+    for subject in inputs.subjects:
         deployment, count = subject.maker, subject.replicas
-        if (
-            not isinstance(deployment, Deployment)
-            or deployment.spec.strategy.type == "Recreate"
-            or not count
-        ):
+        if not isinstance(deployment, Deployment) or not count:
+            continue
+        if deployment.spec.strategy.type == "Recreate":
             continue
         update = deployment.spec.strategy.rolling_update
         surge = scaled(update.max_surge, count, round_up=True)
         unavailable = scaled(update.max_unavailable, count, round_up=False) or int(not surge)
-        rollout = _Rollout(subject, deployment, case.state, door)
-        with case.state.trial():
+        rollout = _Rollout(subject, deployment, inputs.state, admission)
+        with inputs.state.trial():
             cause = rollout.stall(first.get(subject), unavailable)
         if cause:
             yield Problem(
@@ -64,9 +63,9 @@ def _stalls(
 
 class _Rollout:
     def __init__(
-        self, subject: Subject, maker: Workload, state: State, door: AdmissionChain
+        self, subject: Subject, maker: Workload, state: State, admission: AdmissionChain
     ) -> None:
-        self._subject, self._maker, self._state, self._door = subject, maker, state, door
+        self._subject, self._maker, self._state, self._admission = subject, maker, state, admission
         self._counted: list[tuple[Pod, int]] = []
 
     def deploy(self) -> list[_Started]:
@@ -86,7 +85,7 @@ class _Rollout:
             return self._run(old, unavailable, alike)
         finally:
             for pod, sign in self._counted:
-                self._door.quotas.count(pod, -sign)
+                self._admission.quotas.count(pod, -sign)
 
     def _run(self, old: list[_Started], unavailable: int, alike: bool) -> str | None:
         count, new = self._subject.replicas, 0
@@ -95,7 +94,7 @@ class _Rollout:
         while new < (min(count, 2) if alike else count):  # with like pods, the steps repeat
             while old and len(old) + new > count - unavailable:
                 pod, resident = old.pop()
-                self._door.quotas.count(pod, -1)
+                self._admission.quotas.count(pod, -1)
                 self._counted.append((pod, -1))
                 if resident:
                     self._state.remove(resident)
@@ -107,16 +106,16 @@ class _Rollout:
 
     def _start(self, suffix: str, revision: str) -> _Started | str:
         try:
-            pod = self._door.admit(replicas.replica_of(self._maker, suffix, revision))
-        except RejectedError as error:
-            return (
-                f"is rejected: {error}." if "quota" in str(error) else (self._subject.sample, None)
-            )
+            pod = self._admission.admit(replicas.replica_of(self._maker, suffix, revision))
+        except QuotaError as error:
+            return f"is rejected: {error}."
+        except RejectedError:  # not the rollout's doing
+            return self._subject.sample, None
         self._counted.append((pod, 1))
         if not self._state.nodes:
             return pod, None
-        decision = cycle.decide(cycle.prepare(pod, self._state))
+        decision = cycle.decide(pod, self._state)
         # A claim that the dump lacks says nothing about the rollout.
-        if decision.outcome is cycle.Outcome.PENDING and decision.filtering:
-            return f"stays Pending: {cycle.brief(decision.message or '')}"
+        if decision.outcome is cycle.FitOutcome.PENDING and decision.filtering:
+            return f"stays Pending: {decision.reason}"
         return pod, cycle.assume(decision)

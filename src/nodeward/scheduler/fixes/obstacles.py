@@ -7,18 +7,18 @@ from msgspec import Struct
 
 from nodeward.errors import did_you_mean
 from nodeward.kube.meta import equalities
-from nodeward.kube.quantity import CPU, NVIDIA_GPU, PODS, approximately, is_bytes
-from nodeward.scheduler.arrays import Mask, union
+from nodeward.kube.quantity import CPU, PODS, amount, approximately, is_bytes
+from nodeward.scheduler.cache.arrays import Mask, union
 from nodeward.scheduler.filtering import Filtering
+from nodeward.scheduler.framework import Incoming
 from nodeward.scheduler.plugins import (
     node_affinity,
     node_ports,
-    node_resources_fit,
     node_unschedulable,
     taint_toleration,
 )
-from nodeward.scheduler.plugins.ruling import Incoming
-from nodeward.words import counted, some_of
+from nodeward.scheduler.plugins.node_resources_fit import needs_of, reason_for
+from nodeward.words import some_of
 
 _RESERVED = "node(s) hold room for a nominated pod"
 
@@ -30,29 +30,29 @@ class Obstacle(Struct, frozen=True):
     nodes: list[str]
 
 
-def amount(resource: str, units: float) -> str:
-    """`4 GPUs`, `500m CPU`, `16Gi memory`"""
-    if resource == NVIDIA_GPU:
-        return counted(int(units), "GPU")
-    return f"{approximately(resource, units)} {'CPU' if resource == CPU else resource}"
+class Fix(Struct, frozen=True):
+    kinds: list[str]
+    """Of `request`, `toleration`, `label`, `uncordon`, `move` and `nodes`. All are needed."""
+    text: str
+    node: str
 
 
 def refusals(filtering: Filtering) -> dict[str, Mask]:
     merged: dict[str, Mask] = {}
-    for ruling in filtering.rulings:
-        for reason, nodes in ruling.refused.items():
+    for result in filtering.results:
+        for reason, nodes in result.refused.items():
             merged[reason] = merged.get(reason, nodes) | nodes
     return {reason: nodes for reason, nodes in merged.items() if nodes.any()}
 
 
 def off_limits(filtering: Filtering) -> Mask:
     """The nodes that would refuse the pod even if they were empty and large."""
-    fixed = [n for ruling in filtering.rulings if not ruling.probe for n in ruling.refused.values()]
+    fixed = [n for result in filtering.results if not result.probe for n in result.refused.values()]
     return union(fixed)
 
 
 def obstacles_of(filtering: Filtering) -> list[Obstacle]:
-    """The most widespread first."""
+    """List what stands in the pod's way, the most widespread first."""
     names = filtering.incoming.state.nodes
     refused = refusals(filtering)
     held = ~union([filtering.feasible, *refused.values()])
@@ -67,9 +67,7 @@ def obstacles_of(filtering: Filtering) -> list[Obstacle]:
 
 def _details(reason: str, nodes: Mask, filtering: Filtering) -> Iterator[tuple[str, Mask]]:
     incoming = filtering.incoming
-    short = {
-        node_resources_fit.reason_for(name): name for name in node_resources_fit.needs_of(incoming)
-    }
+    short = {reason_for(name): name for name in needs_of(incoming)}
     if reason in short:
         yield _shortage(short[reason], filtering), nodes
     elif reason == taint_toleration.REASON:
