@@ -4,7 +4,7 @@ from tests.health.aer import NIC, PORT, error, lost, no_handler, outcome
 from tests.lines import BANNER, at, card, in_turn, xid
 from tests.objects import node
 
-GPU = "0000:3b:00"
+GPU, OTHER_PORT = "0000:3b:00", "0000:00:03.0"
 NONFATAL = "Uncorrectable (Non-Fatal)"
 ON_NIC = error(address=NIC, driver="mlx5_core")
 
@@ -29,7 +29,44 @@ def found(nodeward, write):
         ([*lost(), xid(79)], [("gpu", GPU, "reboot_node")]),
         ([*lost(), BANNER], []),
         (lost(NIC, "mlx5_core"), [("pci", NIC, "reboot_node")]),
-        ([error(), outcome("failed")], [("pci", PORT, "reboot_node")]),
+        ([error(), outcome("failed")], [("pci", PORT, "inspect")]),
+        ([no_handler(), outcome("failed")], [("pci", PORT, "inspect"), ("gpu", GPU, "inspect")]),
+        (
+            [*lost(), error(NONFATAL, OTHER_PORT), outcome("successful", OTHER_PORT)],
+            [("gpu", GPU, "reboot_node"), ("pci", OTHER_PORT, "inspect")],
+        ),
+        (
+            [
+                *(error(address=OTHER_PORT), outcome("successful", OTHER_PORT)),
+                *(error(NONFATAL), no_handler(), outcome("failed")),
+            ],
+            [("pci", OTHER_PORT, "inspect"), ("gpu", GPU, "inspect")],
+        ),
+        (
+            [error(NONFATAL, f"{NIC[:-1]}0", "igb"), no_handler(NIC, "igb"), outcome("failed")],
+            [("pci", f"{NIC[:-1]}0", "inspect"), ("pci", NIC, "inspect")],
+        ),
+        (
+            [
+                f"pcieport {PORT}: DPC: containment event, status:0x1f01",
+                error(NONFATAL),
+                no_handler(),
+            ],
+            [("gpu", GPU, "reboot_node")],
+        ),
+        (
+            [
+                error(),
+                f"nvidia {GPU}.0: device has no AER-aware driver",
+                outcome("failed"),
+                xid(79),
+            ],
+            [("gpu", GPU, "reboot_node")],
+        ),
+        (
+            [error(address=f"{GPU}.0", driver="amdgpu"), outcome("successful")],
+            [("gpu", GPU, "inspect")],
+        ),
         ([error(), outcome("successful")], [("pci", PORT, "inspect")]),
         ([ON_NIC], [("pci", NIC, "inspect")]),
         ([ON_NIC, outcome("successful")], [("pci", NIC, "inspect")]),

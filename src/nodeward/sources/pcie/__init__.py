@@ -7,7 +7,7 @@ from nodeward.protocol.actions import Action, Device, Need
 from nodeward.sources.base import REBOOT_STEP, FaultSource, Policy
 from nodeward.sources.model import Assessment, Component
 from nodeward.sources.pcie import rules
-from nodeward.sources.pcie.log_lines import AerGrammar, AerKind
+from nodeward.sources.pcie.log_lines import AerGrammar, Detail
 
 
 class Pcie(FaultSource):
@@ -18,11 +18,10 @@ class Pcie(FaultSource):
         return rules.locate(bursts)
 
     def label(self, kind: str, code: int | None) -> str:
-        return rules.MEANINGS[AerKind(kind)].label
+        return rules.LABELS[kind]
 
     def meaning(self, kind: str, code: int | None, detail: str) -> tuple[Need, str]:
-        meaning = rules.MEANINGS[AerKind(kind)]
-        return meaning.need, meaning.text
+        return rules.meaning(kind, Detail.parse(detail))
 
     def evaluate(self, components: Sequence[Component], policy: Policy) -> Iterable[Assessment]:
         return (
