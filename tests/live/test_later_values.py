@@ -79,7 +79,8 @@ def test_a_later_kind_of_fault_in_an_agents_file_loses_nothing_else():
     stored = json.loads((Path(__file__).parent / "agent-v1.json").read_text())
     before = node_health.evaluate(state_file.decode(json.dumps(stored).encode()), Policy(), None)
     later = stored["traces"][0] | {"kind": "flux"}
-    state = state_file.decode(json.dumps(stored | {"traces": [*stored["traces"], later]}).encode())
+    added = {"traces": [*stored["traces"], later], "later_traces": [later | {"code": "E1"}]}
+    state = state_file.decode(json.dumps(stored | added).encode())
     after = node_health.evaluate(state, Policy(), None)
     assert (after.components, state.undo.gpus) == (before.components, stored["undo"]["gpus"])
     assert "flux" in after.notes[-1]

@@ -11,7 +11,6 @@ from nodeward.protocol.actions import INSPECT, REBOOT, Device
 from nodeward.protocol.health import ComponentHealth, NodeHealth, health_of
 from nodeward.sources import BY_KIND, SOURCES
 from nodeward.sources.base import Policy
-from nodeward.sources.model import Reading
 from nodeward.words import counted
 
 _HOST = "this node"
@@ -20,23 +19,30 @@ _HUNG_FOR_GOOD = 300
 
 def evaluate(state: AgentState, policy: Policy, expected: int | None) -> NodeHealth:
     """Judge a node. Unless the site says how many GPUs to expect, it is the most ever seen."""
-    readings: list[Reading] = []
-    unchecked: list[str] = []
-    doubts = list(_unconfirmed(state, policy))
-    for source in SOURCES:
-        if source.tool and (reading_type := source.reading_type):
-            last = state.last_probe(source)
-            own = [r for r in last.snapshot.readings if r.pci and not r.lost]
-            if last.error:
-                unchecked.append(f"{source.tool} cannot be read: {last.error}")
-                doubts += _driver_fault(source.tool, last)
-            if reading_type.device is Device.GPU:
-                if (missing := _missing(state, last, expected)) or not own:
-                    shown = counted(len(own), "GPU")
-                    unchecked.append(f"{source.tool} shows {shown}, which is too few")
-                own += [reading_type(pci=pci, uuid=uuid, lost=True) for pci, uuid in missing]
-            stamp = {"host": _HOST, "time": as_time(last.at), "self_dated": True, "live": True}
-            readings += [replace(reading, file=source.tool, **stamp) for reading in own]
+    probes = {
+        source: state.probes[source.name] for source in SOURCES if source.name in state.probes
+    }
+    found = {
+        source: [r for r in last.snapshot.readings if r.pci and not r.lost]
+        for source, last in probes.items()
+    }
+    doubts, unchecked = list(_unconfirmed(state, policy)), []
+    for source, last in probes.items():
+        if last.error:
+            unchecked.append(f"{source.tool} cannot be read: {last.error}")
+            doubts += _driver_fault(source.tool, last)
+    # A node's GPUs are of one make, so the probe that finds the most answers for those that lack.
+    of_gpus = [s for s in probes if s.reading_type and s.reading_type.device is Device.GPU]
+    if (maker := max(of_gpus, key=lambda s: len(found[s]), default=None)) and maker.reading_type:
+        if (missing := _missing(state, probes[maker], expected)) or not found[maker]:
+            shown = counted(len(found[maker]), "GPU")
+            unchecked.append(f"{maker.tool} shows {shown}, which is too few")
+        found[maker] += [maker.reading_type(pci=pci, uuid=uuid, lost=True) for pci, uuid in missing]
+    readings = [
+        replace(r, file=s.tool, host=_HOST, time=as_time(probes[s].at), self_dated=True, live=True)
+        for s in probes
+        for r in found[s]
+    ]
     components = components_of(state.history(_HOST), readings, state.repairs(_HOST), policy)
     published = [_published(verdict, state) for verdict in verdicts_of(components, policy)]
     by_place = {(item.pci, item.device): item for item in published}

@@ -49,22 +49,25 @@ class Verdict(Struct, frozen=True):
         return Need(self.action, self.urgency)
 
 
-_Said = list[tuple[FaultSource, Assessment]]
+_Assessments = list[tuple[FaultSource, Assessment]]
+"""Of one component, each with its source."""
 
 
 def verdicts_of(components: Sequence[Component], policy: Policy) -> list[Verdict]:
     """Have every source judge the components, and return one verdict for each, the worst first."""
     by_host: dict[str, list[Component]] = defaultdict(list)
-    cases: dict[tuple[str, str | None, str | None], tuple[Component, _Said]] = {}
+    cases: dict[tuple[str, str | None, str | None], tuple[Component, _Assessments]] = {}
     for component in components:
         by_host[component.host].append(component)
         cases[component.host, component.pci, component.uuid] = component, []
     for source in SOURCES:
         for on_host in by_host.values():
             for assessment in source.evaluate(list(_own_parts(source, on_host)), policy):
-                about = assessment.component
-                _, said = cases.setdefault((about.host, about.pci, about.uuid), (about, []))
-                said.append((source, assessment))
+                assessed = assessment.component
+                _, assessments = cases.setdefault(
+                    (assessed.host, assessed.pci, assessed.uuid), (assessed, [])
+                )
+                assessments.append((source, assessment))
     return worst_first(_verdict(*case) for case in cases.values())
 
 
@@ -81,15 +84,15 @@ def _own_parts(source: FaultSource, components: Iterable[Component]) -> Iterator
             yield replace(component, faults=faults, readings=readings)
 
 
-def _verdict(component: Component, said: _Said) -> Verdict:
-    findings = [finding for _, assessment in said for finding in assessment.findings]
+def _verdict(component: Component, assessments: _Assessments) -> Verdict:
+    findings = [finding for _, assessment in assessments for finding in assessment.findings]
     need = strongest([finding.need for finding in findings])
     standing = [fault for finding in findings for fault in finding.faults if not fault.cure]
     dated = [f.burst.last.time for f in component.faults if f.burst.last.time]
     deciding = [f.burst.last.time for f in standing if f.need == need and f.burst.last.time]
     steps = [
         step
-        for source, assessment in said
+        for source, assessment in assessments
         if any(finding.need.action is need.action for finding in assessment.findings)
         for step in source.next_steps(assessment.component, need.action)
     ]
@@ -104,7 +107,7 @@ def _verdict(component: Component, said: _Said) -> Verdict:
         broken=component.device is Device.GPU and any(f.stops_work for f in findings),
         last_fault=max(deciding or dated, default=None),
         evidence=[item for finding in findings for item in _evidence(finding)],
-        wear=Wear(*map(max, zip(*(astuple(a.wear) for _, a in said), strict=True))),
+        wear=Wear(*map(max, zip(*(astuple(a.wear) for _, a in assessments), strict=True))),
         next_steps=list(dict.fromkeys(steps)),
     )
 

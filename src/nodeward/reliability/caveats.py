@@ -10,7 +10,7 @@ from nodeward.health import Scan
 from nodeward.reliability import xids
 from nodeward.reliability.fleet import Period, StudyFleet
 from nodeward.reliability.inputs import StudyInputs
-from nodeward.sources.nvidia.catalog import NvidiaKind
+from nodeward.sources import BY_KIND
 from nodeward.words import counted, some_of
 
 _ENOUGH_COVERAGE, _LITTLE_COVERAGE = 0.8, 0.5
@@ -58,9 +58,9 @@ def about_logs(scan: Scan, fleet: StudyFleet, period: Period | None) -> Iterator
             f"left out {counted(undated, 'error')} without a date; `dmesg -T` or `journalctl -k` "
             "gives dates"
         )
-    if others := sum(i.kind in (NvidiaKind.SXID, NvidiaKind.INIT_FAILED) for i in scan.incidents):
+    if others := sum(i.kind in BY_KIND and not xids.is_xid(i) for i in scan.incidents):
         yield (
-            f"left out {counted(others, 'incident')} of NVSwitches or of the driver's start, as "
+            f"left out {counted(others, 'incident')} with no Xid, such as those of NVSwitches, as "
             "the study counts Xids; `nodeward scan` shows them"
         )
     if period:

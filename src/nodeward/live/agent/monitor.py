@@ -49,6 +49,7 @@ class Monitor:
         self._state = state = remembered or AgentState()
         if state.boot_id != boot_id:
             state.enter_boot(boot_id, time.time() - time.monotonic())
+        state.probes = {source.name: state.last_probe(source) for source in self.probes}
         new = [k for s in SOURCES if s.name not in state.sources for k in s.grammar.kinds]
         self._reader = RecordReader(Grammars(GRAMMARS), state.sequence, new)
         state.sources = [source.name for source in SOURCES]

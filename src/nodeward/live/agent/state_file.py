@@ -41,7 +41,11 @@ def encode(state: AgentState) -> bytes:
 def decode(data: bytes) -> AgentState:
     stored = {"sources": [_FIRST_SOURCE], **msgspec.json.decode(data, type=dict[str, Any])}
     state = msgspec.convert(stored | {"probes": {}}, AgentState)
-    state.bursts += msgspec.convert(stored.get("later_traces", []), list[FaultBurst])
+    for burst in msgspec.convert(stored.get("later_traces", []), list[Any]):
+        try:
+            state.bursts.append(msgspec.convert(burst, FaultBurst))
+        except msgspec.ValidationError as error:
+            log.warning("a fault that a later agent recorded is left out: %s", error)
     state.bursts.sort(key=lambda burst: burst.first)
     probes = msgspec.convert(stored.get("probes", {}), dict[str, Any])
     for source in SOURCES:
