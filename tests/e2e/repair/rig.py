@@ -87,10 +87,10 @@ class Testbed:
         assert not (check and result.returncode), result.stderr
         return result.stdout
 
-    def install(self, enable):
+    def install(self, enable, chart=CHART):
         values = {"image": {"repository": "nodeward"}, "enable": enable, "controller": _CONTROL}
         (file := self.folder / "values.json").write_text(json.dumps(values))
-        release = "nodeward", CHART, "--namespace", "nodeward", "--create-namespace"
+        release = "nodeward", chart, "--namespace", "nodeward", "--create-namespace"
         self.tool("helm", "upgrade", "--install", *release, "--values", file)
 
     def create(self, *items):
@@ -99,8 +99,11 @@ class Testbed:
             body = item | {"apiVersion": _VERSIONS.get(item["kind"], "v1")}
             self.api.call("POST", path, body, allow=(409,))
 
-    def identity(self, part, node="control", server=None):
-        """The arguments of the chart's pod on a node, with a kubeconfig for that pod's token."""
+    def identity(self, part, node="control", server=None, outlasts_pod=False):
+        """The arguments of the chart's pod on a node, with a kubeconfig for that pod's token.
+
+        A token that outlasts the pod is bound to the node, so a rollout does not revoke it.
+        """
         query = (
             f"?labelSelector=app.kubernetes.io/component={part}&fieldSelector=spec.nodeName={node}"
         )
@@ -115,6 +118,8 @@ class Testbed:
 
         pod = wait(current, f"a pod for the {part} on {node}")
         bound = {"kind": "Pod", "apiVersion": "v1", "name": pod["metadata"]["name"]}
+        if outlasts_pod:
+            bound |= {"kind": "Node", "name": node}
         account = f"/api/v1/namespaces/nodeward/serviceaccounts/{pod['spec']['serviceAccountName']}"
         request = {"spec": {"boundObjectRef": bound, "expirationSeconds": 86400}}
         token = self.api.call("POST", f"{account}/token", request)["status"]["token"]
@@ -143,6 +148,7 @@ class Node:
         self.name, self._fleet, self._flags = name, fleet, flags
         self.machine, self.agent = Machine(fleet.folder / name, **hardware), None
         self.machine.on_reboot, self.identity = self.reboot, None
+        self.environment = self.machine.environment | {"NODE_NAME": name}
         self._socket, self._server = fleet.folder / f"{name}.sock", None
         fleet.bed.kubelets.sizes[name] = self.machine.count
         if knows_holders:
@@ -169,8 +175,7 @@ class Node:
             ):
                 self.identity = self.identity or self._fleet.bed.identity("agent", self.name)
                 flags = [*self.machine.flags(), f"--pod-resources={self._socket}", *self._flags]
-                environment = self.machine.environment | {"NODE_NAME": self.name}
-                self.agent = Process(self._fleet.folder, [*self.identity, *flags], environment)
+                self.agent = Process(self._fleet.folder, [*self.identity, *flags], self.environment)
 
     def reboot(self):
         with self.machine.lock:
@@ -250,10 +255,11 @@ class Fleet:
                 f"{node.name}'s agent",
             )
 
-    def controller(self, *flags, server=None):
-        identity = self.bed.identity("controller", server=server)
+    def controller(self, *flags, server=None, outlasts_pod=False, environment=None):
+        identity = self.bed.identity("controller", server=server, outlasts_pod=outlasts_pod)
         usual = "--page=127.0.0.1:0", "--lease=3s", "--max-per-hour=1000"
-        self.controllers.append(process := Process(self.folder, [*identity, *usual, *flags], {}))
+        process = Process(self.folder, [*identity, *usual, *flags], environment or {})
+        self.controllers.append(process)
         return process
 
     def run(self, *items):

@@ -52,6 +52,8 @@ class Site:
             "TESTBED_CONF": f"ResumeTimeout=12\nMessageTimeout=3\nHealthCheckInterval={health_check_every}",
         }
         self.machines, self.processes, self._lock = {}, {}, threading.RLock()
+        self.variables = {}
+        """By the name of a process: more of its environment, for every start."""
 
     def __enter__(self):
         self.testbed("up")
@@ -100,8 +102,9 @@ class Site:
     def start(self, name, *arguments, **more):
         with self._lock, (self.folder / f"{name}.log").open("a") as log:
             self.kill(name)
+            environment = self.environment | self.variables.get(name, {}) | more
             self.processes[name] = subprocess.Popen(
-                [*NODEWARD, *arguments], env=self.environment | more, stdout=log, stderr=log
+                [*NODEWARD, *arguments], env=environment, stdout=log, stderr=log
             )
 
     def kill(self, name, *, gently=False):
