@@ -127,7 +127,7 @@ class Upgrade:
 
         cluster.start_controller(version)
         for role in ("held", "dismissed"):
-            self.wait(role, "is held", lambda role: self.repair(role).get("holds"))
+            self.reaches(role, "waiting")
         cluster.return_by_hand("dismissed")
         cluster.begin_drain("draining", version)
         for role in ("reset_requested", "reboot_requested"):

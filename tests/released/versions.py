@@ -49,7 +49,7 @@ class Version:
 def checked(root):
     """The version in a tree, once Python has been seen to import it from there."""
     version = Version(root)
-    found = version.python("-c", "import nodeward.cli.app as app; print(app.__file__)")
+    found = version.python("-c", "import nodeward; print(nodeward.__file__)")
     assert Path(found.stdout.strip()).is_relative_to(root / "src"), found
     return version
 
@@ -69,4 +69,9 @@ def released(folder):
         # Early releases of Python 3.11 lack the filters, and later Pythons warn without one.
         tar.extraction_filter = getattr(tarfile, "data_filter", None)
         tar.extractall(folder)
-    return checked(folder)
+    version = checked(folder)
+    loaded = version.python("-c", "import nodeward.kubeapi.client")
+    assert loaded.returncode == 0, (
+        f"the dev group must keep what the release needs:\n{loaded.stderr}"
+    )
+    return version

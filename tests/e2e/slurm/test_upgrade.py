@@ -82,7 +82,7 @@ class Slurm:
 
     def begin_drain(self, role, version):
         """A drain only waits for the job."""
-        until(lambda: self.record(role).get("repair", {}).get("holds"))
+        until(lambda: self.record(role).get("repair", {}).get("phase") == "waiting")
 
     def end_work(self, role):
         self._site.end_job(self._jobs[role])
