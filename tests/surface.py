@@ -15,7 +15,7 @@ from jsonschema import Draft202012Validator
 
 import nodeward
 from nodeward.cli import app
-from nodeward.logs import Kind
+from nodeward.logs import KernelKind
 from nodeward.sources import BY_KIND
 from nodeward.views.data import SCHEMA
 
@@ -62,7 +62,7 @@ def schema_of(command):
                 part["required"].append(field)
     for fields in (part.get("properties", {}) for part in parts.values()):
         if {"kind", "code"} <= fields.keys():  # of an event, and each fault source adds its own
-            kinds = {"enum": sorted(map(str, [*BY_KIND, *Kind]))}
+            kinds = {"enum": sorted(map(str, [*BY_KIND, *KernelKind]))}
             optional = "anyOf" in fields["kind"]
             fields["kind"] = {"anyOf": [kinds, {"type": "null"}]} if optional else kinds
     for base, subclass in zip(bases, subclasses, strict=True):

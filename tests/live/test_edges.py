@@ -11,7 +11,7 @@ from nodeward.errors import NodewardError
 from nodeward.kubeapi.pod_resources import gpu_holders
 from nodeward.live import server
 from nodeward.live.controller import webhook
-from nodeward.live.server import Address, Reply
+from nodeward.live.server import ListenAddress, Reply
 from nodeward.repair.flow.fleet import Notice, NoticeTopic
 from tests.e2e.api import until
 from tests.live.pod_resources import holding, serve
@@ -80,7 +80,7 @@ def test_the_webhook_tries_again_and_tells_only_what_needs_people(monkeypatch):
     ],
 )
 def test_the_server_only_reads_and_only_under_its_own_name(method, path, host, status):
-    url = server.serve(Address.parse("0"), {"/": lambda: Reply("here")})
+    url = server.serve(ListenAddress.parse("0"), {"/": lambda: Reply("here")})
     connection = http.client.HTTPConnection(url.removeprefix("http://"))
     connection.request(method, path, headers={"Host": host})
     assert connection.getresponse().status == status

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import polars as pl
 
-from nodeward.logs.io import saved_rows
+from nodeward.logs.io import saved as event_files
 from nodeward.logs.parse import runs
 from tests.lines import BANNER, at, card, up, xid
 
@@ -56,7 +56,7 @@ def test_saving_never_overwrites_a_log(nodeward, write):
 
 
 def test_a_file_larger_than_a_batch_keeps_its_boots_and_its_oom_kills(scan, nodeward, monkeypatch):
-    monkeypatch.setattr(saved_rows, "_BATCH", 3)
+    monkeypatch.setattr(event_files, "_LOAD_BATCH", 3)
     monkeypatch.setattr(runs, "_BULK_ROWS", 2)
     kill = "Out of memory: Killed process 42 (trainer) total-vm:1kB"
     original = scan([*LINES[:4], at(901, xid(64)), at(999, kill)], "--save", "events.parquet")

@@ -137,7 +137,7 @@ def test_on_slurm(faults, jobs, cap, waiting_job_needs):
     with tempfile.TemporaryDirectory() as folder:
         repairs = planned(folder, names, faults, cluster, cap)
         for repair in repairs:
-            report = messages.Report(1, health(repair), CARDS)
+            report = messages.AgentReport(1, health(repair), CARDS)
             fleet.nodes[repair.node]["extra"] = messages.written("", report)
         limits = Settings(frozenset(Switch), Rules(Cap.parse(str(cap))), **WIDE)
         controller = fleet.controller(Path(folder, "journal"), limits)

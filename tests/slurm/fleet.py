@@ -22,7 +22,7 @@ def report(action=Action.NONE):
     gpus = (ComponentHealth(CARDS[0], action=action, urgency=Urgency.NOW, reason="Xid 79"),)
     health = health_of("boot", gpus * action.needs_drain)
     return messages.written(
-        "", messages.Report(1, replace(health, heard_at=datetime.now(UTC)), CARDS, True)
+        "", messages.AgentReport(1, replace(health, heard_at=datetime.now(UTC)), CARDS, True)
     )
 
 

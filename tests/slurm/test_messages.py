@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from nodeward.protocol.health import NodeHealth
 from nodeward.slurm.client import messages, reasons
-from nodeward.slurm.client.messages import Report
+from nodeward.slurm.client.messages import AgentReport
 from nodeward.slurm.model import Node
 from nodeward.slurm.parse.nodes import parse_nodes
 from tests.slurm.output import node
@@ -28,7 +28,7 @@ SITES = ["", "rack 7", '{"rack": 7}', '{"a": {"b": "c"}}', "{}", "[1]", "x {y}",
 
 
 def report(text):
-    return Report(messages.VERSION, NodeHealth("boot", notes=(text,)))
+    return AgentReport(messages.VERSION, NodeHealth("boot", notes=(text,)))
 
 
 @given(st.sampled_from(SITES), texts, texts)
@@ -36,7 +36,7 @@ def test_a_message_leaves_the_sites_text_as_it_was(site, first, second):
     field = messages.written(messages.written(site, report(first)), report(second))
     (printed,) = parse_nodes("f", node("a", reason="x", comment=field, extra=field).encode())
     assert (printed.reason, printed.comment, printed.extra) == ("x", field, field)
-    assert messages.read(field, Report) == report(second)
+    assert messages.read(field, AgentReport) == report(second)
     assert messages.written(field, None) == ("" if site == "{}" else site)
 
 
@@ -53,7 +53,9 @@ def test_a_site_may_rewrite_the_json_around_a_message():
 
 
 def test_a_message_of_another_version_is_not_read():
-    assert messages.read(messages.written("", Report(2, NodeHealth("boot"))), Report) is None
+    assert (
+        messages.read(messages.written("", AgentReport(2, NodeHealth("boot"))), AgentReport) is None
+    )
 
 
 def drained(reason, state=("IDLE", "DRAIN")):

@@ -80,7 +80,7 @@ def test_pci_order_needs_nvml_and_every_card(plan, write, conf, cards, known):
 
 def test_an_agents_report_gives_the_order(plan):
     cards = tuple(f"0000:{bus}:00" for bus in ["3b", "07", "c7", "85"])
-    extra = messages.written("", messages.Report(1, NodeHealth("boot"), cards, indexed=True))
+    extra = messages.written("", messages.AgentReport(1, NodeHealth("boot"), cards, indexed=True))
     result = plan([node("a", extra=extra), *SHARED[1:]], {"a": NOW})
     assert holders(result) == {"1": True, "2": False, "3": False}
 

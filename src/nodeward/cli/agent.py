@@ -15,7 +15,7 @@ from nodeward.live.agent.loop import Pace
 from nodeward.live.agent.monitor import Monitor, MonitorOptions
 from nodeward.live.agent.process import run_agent
 from nodeward.live.agent.site_commands import SiteCommands, parse_command
-from nodeward.live.server import Address
+from nodeward.live.server import ListenAddress
 from nodeward.live.service import log_as_json
 
 _COMMANDS = {
@@ -96,7 +96,11 @@ def _monitor_options(command: Command) -> Command:
 @seconds("--nvml-interval", "60s", "How often NVML is read. A fault is looked into at once.")
 @seconds("--heartbeat", "100s", "How often it says that nothing has changed.")
 @option(
-    "--listen", Address.parse, "ADDRESS", "Serves /metrics and /healthz; or off.", "127.0.0.1:9410"
+    "--listen",
+    ListenAddress.parse,
+    "ADDRESS",
+    "Serves /metrics and /healthz; or off.",
+    "127.0.0.1:9410",
 )
 @live_flags.kubernetes
 @click.option(
@@ -119,7 +123,7 @@ def command(
     options: MonitorOptions,
     nvml_interval: float,
     heartbeat: float,
-    listen: Address | None,
+    listen: ListenAddress | None,
     kubeconfig: Kubeconfig,
     pod_resources: str,
     park: tuple[str, ...],

@@ -9,7 +9,7 @@ from nodeward.inputs.cluster import ClusterSource
 from nodeward.live.controller import webhook as webhooks
 from nodeward.live.controller.backend import ClusterBackend
 from nodeward.live.controller.process import run_controller
-from nodeward.live.server import Address
+from nodeward.live.server import ListenAddress
 from nodeward.repair.flow import Settings
 
 
@@ -17,9 +17,15 @@ from nodeward.repair.flow import Settings
 @repair_flags.flags
 @seconds("--agent-silence", "5m", "An agent that is silent this long is unknown.")
 @option(
-    "--listen", Address.parse, "ADDRESS", "Serves /metrics and /healthz; or off.", "127.0.0.1:9411"
+    "--listen",
+    ListenAddress.parse,
+    "ADDRESS",
+    "Serves /metrics and /healthz; or off.",
+    "127.0.0.1:9411",
 )
-@option("--page", Address.parse, "ADDRESS", "Serves the fleet page; or off.", "127.0.0.1:9412")
+@option(
+    "--page", ListenAddress.parse, "ADDRESS", "Serves the fleet page; or off.", "127.0.0.1:9412"
+)
 @option(
     "--webhook", webhooks.parse_url, "URL", "Is told what needs people.", envvar="NODEWARD_WEBHOOK"
 )
@@ -37,8 +43,8 @@ from nodeward.repair.flow import Settings
 def command(
     settings: Settings,
     agent_silence: float,
-    listen: Address | None,
-    page: Address | None,
+    listen: ListenAddress | None,
+    page: ListenAddress | None,
     webhook: str | None,
     kubeconfig: Kubeconfig,
     lease_namespace: str,

@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 TEXT, HTML = "text/plain; charset=utf-8", "text/html; charset=utf-8"
 
 
-class Address(NamedTuple):
+class ListenAddress(NamedTuple):
     host: str
     port: int
 
     @classmethod
-    def parse(cls, text: str) -> "Address | None":
+    def parse(cls, text: str) -> "ListenAddress | None":
         """`HOST:PORT`, a port on loopback, or `off`."""
         if text.strip().lower() == "off":
             return None
@@ -55,7 +55,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def serve(address: Address, routes: Mapping[str, Callable[[], Reply]]) -> str:
+def serve(address: ListenAddress, routes: Mapping[str, Callable[[], Reply]]) -> str:
     """In threads that end with the process. It gives the URL."""
 
     class Handler(BaseHTTPRequestHandler):

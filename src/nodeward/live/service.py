@@ -38,10 +38,10 @@ def log_as_json() -> None:
     logger.setLevel(logging.INFO)
 
 
-class Service:
+class ServiceLoop:
     def __init__(self) -> None:
         self.wake, self.stopping = threading.Event(), threading.Event()
-        self._turned_at = time.monotonic()
+        self._looped_at = time.monotonic()
         self.errors = 0
         self.crashed = False
 
@@ -93,18 +93,18 @@ class Service:
             return False
         return True
 
-    def loop(self, turn: Callable[[], None]) -> None:
+    def loop(self, work: Callable[[], None]) -> None:
         """At each wake or tick. After a failure it backs off, so that thousands do not stampede."""
         failures = 0
         while not self.stopping.is_set():
             self.wake.clear()
-            failures = 0 if self.attempt(turn) else failures + 1
-            self._turned_at = time.monotonic()
+            failures = 0 if self.attempt(work) else failures + 1
+            self._looped_at = time.monotonic()
             if failures:
                 self.stopping.wait(min(0.05 * 2 ** min(failures, 10), _LONGEST_WAIT))
             else:
                 self.wake.wait(_TICK)
 
     def health_error(self) -> str | None:
-        stalled = time.monotonic() - self._turned_at
+        stalled = time.monotonic() - self._looped_at
         return f"the main loop has not turned for {stalled:.0f} s" if stalled > _STALLED else None

@@ -1,4 +1,4 @@
-"""What reading logs yields."""
+"""The values that reading logs yields."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 
-class Kind(StrEnum):
+class KernelKind(StrEnum):
     """The kernel's own kinds of event. Each fault source has an enum of its own."""
 
     OOM_KILL = "oom_kill"
@@ -72,7 +72,7 @@ class Burst(Struct, frozen=True, gc=False):
     last: Moment
     count: int
     origin: Origin
-    """Of the first event."""
+    """Where the first event stands."""
     last_line: int
     """Orders bursts that end in the same second."""
     file_date: float
@@ -92,7 +92,7 @@ class OomKill(Struct, frozen=True, gc=False):
 
 
 class Identity(Struct, frozen=True, gc=False):
-    """The driver named the card in a slot."""
+    """The UUID or serial number that the driver gave for the card in a slot."""
 
     host: str
     pci: str
@@ -140,4 +140,4 @@ class History(Struct, frozen=True):
     skipped: list[Skipped]
     warnings: list[str]
     events: list[Event] | None
-    """Only if they were asked for."""
+    """Every event, or None unless `ReadOptions.events` asked for them."""

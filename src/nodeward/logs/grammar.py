@@ -28,6 +28,10 @@ class Subject(NamedTuple):
     detail: str = ""
     """What the text adds to the code's meaning."""
 
+    @property
+    def names_a_card(self) -> bool:
+        return self.kind in (UUID, SERIAL)
+
 
 class Notes:
     """What earlier lines of a host said, for the later lines that need it.
@@ -81,7 +85,7 @@ class Grammar:
 
     kinds: Sequence[str] = ()
     needles: Sequence[bytes] = ()
-    """No line without one of these is parsed."""
+    """The byte strings of which a line must hold one to be parsed."""
     prefixes: tuple[str, ...] = ()
     """How messages start that prove a bare file to be a kernel log."""
     echoes: Mapping[str, tuple[str, int]] = {}

@@ -23,7 +23,7 @@ _NOT_A_HOST = re.compile(r"var|run|rotated|old|archive|current|[0-9a-f]{32}|\d\d
 
 
 def named_in(file: str) -> str:
-    """What is left of a file's own name without the words that all logs share."""
+    """Return a file's own name without the words that all logs share."""
     name = re.split(r"[/!]", file)[-1]
     if address := _ADDRESS.search(name):
         return address[0]
@@ -39,7 +39,7 @@ def named_by_folder(file: str) -> str:
 
 
 def host_from_path(file: str, *, trust_name: bool = True) -> str:
-    """`gpu-7` for `gpu-7.log.2.gz`, `dmesg-gpu-7.txt` or `gpu-7/var/log/kern.log`."""
+    """Guess a log's host: `gpu-7` for `dmesg-gpu-7.txt` or `gpu-7/var/log/kern.log`."""
     if file == STDIN_NAME or file.startswith("/dev/"):
         return UNKNOWN_HOST
     whole = os.path.abspath(file)  # noqa: PTH100 (it is no real path within an archive)
@@ -67,7 +67,7 @@ class HostIndex:
             self._by_short[_short(_folded(name))].append(name)
 
     def candidates(self, host: str) -> list[str]:
-        """The closest names. More than one means that the host is ambiguous."""
+        """List the closest names. More than one means that the host is ambiguous."""
         folded = _folded(host)
         alike = self._by_short.get(_short(folded), [])
         return (
@@ -78,7 +78,7 @@ class HostIndex:
         )
 
     def unify(self) -> dict[str, str]:
-        """One spelling for each machine. Names in different domains are different machines."""
+        """Choose one spelling for each machine. Another domain means another machine."""
         chosen = {}
         for alike in self._by_short.values():
             fullest = max(map(_folded, alike), key=len)

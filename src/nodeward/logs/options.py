@@ -9,14 +9,14 @@ from nodeward.logs.grammar import Grammar, Grammars
 from nodeward.logs.parse.kernel import KernelGrammar
 
 YEARS = range(1971, 2999)
-"""In which a log may start."""
+"""The years in which a log may start."""
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
     grammars: tuple[Grammar, ...] = ()
-    """Those of the fault sources."""
+    """The grammars of the fault sources."""
     host: str | None = None
-    """For lines that name none."""
+    """The host of lines that name none."""
     year: int | None = None
     """The year in which each log starts, for lines that give none."""
     zone: tzinfo | None = None
@@ -30,11 +30,11 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     dask: str | None = None
     """The address of a Dask scheduler to work on."""
     set_aside: Callable[[bytes], bool] | None = None
-    """Given a file's head, whether it is an attachment and no log."""
+    """Says from a file's head whether it is an attachment and no log."""
     block_bytes: int = 256 << 10
-    """Small enough to stay in a core's cache between reading and searching."""
+    """How much is read at once: little enough to stay in a core's cache until searched."""
     piece_bytes: int = 32 << 20
-    """One worker's share of a large file."""
+    """One worker's part of a large file."""
 
     def grammar(self) -> Grammar:
         """Join the fault sources' grammars and the kernel's own."""

@@ -1,4 +1,4 @@
-"""The way from paths to a history."""
+"""Reads logs from start to end: hands the files to workers, and merges what they find."""
 
 import tempfile
 import time
@@ -9,15 +9,15 @@ import msgspec
 
 from nodeward import files
 from nodeward.errors import InputError, NodewardError
-from nodeward.logs.events import Boot, Coverage, Event, History, Kind
+from nodeward.logs.events import Boot, Coverage, Event, History, KernelKind
 from nodeward.logs.grammar import Grammar
 from nodeward.logs.io import machine, tasks, workers
 from nodeward.logs.io.archives import MEMBER, Haul, Unpacker
 from nodeward.logs.merge import boots, caveats, history
 from nodeward.logs.merge.history import Chain
-from nodeward.logs.merge.stitching import Naming, stitch
+from nodeward.logs.merge.stitching import HostNames, stitch
 from nodeward.logs.options import ReadOptions
-from nodeward.logs.parse.clock import Stamp, time_of
+from nodeward.logs.parse.clock import Timestamp, time_of
 from nodeward.logs.parse.pieces import Piece
 from nodeward.logs.parse.rows import Source
 
@@ -57,8 +57,8 @@ def _gather(
 
 
 def _insist_on(paths: Sequence[str], haul: Haul) -> None:
-    """A file that the user named must yield something. One found in a folder need not."""
-    fruitful = {piece.source.name for piece in haul.pieces if piece.line_count or piece.stretches}
+    """Raise if a file that the user named yielded nothing. One found in a folder may."""
+    fruitful = {piece.source.name for piece in haul.pieces if piece.line_count or piece.segments}
     fruitful |= {attachment.file for attachment in haul.attachments}
     named = set(map(files.display_name, paths))
     for skipped in haul.skipped:
@@ -74,21 +74,22 @@ def _insist_on(paths: Sequence[str], haul: Haul) -> None:
 
 
 def _assemble(haul: Haul, options: ReadOptions) -> History:
-    naming = Naming(haul.pieces, (a.file for a in haul.attachments), options.host)
+    host_names = HostNames(haul.pieces, (a.file for a in haul.attachments), options.host)
     chains: list[Chain] = []
     found: list[Boot] = []
     unsure = []
-    for host, tracks in sorted(stitch(haul.pieces, naming).items()):
-        until = options.until.timestamp() if options.until else None
-        timelines = boots.arrange(tracks, options.window_micros, until)
-        if timelines.ordered_by_file_date:
+    until = options.until.timestamp() if options.until else None
+    for host, logs in sorted(stitch(haul.pieces, host_names).items()):
+        periods, order_is_guessed = boots.arrange(logs, options.window_micros, until)
+        if order_is_guessed:
             unsure.append(host)
-        for epoch in timelines.epochs:
-            chains += history.chains_of(host, epoch, options)
-            found += [Boot(host, epoch.boot)] if epoch.boot else []
+        for period in periods:
+            chains += history.chains_of(host, period, options)
+            if period.boot:
+                found.append(Boot(host, period.boot))
     bursts = [(c, burst) for c in chains if c.is_event and (burst := history.burst_of(c))]
     bursts.sort(key=lambda pair: (pair[1].host, pair[1].first.at, pair[1].origin))
-    coverage = _coverage(haul.pieces, naming)
+    coverage = _coverage(haul.pieces, host_names)
     if options.save:
         from nodeward.logs.io import saved
 
@@ -97,10 +98,10 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
         bursts=[burst for _, burst in bursts],
         boots=found,
         identities=[history.identity_of(chain) for chain in chains if not chain.is_event],
-        oom_kills=[history.oom_kill_of(c, b) for c, b in bursts if b.kind == Kind.OOM_KILL],
+        oom_kills=[history.oom_kill_of(c, b) for c, b in bursts if b.kind == KernelKind.OOM_KILL],
         coverage=coverage,
         attachments=[
-            msgspec.structs.replace(attachment, host=naming.host(None, attachment.file))
+            msgspec.structs.replace(attachment, host=host_names.host(None, attachment.file))
             for attachment in sorted(haul.attachments, key=lambda attachment: attachment.file)
         ],
         skipped=haul.skipped,
@@ -108,7 +109,7 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
             *(f"{skipped.file}: {skipped.reason}" for skipped in haul.skipped),
             *caveats.about_files(haul.pieces, options),
             *caveats.about_times(chains, options),
-            *caveats.about_zones(haul.pieces, naming, options),
+            *caveats.about_zones(haul.pieces, host_names, options),
             *caveats.about_boot_order(unsure),
         ],
         events=_events(chains, options.grammar()) if options.events else None,
@@ -116,28 +117,26 @@ def _assemble(haul: Haul, options: ReadOptions) -> History:
 
 
 def _events(chains: list[Chain], grammar: Grammar) -> list[Event]:
-    """Each file's in its own order, and the files in the order of their first event."""
+    """List each file's events in its own order, and the files by their first event."""
     by_file: dict[str, list[Event]] = defaultdict(list)
     for chain in chains:
         for event in history.events_of(chain, grammar) if chain.is_event else ():
             by_file[event.file].append(event)
     lists = [sorted(events, key=lambda event: event.line) for events in by_file.values()]
-    lists.sort(
-        key=lambda events: (events[0].time.timestamp() if events[0].time else 0, events[0].file)
-    )
+    lists.sort(key=lambda own: (own[0].time.timestamp() if own[0].time else 0, own[0].file))
     return [event for events in lists for event in events]
 
 
-def _coverage(pieces: list[Piece], naming: Naming) -> list[Coverage]:
-    stamps: dict[str, list[Stamp]] = defaultdict(list)
+def _coverage(pieces: list[Piece], host_names: HostNames) -> list[Coverage]:
+    stamps: dict[str, list[Timestamp]] = defaultdict(list)
     for piece in pieces:
-        for host, seen in piece.sightings.items():
-            stamps[naming.host(host, piece.source.name)] += seen
-        for stretch in piece.stretches:
-            if stretch.runs or stretch.host:
-                walls = (stretch.first_wall, stretch.last_wall) if stretch.first_wall >= 0 else ()
-                seen = [Stamp(wall, stretch.offset) for wall in walls]
-                stamps[naming.host(stretch.host, piece.source.name)] += seen
+        for host, seen in piece.host_times.items():
+            stamps[host_names.host(host, piece.source.name)] += seen
+        for segment in piece.segments:
+            if segment.runs or segment.host:
+                walls = (segment.first_wall, segment.last_wall) if segment.first_wall >= 0 else ()
+                seen = [Timestamp(wall, segment.offset) for wall in walls]
+                stamps[host_names.host(segment.host, piece.source.name)] += seen
     return [
         Coverage(host, *(time_of(*end(seen)[:2]) if seen else None for end in (min, max)))
         for host, seen in sorted(stamps.items())

@@ -108,7 +108,7 @@ def _parse(name: str, data: bytes, zone: tzinfo | None) -> SlurmCluster:
 
 
 def _as_reported(node: Node) -> Node:
-    report = messages.read(node.extra, messages.Report)
+    report = messages.read(node.extra, messages.AgentReport)
     return replace(node, cards=report.cards) if report and report.indexed else node
 
 

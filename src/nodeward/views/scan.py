@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import datetime
 
 from nodeward.health import Evidence, Scan, Verdict
-from nodeward.logs import Event, Kind, OomKill
+from nodeward.logs import Event, KernelKind, OomKill
 from nodeward.views import data, faults
 from nodeward.views.page import Cell, Page, Span, Style
 from nodeward.words import counted
@@ -46,7 +46,7 @@ def show(page: Page, scan: Scan, now: datetime) -> None:
 
 def _answer(scan: Scan, urgent: list[Verdict]) -> str:
     hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.verdicts}
-    faulty = [incident for incident in scan.incidents if incident.kind != Kind.OOM_KILL]
+    faulty = [incident for incident in scan.incidents if incident.kind != KernelKind.OOM_KILL]
     if not hosts:
         return "No kernel lines were found, so no GPU was checked."
     where = next(iter(hosts)) if len(hosts) == 1 else counted(len(hosts), "host")

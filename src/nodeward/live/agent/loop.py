@@ -14,7 +14,7 @@ from nodeward.live.agent.backend import AgentBackend
 from nodeward.live.agent.executor import TaskExecutor
 from nodeward.live.agent.monitor import Monitor
 from nodeward.live.agent.site_commands import SiteCommands
-from nodeward.live.service import Service
+from nodeward.live.service import ServiceLoop
 from nodeward.protocol.health import NodeHealth, Result, TaskRequest, TaskStatus
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Agent:
         monitor: Monitor,
         backend: AgentBackend,
         commands: SiteCommands,
-        service: Service,
+        service: ServiceLoop,
         pace: Pace,
     ) -> None:
         self._monitor, self._backend, self._service = monitor, backend, service

@@ -7,8 +7,8 @@ from nodeward.live.agent.backend import AgentBackend
 from nodeward.live.agent.loop import Agent, Pace
 from nodeward.live.agent.monitor import Monitor
 from nodeward.live.agent.site_commands import SiteCommands
-from nodeward.live.server import Address, Reply
-from nodeward.live.service import Service
+from nodeward.live.server import ListenAddress, Reply
+from nodeward.live.service import ServiceLoop
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +18,9 @@ def run_agent(
     backend: AgentBackend,
     commands: SiteCommands,
     pace: Pace,
-    listen: Address | None,
+    listen: ListenAddress | None,
 ) -> int:
-    service = Service()
+    service = ServiceLoop()
     agent = Agent(monitor, backend, commands, service, pace)
 
     def figures() -> Reply:

@@ -10,8 +10,8 @@ from nodeward.live import server
 from nodeward.live.controller.backend import ClusterBackend
 from nodeward.live.controller.loop import Controller
 from nodeward.live.controller.webhook import Webhook
-from nodeward.live.server import Address, Reply
-from nodeward.live.service import Service, log_as_json
+from nodeward.live.server import ListenAddress, Reply
+from nodeward.live.service import ServiceLoop, log_as_json
 from nodeward.repair.flow import Settings
 from nodeward.views import metrics
 
@@ -22,15 +22,15 @@ def run_controller(
     backend: ClusterBackend,
     settings: Settings,
     *,
-    listen: Address | None,
-    page: Address | None,
+    listen: ListenAddress | None,
+    page: ListenAddress | None,
     webhook: str | None,
     slurm: bool,
 ) -> int:
     log_as_json()
     # A cordon is several requests, and each may wait for a prediction's turn.
     sys.setswitchinterval(0.001)
-    hook, service, seconds = Webhook(webhook) if webhook else None, Service(), 0.0
+    hook, service, seconds = Webhook(webhook) if webhook else None, ServiceLoop(), 0.0
     controller = Controller(backend, settings, hook.tell if hook else lambda notice: None)
 
     def timed_pass() -> None:

@@ -1,1 +1,1 @@
-"""Finds log files, unpacks them, and cuts them into blocks and shares of work."""
+"""The logs' input and output: files, archives, blocks, workers and saved event files."""

@@ -13,7 +13,7 @@ _WORTH_NUMPY = 16 << 20
 
 
 class Block(NamedTuple):
-    """`buffer[:size]`, valid until the next block is read. Only the last may lack a line end."""
+    """Whole lines in `buffer[:size]`, valid until the next read. The last may lack a line end."""
 
     buffer: bytearray
     size: int
@@ -32,7 +32,7 @@ class BlockReader:
         self._buffer = bytearray(block_bytes + 2 * (MAX_LINE_BYTES + 1))
 
     def until(self, stop: int | None) -> Iterator[Block]:
-        """The lines that start before the offset `stop`."""
+        """Yield the blocks of the lines that start before the offset `stop`."""
         view = memoryview(self._buffer)
         while (room := self._block_bytes if stop is None else stop - self._position) > 0:
             offset = self._position
@@ -46,7 +46,7 @@ class BlockReader:
     def rest_of_line(self) -> bytes:
         """Read to the end of the line.
 
-        Of one over the limit it keeps both ends: enough to see that, and what follows a run of NULs.
+        A line over the limit keeps only its ends: enough to show that, and what follows any NULs.
         """
         limit = MAX_LINE_BYTES + 1
         start = part = self._stream.readline(limit)

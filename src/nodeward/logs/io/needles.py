@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Sequence
 
 Matches = list[tuple[int, int, int]]
-"""Each with its needle's number, its start and its end, in the order of their starts."""
+"""The needle's number, the start and the end of each match, in the order of their starts."""
 Search = Callable[[bytes | bytearray, int], Matches]
-"""Within that many bytes."""
+"""Searches that many bytes of the data."""
 
 
 @functools.cache

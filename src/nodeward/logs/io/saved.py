@@ -5,33 +5,36 @@ as a log does, so a saved file merges with other files, and with those logs, lik
 """
 
 import tempfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nodeward import files
 from nodeward.errors import InputError
-from nodeward.logs.events import Boot, Coverage, Moment
-from nodeward.logs.grammar import BOOT, SERIAL, UUID, Grammar
-from nodeward.logs.io.saved_rows import Loader
+from nodeward.logs.events import Boot, Coverage, KernelKind, Moment
+from nodeward.logs.grammar import BOOT, SERIAL, UUID, Grammar, Subject
 from nodeward.logs.merge.history import Chain
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.parse import runs
-from nodeward.logs.parse.clock import UNKNOWN, Stamp, wall_of
+from nodeward.logs.parse.bulk import ROW_TYPE
+from nodeward.logs.parse.clock import UNKNOWN, Timestamp, offset_of, wall_of
 from nodeward.logs.parse.pieces import Piece
-from nodeward.logs.parse.rows import Source
+from nodeward.logs.parse.rows import ROW, Batch, RowKey, RowKeys, Source
+from nodeward.logs.parse.runs import RunBuilder, Segment
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "nodeward.events.version"
 _SEEN = "seen"
 _FIRST_KINDS = ["xid", "sxid", "off_bus", "init_failed", "oom_kill", BOOT, UUID, SERIAL, _SEEN]
-"""All that `kind` may hold, as earlier releases fail on any other value. A later kind is written
+"""The values that `kind` may hold, as earlier releases fail on any other value. A later kind is written
 as `seen`, which only says that the host had a log, with its own name in `later_kind`."""
-_BATCH = 100_000
+_SAVE_BATCH, _LOAD_BATCH = 100_000, 250_000
 
 _SCHEMA = pl.Schema(
     {
@@ -56,6 +59,12 @@ _SCHEMA = pl.Schema(
     }
 )
 _PLAIN_SCHEMA = {**_SCHEMA, "time": pl.Int64(), "uptime": pl.Int64()}
+_KEY_COLUMNS = [*Subject._fields, "host", "utc_offset", "year_inferred", "file", "file_date"]
+_FIELDS = {  # of a row: the column, and what stands for null
+    "wall": ("time", UNKNOWN),
+    "uptime": ("uptime", UNKNOWN),
+    **{name: (name, 0) for name in ("line", "digest", "repeats")},
+}
 
 _Row = tuple[object, ...]
 
@@ -66,7 +75,7 @@ def save(
     rows = _rows(chains, boots, coverage, grammar)
     with files.replacing(path) as scratch, tempfile.TemporaryDirectory() as folder:
         parts: list[Path] = []
-        while (batch := list(islice(rows, _BATCH))) or not parts:
+        while (batch := list(islice(rows, _SAVE_BATCH))) or not parts:
             parts.append(Path(folder, f"{len(parts)}.parquet"))
             frame = pl.DataFrame(batch, _PLAIN_SCHEMA, orient="row").cast(_SCHEMA)
             is_later = ~pl.col("kind").is_in(_FIRST_KINDS)
@@ -85,14 +94,14 @@ def _rows(
             yield _marker(covered.host, _SEEN, Moment(0, time))
     yield from (_marker(boot.host, BOOT, boot.moment) for boot in boots)
     for chain in chains:
-        shared = chain.host, *chain.subject, chain.epoch.boots_since
+        shared = chain.host, *chain.subject, chain.period.boots_since
         for (wall, uptime, line, digest, repeats, text), run in chain.records():
             message = text.decode()
             yield (
                 *shared,
                 *run.source,
-                run.topic.offset,
-                run.topic.year_inferred,
+                run.key.offset,
+                run.key.year_inferred,
                 wall if run.dated else None,
                 None if uptime == UNKNOWN else uptime,
                 line,
@@ -105,12 +114,8 @@ def _rows(
 
 def _marker(host: str, kind: str, moment: Moment) -> _Row:
     cells = {"host": host, "kind": kind, "detail": "", "boots_since": moment.boots_since}
-    cells |= {"utc_offset": _offset(moment.time), "year_inferred": False}
+    cells |= {"utc_offset": offset_of(moment.time), "year_inferred": False}
     return tuple(map((cells | {"time": moment.time and wall_of(moment.time)}).get, _SCHEMA))
-
-
-def _offset(time: datetime | None) -> int:
-    return int(offset.total_seconds()) if time and (offset := time.utcoffset()) else 0
 
 
 def load(path: str, name: str, options: ReadOptions, shelf: str | None) -> list[Piece]:
@@ -122,16 +127,14 @@ def load(path: str, name: str, options: ReadOptions, shelf: str | None) -> list[
         known = [*map(str, options.grammar().kinds), BOOT, UUID, SERIAL]
         kinds = table.select(pl.col("kind").drop_nulls().unique()).collect().to_series()
         source = Source(name, table.select(pl.col("file_date").max()).collect().item() or 0.0)
-        piece = Piece(source, line_count=1, saw_kernel=True, sightings=_sightings(table))
+        piece = Piece(source, line_count=1, saw_kernel=True, host_times=_host_times(table))
         piece.unknown_kinds = tuple(sorted({*kinds} - {*known, _SEEN}))
-        loader = Loader(table, pl.col("kind").is_in(known), options)
+        loader = _Loader(table, pl.col("kind").is_in(known), options)
     except (pl.exceptions.PolarsError, OSError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(name, f"not a whole event file ({cause})") from None
-    for stretches in loader.stretches():
-        if shelf:
-            runs.store(stretches, shelf)
-        piece.stretches += stretches
+    for segments in loader.segments():
+        piece.segments += runs.store(segments, shelf)
     return [piece]
 
 
@@ -139,15 +142,73 @@ def _check_version(name: str, version: str | None) -> None:
     if version is None:
         raise InputError(name, "this Parquet file was not written by `nodeward scan --save`")
     if version != str(FORMAT_VERSION):
-        cause = (
-            f"its format version is {version}, and this nodeward reads {FORMAT_VERSION}; upgrade"
-        )
-        raise InputError(name, cause)
+        cause = f"its format version is {version}, and this nodeward reads {FORMAT_VERSION}"
+        raise InputError(name, f"{cause}; upgrade")
 
 
-def _sightings(table: pl.LazyFrame) -> dict[str | None, list[Stamp]]:
-    sightings: dict[str | None, list[Stamp]] = defaultdict(list)
+def _host_times(table: pl.LazyFrame) -> dict[str | None, list[Timestamp]]:
+    host_times: dict[str | None, list[Timestamp]] = defaultdict(list)
     seen = table.filter(kind=_SEEN).select("host", "time", "utc_offset").collect()
     for host, wall, offset in seen.iter_rows():
-        sightings[host] += [] if wall is None else [Stamp(wall, offset)]
-    return dict(sightings)
+        host_times[host] += [] if wall is None else [Timestamp(wall, offset)]
+    return dict(host_times)
+
+
+class _Loader:
+    """Puts an event file's rows back into the order of a log: by host, by boot, by time."""
+
+    def __init__(self, table: pl.LazyFrame, wanted: pl.Expr, options: ReadOptions) -> None:
+        self._options, self._keys = options, RowKeys()
+        size, count = table.select(pl.len()).collect().item(), 0
+        rows, boots = np.zeros(size, ROW_TYPE), np.zeros(size, np.int32)
+        self._messages = np.full(size, b"", object)
+        for start in range(0, size, _LOAD_BATCH):
+            batch = table.slice(start, _LOAD_BATCH).filter(wanted)
+            part = batch.drop("message", "pid", "process").collect()
+            places = slice(count, count := count + len(part))
+            boots[places] = part["boots_since"].to_numpy()
+            rows["key"][places] = self._key_numbers(part.select(_KEY_COLUMNS))
+            # Most of a file is messages, so they are read only for a reason. An OOM kill's
+            # names the process.
+            is_kill = (part["kind"] == KernelKind.OOM_KILL.value).to_numpy()
+            if options.keeps_messages or is_kill.any() or "digest" not in part:
+                texts = batch.select(pl.col("message").fill_null("").cast(pl.Binary)).collect()
+                messages = np.array(texts.to_series().to_list(), object)
+                np.copyto(self._messages[places], messages, where=is_kill | options.keeps_messages)
+                part = part.with_columns(digest=np.fromiter(map(zlib.crc32, messages), np.uint32))
+            for field, (column, absent) in _FIELDS.items():
+                rows[field][places] = part[column].fill_null(absent).to_numpy()
+        self._rows = rows.view(f"V{ROW.size}")
+        self._order = self._sorted(rows[:count], boots[:count])
+
+    def _key_numbers(self, part: pl.DataFrame) -> NDArray[np.uint32]:
+        """Number the rows' keys. Like rows mostly stand together, so only the first is looked up."""
+        differs = pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))
+        starts = part.select(differs).to_series()
+        heads = part.filter(starts)
+        distinct = heads.unique()
+        numbers, kinds = [], {kind: kind for kind in self._options.grammar().kinds}  # as enums
+        for kind, *about, host, offset, inferred, file, date in distinct.iter_rows():
+            subject = Subject(kinds.get(kind, kind), *about)
+            origin = Source(file, date) if file else None
+            numbers.append(self._keys.number(RowKey(subject, host, offset, inferred, None, origin)))
+        distinct = distinct.with_columns(number=pl.Series(numbers, dtype=pl.UInt32))
+        heads = heads.join(distinct, _KEY_COLUMNS, nulls_equal=True, maintain_order="left")
+        return heads["number"].gather(starts.cum_sum() - 1).to_numpy()
+
+    def _sorted(self, rows: NDArray[np.void], boots: NDArray[np.int32]) -> NDArray[np.intp]:
+        """Order the rows. Undated ones come last, or a dated boot would seem to follow them."""
+        keys, numbers = self._keys.all, rows["key"]
+        _, hosts = np.unique([key.host or "" for key in keys], return_inverse=True)
+        is_event = np.array([key.subject.kind != BOOT for key in keys])
+        undated = rows["wall"] == UNKNOWN
+        columns = hosts[numbers], undated, -boots, is_event[numbers], rows["wall"], rows["uptime"]
+        return np.lexsort((*columns, rows["line"])[::-1])
+
+    def segments(self) -> Iterator[list[Segment]]:
+        options = self._options
+        for start in range(0, len(self._order), _LOAD_BATCH):
+            places = self._order[start : start + _LOAD_BATCH]
+            builder = RunBuilder(self._keys, options.window_micros, options.keeps_messages)
+            builder.add(Batch(self._rows.take(places).tobytes(), self._messages[places].tolist()))
+            yield builder.take()

@@ -84,7 +84,7 @@ def _on_dask(address: str, bundles: list[_Bundle], options: ReadOptions, shelf: 
             except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
                 raise NodewardError(f"the Dask cluster at {address} failed: {error}") from None
             for piece in haul.pieces:
-                runs.store(piece.stretches, shelf)
+                runs.store(piece.segments, shelf)
             yield pending.pop(future), haul
 
 

@@ -1,1 +1,1 @@
-"""Joins all workers' runs into one history, in which each record counts once."""
+"""Joins all workers' runs into one history: all that needs more than one piece of a log."""

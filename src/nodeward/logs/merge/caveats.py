@@ -1,10 +1,10 @@
-"""What a reader of the results must be told about how the logs were read."""
+"""Words the warnings about how the logs were read."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from nodeward.logs.merge.history import Chain
-from nodeward.logs.merge.stitching import Naming, by_source
+from nodeward.logs.merge.stitching import HostNames, by_source
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.parse.clock import time_of
 from nodeward.logs.parse.lines import MAX_LINE_BYTES
@@ -18,23 +18,20 @@ def about_files(pieces: list[Piece], options: ReadOptions) -> Iterator[str]:
     for source, parts in by_source(pieces):
         if not any(piece.saw_kernel for piece in parts):
             foreign.append(source.name)
-        if count := sum(piece.too_long for piece in parts):
+        if count := sum(piece.left_out.too_long for piece in parts):
             lines = counted(count, "line")
             yield f"{source.name}: left out {lines} longer than {MAX_LINE_BYTES >> 10} KiB"
-        if count := sum(piece.unread for piece in parts):
-            first = next(piece for piece in parts if piece.unread)
-            line = (
-                first.first_unread
-                - first.lead_in
-                + sum(p.line_count for p in parts if p.start < first.start)
-            )
+        if count := sum(piece.left_out.misplaced for piece in parts):
+            first = next(piece for piece in parts if piece.left_out.misplaced)
+            before = sum(piece.line_count for piece in parts if piece.start < first.start)
+            line = before + first.left_out.first_misplaced - first.lead_in
             yield (
                 f"{source.name}:{line}: left out {counted(count, 'line')} with an {name} that is not "
                 "at the start of a kernel message"
             )
         if kinds := [kind for piece in parts for kind in piece.unknown_kinds]:
             yield f"{source.name}: left out the events of kind {some_of(kinds)}; upgrade to read them"
-        if any(piece.cut_line for piece in parts):
+        if any(piece.left_out.cut_at_code for piece in parts):
             yield f"{source.name}: the last line is an {name} that is cut off at its code; left out"
     if foreign:
         yield (
@@ -45,8 +42,8 @@ def about_files(pieces: list[Piece], options: ReadOptions) -> Iterator[str]:
 
 def about_times(chains: list[Chain], options: ReadOptions) -> Iterator[str]:
     runs = [run for chain in chains if chain.is_event for run in chain.runs]
-    if inferred := [run for run in runs if run.topic.year_inferred]:
-        years = {time_of(t, r.topic.offset).year for r in inferred for t in (r.first, r.last)}
+    if inferred := [run for run in runs if run.key.year_inferred]:
+        years = {time_of(t, r.key.offset).year for r in inferred for t in (r.first, r.last)}
         yield (
             f"no year in {some_of(sorted({run.source.name for run in inferred}))}: inferred "
             f"{', '.join(map(str, sorted(years)))} from the file's date; --year sets it"
@@ -56,11 +53,11 @@ def about_times(chains: list[Chain], options: ReadOptions) -> Iterator[str]:
         yield f"--since and --until cannot apply to lines without a date, as in {some_of(undated)}"
 
 
-def about_zones(pieces: list[Piece], naming: Naming, options: ReadOptions) -> Iterator[str]:
+def about_zones(pieces: list[Piece], host_names: HostNames, options: ReadOptions) -> Iterator[str]:
     zones: dict[str, set[bool]] = defaultdict(set)
     for piece in pieces if options.zone is None else ():
-        for host in {stretch.host for stretch in piece.stretches}:
-            zones[naming.host(host, piece.source.name)] |= piece.zones
+        for host in {segment.host for segment in piece.segments}:
+            zones[host_names.host(host, piece.source.name)] |= piece.zones
     if mixed := sorted(host for host, kinds in zones.items() if len(kinds) > 1):
         yield (
             f"the logs of {some_of(mixed)} mix times with and without an offset; the latter were read "

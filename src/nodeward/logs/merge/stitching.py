@@ -1,4 +1,4 @@
-"""Joins the workers' pieces into one track for each file and host."""
+"""Joins the workers' pieces into one log for each file and host."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,17 +11,17 @@ from nodeward.logs.hosts import HostIndex
 from nodeward.logs.io.machine import THIS_MACHINE
 from nodeward.logs.parse.pieces import Piece
 from nodeward.logs.parse.rows import DISORDER, Source
-from nodeward.logs.parse.runs import Stretch, continues
+from nodeward.logs.parse.runs import Segment, continues
 
 
-class Track(NamedTuple):
+class HostLog(NamedTuple):
     """What one file says of one host, in the file's order, wherever the file was cut."""
 
     source: Source
-    stretches: list[Stretch]
+    segments: list[Segment]
 
 
-class Naming:
+class HostNames:
     """Gives lines without a host the best one available, and each host one spelling."""
 
     def __init__(self, pieces: list[Piece], others: Iterable[str], given: str | None) -> None:
@@ -31,7 +31,7 @@ class Naming:
         nameless, local = set(others), set[str]()
         for piece in pieces:
             name = piece.source.name
-            for host in {*piece.sightings, *(stretch.host for stretch in piece.stretches)}:
+            for host in {*piece.host_times, *(segment.host for segment in piece.segments)}:
                 if host is None or host == hosts.LOCALHOST:
                     (local if host else nameless).add(name)
                 else:
@@ -79,52 +79,52 @@ def by_source(pieces: list[Piece]) -> Iterator[tuple[Source, list[Piece]]]:
     return ((source, list(group)) for source, group in groupby(ordered, lambda p: p.source))
 
 
-def stitch(pieces: list[Piece], naming: Naming) -> dict[str, list[Track]]:
-    tracks: dict[str, list[Track]] = defaultdict(list)
+def stitch(pieces: list[Piece], host_names: HostNames) -> dict[str, list[HostLog]]:
+    logs: dict[str, list[HostLog]] = defaultdict(list)
     copies = count()
     for source, parts in by_source(pieces):
-        of_host: dict[str, list[Stretch]] = defaultdict(list)
-        for stretch in _renumbered(source, parts):
-            lone_mark = stretch.boot == MARK and stretch.host is None
-            host = (lone_mark and naming.only_host_in(source.name)) or stretch.host
-            _append(of_host[naming.host(host, source.name)], stretch)
-        for host, stretches in of_host.items():
-            _number_copies(stretches, copies)
-            tracks[host].append(Track(source, stretches))
-    return tracks
+        of_host: dict[str, list[Segment]] = defaultdict(list)
+        for segment in _renumbered(source, parts):
+            lone_mark = segment.boot == MARK and segment.host is None
+            host = (lone_mark and host_names.only_host_in(source.name)) or segment.host
+            _append(of_host[host_names.host(host, source.name)], segment)
+        for host, segments in of_host.items():
+            _number_copies(segments, copies)
+            logs[host].append(HostLog(source, segments))
+    return logs
 
 
-def _renumbered(source: Source, parts: list[Piece]) -> Iterator[Stretch]:
+def _renumbered(source: Source, parts: list[Piece]) -> Iterator[Segment]:
     lines_before = 0
     for piece in parts:
         shift = lines_before - piece.lead_in
         lines_before += piece.line_count
-        for stretch in piece.stretches:
-            for run in stretch.runs:
-                run.source, run.first_line = run.topic.origin or source, shift
+        for segment in piece.segments:
+            for run in segment.runs:
+                run.source, run.first_line = run.key.origin or source, shift
                 run.lines = run.lines[0] + shift, run.lines[1] + shift
-            yield stretch
+            yield segment
 
 
-def _append(stretches: list[Stretch], stretch: Stretch) -> None:
-    clocks = stretch.first_wall, stretch.first_uptime
-    if stretches and stretch.boot is None and continues(stretches[-1], *clocks, stretch.boot_id):
-        stretches[-1].runs += stretch.runs
-        stretches[-1].last_wall, stretches[-1].last_uptime = stretch.last_wall, stretch.last_uptime
+def _append(segments: list[Segment], segment: Segment) -> None:
+    clocks = segment.first_wall, segment.first_uptime
+    if segments and segment.boot is None and continues(segments[-1], *clocks, segment.boot_id):
+        segments[-1].runs += segment.runs
+        segments[-1].last_wall, segments[-1].last_uptime = segment.last_wall, segment.last_uptime
     else:
-        stretches.append(stretch)
+        segments.append(segment)
 
 
-def _number_copies(stretches: list[Stretch], copies: Iterator[int]) -> None:
-    """Where time goes back, another dump starts, which may repeat the one before."""
+def _number_copies(segments: list[Segment], copies: Iterator[int]) -> None:
+    """Give each run its copy's number. Where time goes back, another dump has started."""
     copy, wall, uptime = next(copies), -1, -1
-    for stretch in stretches:
-        if stretch.first_wall >= 0:
-            rewound, wall = stretch.first_wall < wall - DISORDER, stretch.last_wall
+    for segment in segments:
+        if segment.first_wall >= 0:
+            rewound, wall = segment.first_wall < wall - DISORDER, segment.last_wall
         else:
-            rewound = 0 <= stretch.first_uptime < uptime - DISORDER
-            uptime = max(stretch.last_uptime, -1)
+            rewound = 0 <= segment.first_uptime < uptime - DISORDER
+            uptime = max(segment.last_uptime, -1)
         if rewound:
             copy = next(copies)
-        for run in stretch.runs:
+        for run in segment.runs:
             run.copy = copy

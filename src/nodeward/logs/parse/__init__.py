@@ -1,1 +1,1 @@
-"""Reads one stream's lines into rows, and folds those into runs. Each worker does this alone."""
+"""Reads one stream's lines into rows and folds them into runs: all that needs no other file."""

@@ -11,7 +11,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
-class Stamp(NamedTuple):
+class Timestamp(NamedTuple):
     wall: int
     offset: int
     """Seconds east of UTC."""
@@ -31,6 +31,10 @@ def time_of(wall: int, offset: int) -> datetime:
     return (_EPOCH + wall * _MICROSECOND).astimezone(timezone(timedelta(seconds=offset)))
 
 
+def offset_of(time: datetime | None) -> int:
+    return int(offset.total_seconds()) if time and (offset := time.utcoffset()) else 0
+
+
 class Calendar:
     """Completes the dates of one file.
 
@@ -40,12 +44,12 @@ class Calendar:
 
     def __init__(self, zone: tzinfo | None, latest: datetime, inferred: bool = True) -> None:
         self._zone, self._latest, self._inferred = zone, latest, inferred
-        self._hours: dict[tuple[str | None, ...], Stamp | None] = {}
+        self._hours: dict[tuple[str | None, ...], Timestamp | None] = {}
 
     def hour(
         self, year: str | None, month: str, day: str, hour: str, offset: str | None
-    ) -> Stamp | None:
-        """The start of that hour, or None if there is no such time."""
+    ) -> Timestamp | None:
+        """Return the start of an hour, or None if there is no such time."""
         key = year, month, day, hour, offset
         if key not in self._hours:
             self._hours[key] = self._find(*key)
@@ -56,7 +60,7 @@ class Calendar:
 
     def _find(
         self, year: str | None, month: str, day: str, hour: str, offset: str | None
-    ) -> Stamp | None:
+    ) -> Timestamp | None:
         last = self._latest.year
         for candidate in [int(year)] if year else range(last, last - 8, -1):  # back to a leap year
             try:
@@ -65,6 +69,5 @@ class Calendar:
             except (ValueError, OverflowError):
                 continue
             if 1971 <= candidate < 3000 and (year or time <= self._latest):
-                ahead = int((time.utcoffset() or timedelta()).total_seconds())
-                return Stamp(wall_of(time), ahead, self._inferred and not year)
+                return Timestamp(wall_of(time), offset_of(time), self._inferred and not year)
         return None  # 1970 too: that is a clock which was not set yet

@@ -6,7 +6,7 @@ The kernel says whose limit was reached on the lines before the one that names t
 import re
 from typing import NamedTuple
 
-from nodeward.logs.events import Kind
+from nodeward.logs.events import KernelKind
 from nodeward.logs.grammar import BOOT, Grammar, Notes, Subject
 
 MARK_NEEDLES = (b"-- Boot ", b"-- Reboot")
@@ -42,11 +42,11 @@ class OomCause(NamedTuple):
 class _OomClue(NamedTuple):
     cause: OomCause
     pid: int | None = None
-    """Set if the clue is only about one process."""
+    """The process, if the clue is about only one."""
 
 
 class KernelGrammar(Grammar):
-    kinds = tuple(Kind)
+    kinds = tuple(KernelKind)
     needles = (
         *(b"Killed process", b"oom-kill:", b"Memory cgroup stats for", b"or sacrifice child"),
         *(b"Linux version ", *MARK_NEEDLES),
@@ -57,7 +57,7 @@ class KernelGrammar(Grammar):
             return Subject(BOOT)
         if match := _KILLED.match(message):
             cause = _cause_of(match[1], int(match[2]), notes.pop("oom"))
-            return Subject(Kind.OOM_KILL, detail=cause.detail)
+            return Subject(KernelKind.OOM_KILL, detail=cause.detail)
         if clue := _read_clue(message, notes.get("oom")):
             notes.put("oom", clue)
         return None
@@ -71,9 +71,8 @@ def _read_clue(message: str, earlier: _OomClue | None) -> _OomClue | None:
     if match := _SUMMARY.match(message):
         # The cgroup of all pods is limited to the node's allocatable memory.
         limited = match[1] == "CONSTRAINT_MEMCG" and not _NODE_LEVEL.search(message)
-        return _OomClue(
-            _in_cgroup(match[2], "container" if limited else "node"), int(match[3][:10])
-        )
+        scope = "container" if limited else "node"
+        return _OomClue(_in_cgroup(match[2], scope), int(match[3][:10]))
     if match := _STATS.match(message):
         return _OomClue(_in_cgroup(match[1], "container"))
     if match := _SACRIFICE.match(message):

@@ -1,4 +1,4 @@
-"""Records as /dev/kmsg gives them, of which only the kernel's own are believed."""
+"""Parses the records of /dev/kmsg, and believes only those that the kernel wrote."""
 
 import re
 from collections.abc import Collection

@@ -1,29 +1,28 @@
-"""Scans one stream, or one worker's share of a large file."""
+"""Scans one piece: a whole stream, or one worker's part of a large file."""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from nodeward.logs.grammar import LOOK_BACK_BYTES
 from nodeward.logs.io.blocks import Block, BlockReader, LineFinder, has_mark
 from nodeward.logs.options import ReadOptions
 from nodeward.logs.parse import runs
-from nodeward.logs.parse.clock import Calendar, Stamp, time_of
-from nodeward.logs.parse.envelope import clean, sighting
-from nodeward.logs.parse.lines import MAX_LINE_BYTES, Line, LineReader
-from nodeward.logs.parse.rows import Batch, Source, Topics
-from nodeward.logs.parse.runs import RunBuilder, Stretch
+from nodeward.logs.parse.clock import Calendar, Timestamp, time_of
+from nodeward.logs.parse.header import clean, parse_any_line
+from nodeward.logs.parse.lines import MAX_LINE_BYTES, LeftOut, Line, LineReader
+from nodeward.logs.parse.rows import Batch, RowKeys, Source
+from nodeward.logs.parse.runs import RunBuilder, Segment
 from nodeward.streams import Reader
 
 if TYPE_CHECKING:
     from nodeward.logs.parse.storm import StormReader
 
 _STORM_BYTES_PER_LINE = 1024
-"""Numbered lines at least this close together are a storm."""
 _STORM_AFTER_BYTES = 512 << 10
-"""A smaller one is read sooner than numpy is imported."""
+"""A storm is numbered lines that close together. A smaller one takes less than importing numpy."""
 _SAMPLE_EVERY_BYTES = 2 << 20
 _BATCH_ROWS, _STORE_EVERY_BATCHES = 50_000, 5
 _NOTHING = Batch(b"", [])
@@ -34,18 +33,14 @@ _CLOCK_SLACK = timedelta(days=2)
 class Piece(Struct):
     source: Source
     start: int = 0
-    stretches: list[Stretch] = []
+    segments: list[Segment] = []
     lead_in: int = 0
     """The lines before `start` that were read for context. Line numbers include them."""
     line_count: int = 0
-    sightings: dict[str | None, list[Stamp]] = {}
-    """For each host in the sampled lines, its earliest and latest time."""
+    host_times: dict[str | None, list[Timestamp]] = {}
+    """The earliest and latest time of each host in the sampled lines."""
     saw_kernel: bool = False
-    too_long: int = 0
-    cut_line: int | None = None
-    unread: int = 0
-    """How many lines have a numbered fault, but not at the start of a kernel message."""
-    first_unread: int = 0
+    left_out: LeftOut = field(default_factory=LeftOut)
     unknown_kinds: tuple[str, ...] = ()
     """The kinds in an event file that only a later release knows."""
     zones: frozenset[bool] = frozenset()
@@ -57,7 +52,7 @@ def calendar_for(head: bytes, source: Source, options: ReadOptions) -> Calendar:
         return Calendar(options.zone, datetime.fromtimestamp(source.date, UTC) + _CLOCK_SLACK)
     new_year = datetime(options.year + 1, 1, 1, tzinfo=UTC)
     within = Calendar(UTC, new_year - timedelta(seconds=1))
-    stamps = (sighting(clean(line), within).stamp for line in head.splitlines())
+    stamps = (parse_any_line(clean(line), within).stamp for line in head.splitlines())
     first = next((stamp for stamp in stamps if stamp and stamp.year_inferred), None)
     # Lines up to a month before the first are out of order. Earlier ones are of the next year.
     latest = time_of(first.wall, 0) + timedelta(days=335) if first else new_year
@@ -69,17 +64,17 @@ class PieceScanner:
         self, source: Source, calendar: Calendar, options: ReadOptions, shelf: str | None
     ) -> None:
         self._piece, self._options, self._shelf = Piece(source), options, shelf
-        topics, grammar = Topics(), options.grammar()
+        keys, grammar = RowKeys(), options.grammar()
         self._finder, self._numbered = LineFinder(grammar.needles), grammar.numbered
-        self._reader = LineReader(grammar, calendar, topics, options.host)
-        self._builder = RunBuilder(topics, options.window_micros, options.keeps_messages)
+        self._reader = LineReader(grammar, calendar, keys, options.host)
+        self._builder = RunBuilder(keys, options.window_micros, options.keeps_messages)
         self._storm: StormReader | None = None
         self._stormy = False
         self._rows, self._folds = bytearray(), 0
         self._messages: list[bytes] = []
 
     def scan(self, stream: Reader, start: int = 0, stop: int | None = None) -> Piece:
-        """The lines that start from `start` up to `stop`."""
+        """Scan the lines that start from the offset `start` up to `stop`."""
         piece, reader, finder = self._piece, self._reader, self._finder
         blocks, next_sample = self._warm_up(stream, start), start
         for block in blocks.until(stop):
@@ -93,9 +88,7 @@ class PieceScanner:
         self._store()
         piece.start, piece.line_count = start, finder.line_count - piece.lead_in
         piece.saw_kernel |= reader.saw_kernel
-        piece.too_long, piece.cut_line = reader.too_long, reader.cut_line
-        piece.unread, piece.first_unread = reader.unread, reader.first_unread
-        piece.zones = reader.calendar.zones()
+        piece.left_out, piece.zones = reader.left_out, reader.calendar.zones()
         return piece
 
     def _warm_up(self, stream: Reader, start: int) -> BlockReader:
@@ -107,7 +100,7 @@ class PieceScanner:
         for block in blocks.until(start):
             self._batch(self._finder.find(block))
         self._piece.lead_in = self._finder.line_count
-        self._reader.too_long = self._reader.unread = self._reader.first_unread = 0
+        self._reader.left_out = LeftOut()
         return blocks
 
     def _read(self, block: Block) -> Batch:
@@ -151,28 +144,25 @@ class PieceScanner:
 
     def _store(self) -> None:
         self._fold()
-        stretches = self._builder.take()
-        if self._shelf:
-            runs.store(stretches, self._shelf)
-        self._piece.stretches += stretches
+        self._piece.segments += runs.store(self._builder.take(), self._shelf)
 
     def _sample(self, block: Block, *, at_an_end: bool) -> None:
-        self._sight(self._samples(block))
+        self._note_hosts(self._samples(block))
         # In a log of many hosts, samples would miss the quiet ones.
-        if at_an_end and len(self._piece.sightings) > 1:
-            self._sight(_of_each_host(block))
+        if at_an_end and len(self._piece.host_times) > 1:
+            self._note_hosts(_of_each_host(block))
 
-    def _sight(self, lines: Iterable[bytes]) -> None:
+    def _note_hosts(self, lines: Iterable[bytes]) -> None:
         for text in lines:
-            envelope = sighting(clean(text.rstrip(b"\n")), self._reader.calendar)
-            self._piece.saw_kernel |= envelope.from_kernel
-            if envelope.from_kernel or envelope.host:
-                stamps = self._piece.sightings.setdefault(self._reader.host_of(envelope), [])
-                if envelope.stamp:
-                    stamps[:] = min([envelope.stamp, *stamps]), max([envelope.stamp, *stamps])
+            parsed = parse_any_line(clean(text.rstrip(b"\n")), self._reader.calendar)
+            self._piece.saw_kernel |= parsed.from_kernel
+            if parsed.from_kernel or parsed.host:
+                stamps = self._piece.host_times.setdefault(self._reader.host_of(parsed), [])
+                if parsed.stamp:
+                    stamps[:] = min([parsed.stamp, *stamps]), max([parsed.stamp, *stamps])
 
     def _samples(self, block: Block) -> Iterator[bytes]:
-        """The last line of the block, and more of a file's first."""
+        """Yield the last line of a block, and more of a file's first block."""
         places = [block.size - 1]
         if block.offset == 0:
             places += range(0, block.size, max(128, block.size // 32))
@@ -184,7 +174,7 @@ class PieceScanner:
 
 
 def _of_each_host(block: Block) -> list[bytes]:
-    """The first and the last line of each host's kernel."""
+    """List the first and the last line of each host's kernel."""
     first: dict[bytes, bytes] = {}
     last: dict[bytes, bytes] = {}
     for line in bytes(memoryview(block.buffer)[: block.size]).split(b"\n"):
@@ -197,7 +187,7 @@ def _of_each_host(block: Block) -> list[bytes]:
 
 
 def _plain_lines(block: Block) -> bytes | None:
-    """The block, unless it holds something that only the line reader understands."""
+    """Return a block's text, unless it holds something that only the line reader understands."""
     text = bytes(memoryview(block.buffer)[: block.size])
     plain = text.endswith(b"\n") and text.isascii() and b"\0" not in text and b"\x1b" not in text
     return text if plain and not has_mark(text) else None

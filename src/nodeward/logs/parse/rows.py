@@ -15,7 +15,7 @@ from nodeward.logs.grammar import Subject
 from nodeward.logs.parse.clock import SECOND
 
 ROW = struct.Struct("<qqIIII")
-"""wall, uptime, line, digest of the message, repeats, topic number"""
+"""A row: wall, uptime, line, digest of the message, repeats, number of its key"""
 DISORDER = 2 * SECOND
 """How far a clock may step back between lines without meaning anything."""
 
@@ -26,7 +26,7 @@ class Source(NamedTuple):
     """When it was last written, in epoch seconds."""
 
 
-class Topic(NamedTuple):
+class RowKey(NamedTuple):
     """All that the rows of one run have in common."""
 
     subject: Subject
@@ -35,20 +35,20 @@ class Topic(NamedTuple):
     year_inferred: bool = False
     boot_id: str | None = None
     origin: Source | None = None
-    """For rows from an event file, the log that they were first read from."""
+    """The log from which the rows of an event file were first read."""
 
 
-class Topics:
-    """Numbers topics in the order met."""
+class RowKeys:
+    """Numbers keys in the order met."""
 
     def __init__(self) -> None:
-        self.all: list[Topic] = []
-        self._numbers: dict[Topic, int] = {}
+        self.all: list[RowKey] = []
+        self._numbers: dict[RowKey, int] = {}
 
-    def number(self, topic: Topic) -> int:
-        if (number := self._numbers.get(topic)) is None:
-            number = self._numbers[topic] = len(self.all)
-            self.all.append(topic)
+    def number(self, key: RowKey) -> int:
+        if (number := self._numbers.get(key)) is None:
+            number = self._numbers[key] = len(self.all)
+            self.all.append(key)
         return number
 
 
@@ -59,7 +59,7 @@ class Batch(NamedTuple):
     messages: list[bytes]
 
 
-class Record(NamedTuple):
+class LogRecord(NamedTuple):
     """A row, unpacked."""
 
     wall: int
@@ -77,7 +77,7 @@ class Shelved(NamedTuple):
 
 
 def shelve(folder: str, parts: list[bytes]) -> list[Shelved]:
-    """Append to this process's own file in the folder."""
+    """Append rows to this process's own file in the folder, and return where each part is."""
     path, places = Path(folder, f"rows-{os.getpid()}"), []
     with path.open("ab") as file:
         for part in parts:
@@ -86,14 +86,13 @@ def shelve(folder: str, parts: list[bytes]) -> list[Shelved]:
     return places
 
 
-def unpack(stored: bytes | Shelved, size: int, first_line: int) -> Iterator[Record]:
-    """`stored` is `size` rows, followed by their messages if those were kept."""
+def unpack(stored: bytes | Shelved, size: int, first_line: int) -> Iterator[LogRecord]:
+    """Unpack `size` rows. Their messages follow them, if those were kept."""
     if isinstance(stored, Shelved):
         with Path(stored.path).open("rb") as file:
             stored = os.pread(file.fileno(), stored.size, stored.offset)
     rows, text = stored[: size * ROW.size], stored[size * ROW.size :]
     messages = text.split(b"\n") if text else repeat(b"")
-    for (wall, uptime, line, digest, repeats, _), message in zip(
-        ROW.iter_unpack(rows), messages, strict=False
-    ):
-        yield Record(wall, uptime, line + first_line, digest, repeats, message)
+    for row, message in zip(ROW.iter_unpack(rows), messages, strict=False):
+        wall, uptime, line, digest, repeats, _ = row
+        yield LogRecord(wall, uptime, line + first_line, digest, repeats, message)

@@ -8,7 +8,16 @@ from nodeward.logs.folding import is_apart
 from nodeward.logs.grammar import BOOT
 from nodeward.logs.parse import rows
 from nodeward.logs.parse.clock import UNKNOWN
-from nodeward.logs.parse.rows import DISORDER, ROW, Batch, Record, Shelved, Source, Topic, Topics
+from nodeward.logs.parse.rows import (
+    DISORDER,
+    ROW,
+    Batch,
+    LogRecord,
+    RowKey,
+    RowKeys,
+    Shelved,
+    Source,
+)
 
 _BULK_ROWS = 5000
 """Fewer rows are added sooner than numpy is imported."""
@@ -16,10 +25,10 @@ _BULK_ROWS = 5000
 _DIGEST_AND_REPEATS = ROW.size // 4, 5, 6  # in 32-bit words: the stride, and their places
 
 
-class Run(Struct, gc=False):
-    """Rows of one topic from one stretch, each within the window of another."""
+class RowRun(Struct, gc=False):
+    """Rows of one key from one segment, each within the window of another."""
 
-    topic: Topic
+    key: RowKey
     dated: bool
     first: int
     """The earliest tick: wall time if the run is dated, else uptime, else zero."""
@@ -35,9 +44,12 @@ class Run(Struct, gc=False):
     """What to add to the stored line numbers, which a worker counts from its own start."""
     source: Source = Source("", 0)
     copy: int = 0
-    """Rows of one copy are distinct records. Two copies may hold the same record."""
+    """The number of its copy. Rows of one copy are distinct records; of two, they may not be."""
 
-    def records(self) -> Iterator[Record]:
+    def order(self) -> tuple[int, int, tuple[int, int]]:
+        return self.first, self.copy, self.lines
+
+    def records(self) -> Iterator[LogRecord]:
         return rows.unpack(self.stored, self.size, self.first_line)
 
     def seal(self, packed: bytes, messages: list[bytes]) -> None:
@@ -50,34 +62,34 @@ class Run(Struct, gc=False):
         self.stored = packed + b"\n".join(messages)
 
 
-class Stretch(Struct, gc=False):
+class Segment(Struct, gc=False):
     """One host's consecutive rows, with the same clocks, none of which goes back."""
 
     host: str | None
     boot_id: str | None
     boot: str | None
-    """If its first row is a boot, that row's detail."""
+    """The detail of its first row, if that is a boot."""
     offset: int
     first_wall: int
     first_uptime: int
     last_wall: int
     last_uptime: int
-    runs: list[Run]
+    runs: list[RowRun]
 
 
 class _Open(Struct, gc=False):
-    run: Run
+    run: RowRun
     packed: bytearray
     messages: list[bytes]
 
 
 class RunBuilder:
-    """Starts a new stretch wherever something may have happened; `boots` decides what did."""
+    """Folds rows into runs, and starts a segment wherever the host may have booted."""
 
-    def __init__(self, topics: Topics, window: int, keep_messages: bool) -> None:
-        self._topics, self._window, self._keep_messages = topics, window, keep_messages
-        self._stretches: list[Stretch] = []
-        self._latest: dict[str | None, Stretch] = {}
+    def __init__(self, keys: RowKeys, window: int, keep_messages: bool) -> None:
+        self._keys, self._window, self._keep_messages = keys, window, keep_messages
+        self._segments: list[Segment] = []
+        self._latest: dict[str | None, Segment] = {}
         self._open: dict[int, _Open] = {}
 
     def add(self, batch: Batch) -> None:
@@ -87,7 +99,7 @@ class RunBuilder:
             packed = batch.rows[place * ROW.size : (place + 1) * ROW.size]
             wall, uptime, *_, number = ROW.unpack(packed)
             self._advance(number, wall, uptime)
-            if self._topics.all[number].subject.kind != BOOT:  # its stretch says it all
+            if self._keys.all[number].subject.kind != BOOT:  # its segment says it all
                 tick = wall if wall >= 0 else max(uptime, 0)
                 current = self._extend(number, tick, tick, packed, message)
                 if self._keep_messages:
@@ -96,36 +108,33 @@ class RunBuilder:
     def _add_in_bulk(self, batch: Batch) -> bool:
         from nodeward.logs.parse import bulk
 
-        if (spans := bulk.group(batch.rows, self._topics.all, self._window)) is None:
+        if (grouped := bulk.group(batch.rows, self._keys.all, self._window)) is None:
             return False
-        for first, last, groups in spans:
+        for first, last, runs in grouped:
             wall, uptime, *_, number = ROW.unpack_from(batch.rows, first * ROW.size)
-            stretch = self._advance(number, wall, uptime)
-            stretch.last_wall, stretch.last_uptime, *_ = ROW.unpack_from(
-                batch.rows, last * ROW.size
-            )
-            for topic, earliest, latest, places, packed in groups:
-                current = self._extend(topic, earliest, latest, packed, batch.messages[places[0]])
+            segment = self._advance(number, wall, uptime)
+            last_row = ROW.unpack_from(batch.rows, last * ROW.size)
+            segment.last_wall, segment.last_uptime = last_row[:2]
+            for key, earliest, latest, places, packed in runs:
+                current = self._extend(key, earliest, latest, packed, batch.messages[places[0]])
                 if self._keep_messages:
                     current.messages += map(batch.messages.__getitem__, places.tolist())
         return True
 
-    def _advance(self, number: int, wall: int, uptime: int) -> Stretch:
+    def _advance(self, number: int, wall: int, uptime: int) -> Segment:
         """Move a host's clocks on to a row."""
-        topic = self._topics.all[number]
-        stretch = self._latest.get(topic.host)
-        boot = topic.subject.detail if topic.subject.kind == BOOT else None
-        if stretch and boot is None and continues(stretch, wall, uptime, topic.boot_id):
-            stretch.last_wall, stretch.last_uptime = wall, uptime
-            return stretch
-        for run in stretch.runs if stretch else ():
-            self._close(self._topics.number(run.topic))
-        stretch = Stretch(
-            topic.host, topic.boot_id, boot, topic.offset, wall, uptime, wall, uptime, []
-        )
-        self._latest[topic.host] = stretch
-        self._stretches.append(stretch)
-        return stretch
+        key = self._keys.all[number]
+        segment = self._latest.get(key.host)
+        boot = key.subject.detail if key.subject.kind == BOOT else None
+        if segment and boot is None and continues(segment, wall, uptime, key.boot_id):
+            segment.last_wall, segment.last_uptime = wall, uptime
+            return segment
+        for run in segment.runs if segment else ():
+            self._close(self._keys.number(run.key))
+        segment = Segment(key.host, key.boot_id, boot, key.offset, wall, uptime, wall, uptime, [])
+        self._latest[key.host] = segment
+        self._segments.append(segment)
+        return segment
 
     def _extend(
         self, number: int, earliest: int, latest: int, packed: bytes, message: bytes
@@ -140,11 +149,10 @@ class RunBuilder:
             run.first, run.last = min(run.first, earliest), max(run.last, latest)
         else:
             self._close(number)
-            topic = self._topics.all[number]
-            stretch = self._latest[topic.host]
-            stretch.runs.append(
-                run := Run(topic, stretch.first_wall >= 0, earliest, latest, message)
-            )
+            key = self._keys.all[number]
+            segment = self._latest[key.host]
+            run = RowRun(key, segment.first_wall >= 0, earliest, latest, message)
+            segment.runs.append(run)
             current = self._open[number] = _Open(run, bytearray(), [])
         current.packed += packed
         return current
@@ -153,26 +161,27 @@ class RunBuilder:
         if current := self._open.pop(number, None):
             current.run.seal(bytes(current.packed), current.messages)
 
-    def take(self) -> list[Stretch]:
-        """All stretches so far. What follows starts new ones."""
+    def take(self) -> list[Segment]:
+        """Hand over all segments so far. What follows starts new ones."""
         for number in list(self._open):
             self._close(number)
-        stretches, self._stretches, self._latest = self._stretches, [], {}
-        return stretches
+        segments, self._segments, self._latest = self._segments, [], {}
+        return segments
 
 
-def continues(stretch: Stretch, wall: int, uptime: int, boot_id: str | None) -> bool:
+def continues(segment: Segment, wall: int, uptime: int, boot_id: str | None) -> bool:
     return (
-        boot_id == stretch.boot_id
-        and (wall < 0, uptime < 0) == (stretch.last_wall < 0, stretch.last_uptime < 0)
-        and min(wall - stretch.last_wall, uptime - stretch.last_uptime) >= -DISORDER
+        boot_id == segment.boot_id
+        and (wall < 0, uptime < 0) == (segment.last_wall < 0, segment.last_uptime < 0)
+        and min(wall - segment.last_wall, uptime - segment.last_uptime) >= -DISORDER
     )
 
 
-def store(stretches: list[Stretch], folder: str) -> None:
-    """Move the rows of large runs, or of very many, to disk."""
-    held = [(run, run.stored) for s in stretches for run in s.runs if isinstance(run.stored, bytes)]
-    if sum(len(stored) for _, stored in held) > 4096:
-        places = rows.shelve(folder, [stored for _, stored in held])
+def store(segments: list[Segment], shelf: str | None) -> list[Segment]:
+    """Move the rows of large runs, or of very many, to the shelf if there is one."""
+    held = [(run, run.stored) for s in segments for run in s.runs if isinstance(run.stored, bytes)]
+    if shelf and sum(len(stored) for _, stored in held) > 4096:
+        places = rows.shelve(shelf, [stored for _, stored in held])
         for (run, _), place in zip(held, places, strict=True):
             run.stored = place
+    return segments

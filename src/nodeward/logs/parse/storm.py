@@ -1,6 +1,6 @@
 """Reads a block that is mostly numbered lines, such as Xids, as arrays: several times faster.
 
-It has no grammar of its own. Lines whose envelopes differ only in digits have their clocks in
+It has no grammar of its own. Lines whose headers differ only in digits have their clocks in
 the same columns, so one of them shows where those are. With the clock zeroed, lines about one
 device in one hour start alike, so the ordinary parser reads one of them for all.
 """
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from nodeward.logs.grammar import Notes, NumberedLines
 from nodeward.logs.parse.bulk import ROW_TYPE, Integers
 from nodeward.logs.parse.clock import SECOND, UNKNOWN
-from nodeward.logs.parse.envelope import match_envelope, unwrap
+from nodeward.logs.parse.header import match_header, parse_line
 from nodeward.logs.parse.lines import MAX_LINE_BYTES, Line, LineReader
 from nodeward.logs.parse.rows import Batch
 
@@ -59,11 +59,11 @@ class StormReader:
         self._layouts: list[_Layout] = []
         self._layout_of = _Memo(self._learn_layout)
         self._start_of = _Memo(self._learn_start)
-        self._starts = np.zeros((64, 4), np.int64)  # topic, wall, uptime, whether the text counts
+        self._starts = np.zeros((64, 4), np.int64)  # key, wall, uptime, whether the text counts
         self._detailed = _Memo(self._learn_detail)
 
     def read(self, block: bytes, offset: int, first_line: int) -> tuple[Batch, int]:
-        """The rows of a block of whole ASCII lines, and how many lines it has."""
+        """Return the rows of a block of whole ASCII lines, and how many lines it has."""
         data = np.frombuffer(block + bytes(_WIDTH), np.uint8)
         ends = np.flatnonzero(data == ord("\n"))
         begins = np.concatenate([[0], ends[:-1] + 1])
@@ -87,17 +87,11 @@ class StormReader:
             return Batch(rows.tobytes(), texts), len(begins)
 
         others = np.setdiff1d(np.arange(len(begins)), taken, assume_unique=True).tolist()
-        found = [
-            pair
-            for i in others
-            if any(
-                map(
-                    (text := block[begins[i] : ends[i] + 1]).__contains__,
-                    self._lines.grammar.needles,
-                )
-            )
-            for pair in self._lines.read(Line(first_line + i, offset + int(begins[i]), text))
-        ]
+        found, needles = list[tuple[bytes, bytes]](), self._lines.grammar.needles
+        for i in others:
+            text = block[begins[i] : ends[i] + 1]
+            if any(map(text.__contains__, needles)):
+                found += self._lines.read(Line(first_line + i, offset + int(begins[i]), text))
         if not found:
             return Batch(rows.tobytes(), texts), len(begins)
         rows = np.concatenate([rows, np.frombuffer(b"".join(row for row, _ in found), ROW_TYPE)])
@@ -108,44 +102,36 @@ class StormReader:
     def _rows(
         self, heads: Matrix, start_at: Integers, comma: Integers
     ) -> tuple[NDArray[np.void], Integers]:
-        """With each row, its code if the text adds to that, else zero; or that it is refused."""
+        """Make the rows, each with a code: its own if its text adds a detail, 0, or `_REFUSED`."""
         rows = np.zeros(len(heads), ROW_TYPE)
         layouts = self._layout_of.of_rows(_shapes(_cut(heads, start_at)))
         for number in np.unique(layouts[layouts != _REFUSED]).tolist():
             chosen = layouts == number
-            _take_clocks(
-                heads, slice(None) if chosen.all() else chosen, self._layouts[number], rows
-            )
+            layout = self._layouts[number]
+            _take_clocks(heads, slice(None) if chosen.all() else chosen, layout, rows)
         starts = self._start_of.of_rows(_cut(heads, np.where(layouts == _REFUSED, 0, comma)))
-        topics, walls, uptimes, codes = self._starts.take(starts, 0).T
-        rows["repeats"], rows["topic"] = 1, topics
+        keys, walls, uptimes, codes = self._starts.take(starts, 0).T
+        rows["repeats"], rows["key"] = 1, keys
         rows["wall"] = np.where(walls == UNKNOWN, UNKNOWN, walls + rows["wall"])
         rows["uptime"][uptimes == UNKNOWN] = UNKNOWN
         return rows, np.where(starts == _REFUSED, _REFUSED, codes)
 
     def _add_details(self, rows: NDArray[np.void], texts: list[bytes], codes: Integers) -> None:
         chosen = np.flatnonzero(codes)
-        details = map(
-            self._numbered.detail_of,
-            codes[chosen].tolist(),
-            (texts[i].decode() for i in chosen.tolist()),
-        )
-        topics = rows["topic"][chosen].tolist()
-        rows["topic"][chosen] = self._detailed.of_each(zip(topics, details, strict=True))
+        messages = (texts[i].decode() for i in chosen.tolist())
+        details = map(self._numbered.detail_of, codes[chosen].tolist(), messages)
+        keys = rows["key"][chosen].tolist()
+        rows["key"][chosen] = self._detailed.of_each(zip(keys, details, strict=True))
 
-    def _learn_detail(self, key: tuple[int, str]) -> int:
-        topic = self._lines.topics.all[key[0]]
-        subject = topic.subject._replace(detail=key[1])
-        return self._lines.topics.number(topic._replace(subject=subject))
+    def _learn_detail(self, wanted: tuple[int, str]) -> int:
+        key = self._lines.keys.all[wanted[0]]
+        subject = key.subject._replace(detail=wanted[1])
+        return self._lines.keys.number(key._replace(subject=subject))
 
     def _learn_layout(self, shape: bytes) -> int:
-        match = match_envelope(shape.decode() + self._numbered.start.decode())
-        if (
-            match.end() != len(shape)
-            or match["epoch"]
-            or match["repeats"]
-            or match["tag"] == "kernel[0]:"
-        ):
+        match = match_header(shape.decode() + self._numbered.start.decode())
+        has_other_digits = match["epoch"] or match["repeats"] or match["tag"] == "kernel[0]:"
+        if match.end() != len(shape) or has_other_digits:
             return _REFUSED
         wall: dict[int, int] = {}
         for group, unit in [("minute", 60 * SECOND), ("second", SECOND)]:
@@ -157,24 +143,23 @@ class StormReader:
             point = start + match[group].index(".")
             uptime = _whole(range(start, point), SECOND) | _fraction(range(point + 1, stop))
         columns = (*wall, *uptime, *range(*match.span("sequence")))
-        layout = _Layout(
-            columns, *(tuple(worth.get(c, 0) for c in columns) for worth in (wall, uptime))
-        )
+        worths = (tuple(worth.get(c, 0) for c in columns) for worth in (wall, uptime))
+        layout = _Layout(columns, *worths)
         if layout not in self._layouts:
             self._layouts.append(layout)
         return self._layouts.index(layout)
 
     def _learn_start(self, start: bytes) -> int:
-        envelope = unwrap(start.decode(), self._lines.calendar)
-        if (subject := self._lines.grammar.parse(envelope.message, Notes())) is None:
+        parsed = parse_line(start.decode(), self._lines.calendar)
+        if (subject := self._lines.grammar.parse(parsed.message, Notes())) is None:
             return _REFUSED
         self._lines.saw_kernel = True
         if (number := len(self._start_of)) >= len(self._starts):
             self._starts = np.resize(self._starts, (2 * number, 4))
         self._starts[number] = (
-            self._lines.topic(envelope, subject),
-            envelope.stamp.wall if envelope.stamp else UNKNOWN,
-            envelope.uptime,
+            self._lines.key(parsed, subject),
+            parsed.stamp.wall if parsed.stamp else UNKNOWN,
+            parsed.uptime,
             subject.code if subject.code in self._numbered.detailed_codes else 0,
         )
         return number
@@ -201,7 +186,7 @@ def _strings(heads: Matrix) -> NDArray[np.bytes_]:
 
 
 def _shapes(heads: Matrix) -> Matrix:
-    """Every digit as a zero."""
+    """Replace every digit by a zero."""
     value = heads - np.uint8(_ZERO)
     return heads - value * (value < 10)
 

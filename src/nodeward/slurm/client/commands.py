@@ -8,7 +8,7 @@ from nodeward import files
 from nodeward.errors import NodewardError
 from nodeward.slurm.parse import command_lines
 
-Run = Callable[[Sequence[str]], bytes]
+Runner = Callable[[Sequence[str]], bytes]
 """Returns what a command prints, or raises SlurmError."""
 
 TIMEOUT = 60.0

@@ -27,7 +27,7 @@ _JOB_FIELDS = (
 class Slurm:
     """Slurm's client commands. Each method runs one, and may raise SlurmError."""
 
-    def __init__(self, run: commands.Run = commands.run) -> None:
+    def __init__(self, run: commands.Runner = commands.run) -> None:
         self._run = run
 
     @classmethod

@@ -26,7 +26,7 @@ class _Message(Stored, frozen=True):
     v: int
 
 
-class Report(_Message, frozen=True):
+class AgentReport(_Message, frozen=True):
     """An agent's."""
 
     health: NodeHealth
@@ -43,7 +43,7 @@ class Report(_Message, frozen=True):
     """The faults for which it has done so."""
 
 
-class Lease(Stored, frozen=True):
+class ControllerLease(Stored, frozen=True):
     journal: str
     host: str
     renewed: datetime
@@ -53,7 +53,7 @@ class Dispatch(_Message, frozen=True):
     """The controller's."""
 
     order: TaskRequest | None = None
-    lease: Lease | None = None
+    lease: ControllerLease | None = None
 
 
 def dispatch_in(comment: str) -> Dispatch:

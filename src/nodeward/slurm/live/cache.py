@@ -86,7 +86,7 @@ class NodeCache:
         self.refresh(name)
         self._write(name, replace(self.dispatch(name), order=order))
 
-    def put_lease(self, name: str, lease: messages.Lease | None) -> None:
+    def put_lease(self, name: str, lease: messages.ControllerLease | None) -> None:
         self.refresh(name)
         self._write(name, replace(self.dispatch(name), lease=lease))
 

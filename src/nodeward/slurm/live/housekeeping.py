@@ -11,7 +11,7 @@ from nodeward.live.controller.backend import Evictions
 from nodeward.repair.flow import Cordon, Phase, RepairState
 from nodeward.slurm.client.commands import SlurmError
 from nodeward.slurm.client.control import Slurm
-from nodeward.slurm.client.messages import Report
+from nodeward.slurm.client.messages import AgentReport
 from nodeward.slurm.live import job_notes, reports
 from nodeward.slurm.live.cache import NodeCache
 from nodeward.slurm.live.node_view import cordon_of, require_drain
@@ -24,7 +24,7 @@ _MOST_NOTED_A_PASS, _MOST_TRIES = 3, 5
 
 class _Fault(NamedTuple):
     node: Node
-    report: Report
+    report: AgentReport
     seen: datetime
     tries: int = 0
 

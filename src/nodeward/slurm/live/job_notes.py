@@ -12,14 +12,14 @@ from nodeward.protocol.repairs import Hit
 from nodeward.slurm.client import reasons
 from nodeward.slurm.client.commands import SlurmError
 from nodeward.slurm.client.control import Slurm
-from nodeward.slurm.client.messages import Report
+from nodeward.slurm.client.messages import AgentReport
 from nodeward.slurm.model import Job, Node
 from nodeward.slurm.parse import admin_comment
 
 _MOST_NODES, _MOST_TRIES = 16, 4
 
 
-def note_fault(slurm: Slurm, node: Node, report: Report, seen: datetime) -> None:
+def note_fault(slurm: Slurm, node: Node, report: AgentReport, seen: datetime) -> None:
     """Tell the jobs that a fault hit, or may have. The node took jobs until `seen`."""
     faults = [(gpu, _strike(gpu, seen)) for gpu in report.health.faulty if gpu.last_fault]
     for job in slurm.allocations([node.name], ended_too=True):
@@ -41,7 +41,7 @@ def _strike(gpu: ComponentHealth, seen: datetime) -> Strike:
     return Strike(address, gpu.first_fault, seen if gpu.broken else gpu.last_fault)
 
 
-def _cards(slurm: Slurm, job: Job, node: Node, report: Report) -> Sequence[str] | None:
+def _cards(slurm: Slurm, job: Job, node: Node, report: AgentReport) -> Sequence[str] | None:
     """Return the job's GPUs on this node, if they can be told."""
     everything = [*report.cards, *(gpu.pci for gpu in report.health.components if gpu.pci)]
     if job.gpus == node.gpus * len(job.nodes) > 0:

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from nodeward.errors import NodewardError
 from nodeward.logs.hosts import this_host
-from nodeward.slurm.client.messages import Lease
+from nodeward.slurm.client.messages import ControllerLease
 from nodeward.slurm.live.cache import NodeCache
 
 _RENEW_AFTER, _LAPSE_AFTER = timedelta(minutes=1), timedelta(minutes=5)
@@ -32,7 +32,7 @@ class Leader:
         nodes = self._cache.nodes.values()
         home = min(leases) if leases else min(nodes, key=lambda n: (not n.partitions, n.name)).name
         if home not in live or now - live[home].renewed > _RENEW_AFTER:
-            self._cache.put_lease(home, Lease(self._identity, this_host(), now))
+            self._cache.put_lease(home, ControllerLease(self._identity, this_host(), now))
         return home in live
 
     def resign(self) -> None:
@@ -40,7 +40,7 @@ class Leader:
             if lease.journal == self._identity:
                 self._cache.put_lease(name, None)
 
-    def _leases(self) -> dict[str, Lease]:
+    def _leases(self) -> dict[str, ControllerLease]:
         cache = self._cache
         marked = (name for name, node in cache.nodes.items() if node.comment)
         return {name: lease for name in marked if (lease := cache.dispatch(name).lease)}

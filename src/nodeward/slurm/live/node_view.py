@@ -10,7 +10,7 @@ from nodeward.protocol.health import TaskRequest
 from nodeward.repair.flow import Cordon, NodeView, OperatorRequest, Phase, RepairState
 from nodeward.repair.flow.fleet import Overview
 from nodeward.slurm.client import reasons
-from nodeward.slurm.client.messages import Report
+from nodeward.slurm.client.messages import AgentReport
 from nodeward.slurm.live import reports
 from nodeward.slurm.model import Job, Node
 from nodeward.slurm.predictor import Requeue, work_of, work_on
@@ -62,7 +62,7 @@ def view_of(
     )
 
 
-def _owes_holders(report: Report | None, state: RepairState | None, now: datetime) -> bool:
+def _owes_holders(report: AgentReport | None, state: RepairState | None, now: datetime) -> bool:
     """Say whether the agent has yet to name the holders. Until then, all jobs seem in the way."""
     if not (report and report.indexed and state and state.gpus and state.cordoned_at):
         return False

@@ -21,7 +21,7 @@ from nodeward.repair.planner import Drain, fill_wave
 from nodeward.repair.rules import Cap
 from nodeward.slurm.client import commands, reasons
 from nodeward.slurm.client.control import Slurm
-from nodeward.slurm.client.messages import Report
+from nodeward.slurm.client.messages import AgentReport
 from nodeward.slurm.live import job_notes, reports
 from nodeward.slurm.model import Node
 from nodeward.words import counted
@@ -69,7 +69,7 @@ def check_once(slurm: Slurm, name: str, options: MonitorOptions, policy: Policy,
     return said
 
 
-def _checked(node: Node, options: MonitorOptions, policy: Policy) -> Report:
+def _checked(node: Node, options: MonitorOptions, policy: Policy) -> AgentReport:
     brisk = options._replace(probe_timeout=min(options.probe_timeout, _NVML_SECONDS))
     monitor = Monitor(brisk, policy, _LOCK_SECONDS)
     try:
@@ -81,7 +81,7 @@ def _checked(node: Node, options: MonitorOptions, policy: Policy) -> Report:
     return replace(report, once=True, answered=last.answered if last else ())
 
 
-def _act(slurm: Slurm, name: str, report: Report, hook: Hook) -> str:
+def _act(slurm: Slurm, name: str, report: AgentReport, hook: Hook) -> str:
     health, node = report.health, slurm.node(name)
     faults = _faults(health)
     if not health.action.needs_drain:
@@ -108,7 +108,7 @@ def _faults(health: NodeHealth) -> tuple[str, ...]:
     return (*sorted(marks_of(health)), f"{latest.timestamp():.0f}" if latest else "")
 
 
-def _refusal_reason(node: Node, report: Report, hook: Hook) -> str | None:
+def _refusal_reason(node: Node, report: AgentReport, hook: Hook) -> str | None:
     if not hook.drains:
         return "that takes --enable cordon"
     if reports.IGNORE in node.features:
@@ -118,7 +118,7 @@ def _refusal_reason(node: Node, report: Report, hook: Hook) -> str | None:
     return "somebody has resumed it since" if report.answered == _faults(report.health) else None
 
 
-def _claim(slurm: Slurm, name: str, report: Report, cap: Cap) -> str | None:
+def _claim(slurm: Slurm, name: str, report: AgentReport, cap: Cap) -> str | None:
     """Claim a place, or say why there is none. All nodes check at once, so claims count."""
     for _ in range(_MOST_TRIES):
         reports.publish(slurm, slurm.node(name), replace(report, claim=(now := datetime.now(UTC))))
@@ -143,7 +143,7 @@ def _claim(slurm: Slurm, name: str, report: Report, cap: Cap) -> str | None:
     return f"--max-unavailable allows {counted(most, 'node')}"
 
 
-def _record_gpus(slurm: Slurm, node: Node, report: Report) -> None:
+def _record_gpus(slurm: Slurm, node: Node, report: AgentReport) -> None:
     """In a prolog, note which GPUs the job has, unless it has all of the node's."""
     job, given = os.environ.get("SLURM_JOB_ID", ""), os.environ.get("SLURM_JOB_GPUS", "")
     indices = [int(index) for index in given.split(",") if index.isdecimal()]

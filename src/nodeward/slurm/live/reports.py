@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from nodeward.protocol.health import ComponentHealth, NodeHealth
 from nodeward.slurm.client import messages
 from nodeward.slurm.client.control import Slurm
-from nodeward.slurm.client.messages import Report
+from nodeward.slurm.client.messages import AgentReport
 from nodeward.slurm.model import Node
 from nodeward.slurm.parse import gres
 from nodeward.sources.model import Reading
@@ -19,7 +19,7 @@ IGNORE = "nodeward-ignore"
 _ABSENT = frozenset(["FUTURE", "POWERED_DOWN"])
 
 
-def report_of(health: NodeHealth, node: Node, gpus: Sequence[Reading]) -> Report:
+def report_of(health: NodeHealth, node: Node, gpus: Sequence[Reading]) -> AgentReport:
     """`node` is as it was just read, with the last report."""
     minors: dict[str, int | None] = {gpu.pci: gpu.minor for gpu in gpus if gpu.pci}
     order = gres.GresConf(gres.installed_conf()).order_on(node.name)
@@ -31,7 +31,9 @@ def report_of(health: NodeHealth, node: Node, gpus: Sequence[Reading]) -> Report
             last.cards if last and last.indexed and last.health.boot_id == health.boot_id else ()
         )
     model = next((gpu.model for gpu in health.components if gpu.model), None)
-    report = Report(messages.VERSION, health, cards or tuple(sorted(minors)), bool(cards), model)
+    report = AgentReport(
+        messages.VERSION, health, cards or tuple(sorted(minors)), bool(cards), model
+    )
     if not node.in_service or health.action.needs_attention:
         return report
     told = [gpu for gpu in health.components if gpu.pci not in report.cards or _has_a_past(gpu)]
@@ -44,7 +46,7 @@ def _has_a_past(gpu: ComponentHealth) -> bool:
     )
 
 
-def publish(slurm: Slurm, node: Node, report: Report) -> Node:
+def publish(slurm: Slurm, node: Node, report: AgentReport) -> Node:
     """`node` is as it was just read. Returns it as it is now."""
     if (extra := messages.written(node.extra, report)) != node.extra:
         slurm.set_field(node.name, "Extra", extra)
@@ -52,9 +54,9 @@ def publish(slurm: Slurm, node: Node, report: Report) -> Node:
 
 
 @functools.lru_cache(1 << 15)
-def reported(extra: str) -> Report | None:
+def reported(extra: str) -> AgentReport | None:
     """With an entry for every GPU again."""
-    if (report := messages.read(extra, Report)) is None:
+    if (report := messages.read(extra, AgentReport)) is None:
         return None
     told = {gpu.pci for gpu in report.health.components}
     sound = [ComponentHealth(pci, model=report.model) for pci in report.cards if pci not in told]
@@ -62,7 +64,7 @@ def reported(extra: str) -> Report | None:
     return replace(report, health=replace(report.health, components=tuple(gpus)))
 
 
-def is_silent(report: Report | None, since: datetime) -> bool:
+def is_silent(report: AgentReport | None, since: datetime) -> bool:
     return not (report and report.health.heard_at and report.health.heard_at >= since)
 
 

@@ -1,4 +1,4 @@
-"""What stands before a kernel message: its time, its host, and proof that the kernel wrote it."""
+"""Parses the header before a message: its time, its host, and proof that the kernel wrote it."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from nodeward.logs import hosts
-from nodeward.logs.parse.clock import UNKNOWN, Calendar, Stamp, micros
+from nodeward.logs.parse.clock import UNKNOWN, Calendar, Timestamp, micros
 
 _HOST = r"[A-Za-z0-9][\w.-]*"
 _TIME = r"""
@@ -19,7 +19,7 @@ _TIME = r"""
     (?:\ (?P<year>\d{4})(?=[\]\ ])(?!\ kernel:))?
 """
 _UPTIME = r"\[\ *(?P<{0}>\d{{1,9}}\.\d+)(?:\ <[\ \d.]+>)?\]\ *"
-_ENVELOPE = re.compile(
+_HEADER = re.compile(
     rf"""
     \ {{0,8}}  # pasted with an indent; more is a continuation line
     (?:(?:(?P<path>[\w./-]*[A-Za-z][\w./-]*):)?(?:\d+:)?(?<=:)(?=\[|\w{{3}}\ +\d|\d{{4}}-))?  # grep
@@ -46,15 +46,15 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _CONTINUATION = " " * 9
 
 
-class Envelope(NamedTuple):
+class ParsedLine(NamedTuple):
     message: str
     host: str | None = None
-    stamp: Stamp | None = None
+    stamp: Timestamp | None = None
     uptime: int = UNKNOWN
     repeats: int = 1
     boot_id: str | None = None
     from_kernel: bool = False
-    """Whether the envelope is one that only kernel lines have. A bare message has none."""
+    """Whether the header is one that only kernel lines have. A bare message has none."""
 
 
 class _JournalEntry(msgspec.Struct):
@@ -78,31 +78,31 @@ def clean(raw: bytes) -> str:
 
 
 def is_continuation(line: str) -> bool:
-    """dmesg and journalctl indent the later lines of a message, which may be a user's text."""
+    """Say whether a line is indented as a message's later one, which may be a user's text."""
     return line.startswith(_CONTINUATION)
 
 
-def match_envelope(line: str) -> re.Match[str]:
-    """Every part of an envelope is optional, so every line matches."""
-    match = _ENVELOPE.match(line)
+def match_header(line: str) -> re.Match[str]:
+    """Match a line's header. Every part of it is optional, so every line matches."""
+    match = _HEADER.match(line)
     assert match is not None
     return match
 
 
-def unwrap(line: str, calendar: Calendar) -> Envelope:
+def parse_line(line: str, calendar: Calendar) -> ParsedLine:
     """Split a line. Another program's name stays in the message, where no grammar accepts it."""
     if line.startswith("{"):
-        return _unwrap_journal(line)
-    match = match_envelope(line)
+        return _parse_journal(line)
+    match = match_header(line)
     if int(match["priority"] or 0) > 7:  # not the kernel's facility
-        return Envelope("")
+        return ParsedLine("")
     message = line[match.end() :]
     if match["repeats"]:
         message = message.removesuffix("]")
     seconds = match["uptime"] or match["monotonic"]
     uptime = micros(seconds) if seconds else int(match["kmsg"] or UNKNOWN)
     proof = match.group("kernel", "tag", "bracket", "relative", "monotonic")
-    return Envelope(
+    return ParsedLine(
         message,
         match["host"] or match["relay"] or (match["path"] and _grepped_host(match["path"])),
         _stamp(match, calendar),
@@ -118,18 +118,18 @@ def _grepped_host(path: str) -> str | None:
     return (name if any(map(str.isdigit, name)) else hosts.named_by_folder(path) or name) or None
 
 
-def sighting(line: str, calendar: Calendar) -> Envelope:
-    """Like `unwrap`, but with the host of any program's line, and none that is merely guessed."""
-    envelope = unwrap(line, calendar)
-    if envelope.from_kernel:
-        return envelope
-    other = _OTHER_PROGRAM.match(envelope.message) if envelope.stamp else None
-    return envelope._replace(host=other[1] if other else None)
+def parse_any_line(line: str, calendar: Calendar) -> ParsedLine:
+    """Parse any program's line for its host and time. A host that is only a guess is left out."""
+    parsed = parse_line(line, calendar)
+    if parsed.from_kernel:
+        return parsed
+    other = _OTHER_PROGRAM.match(parsed.message) if parsed.stamp else None
+    return parsed._replace(host=other[1] if other else None)
 
 
-def _stamp(match: re.Match[str], calendar: Calendar) -> Stamp | None:
+def _stamp(match: re.Match[str], calendar: Calendar) -> Timestamp | None:
     if match["epoch"]:
-        return Stamp(micros(match["epoch"]), 0)
+        return Timestamp(micros(match["epoch"]), 0)
     if match["hour"] is None:
         return None
     hour = calendar.hour(
@@ -143,20 +143,21 @@ def _stamp(match: re.Match[str], calendar: Calendar) -> Stamp | None:
         return None
     seconds = int(match["minute"]) * 60 + int(match["second"] or 0)
     past = micros(f"{seconds}.{match['fraction'] or 0}")
-    return Stamp(hour.wall + past, hour.offset, hour.year_inferred)
+    return Timestamp(hour.wall + past, hour.offset, hour.year_inferred)
 
 
-def _unwrap_journal(line: str) -> Envelope:
+def _parse_journal(line: str) -> ParsedLine:
     try:
         entry = _JOURNAL.decode(line)
         text = entry.message or ""
         message = text if isinstance(text, str) else bytes(text).decode(errors="replace")
     except (msgspec.DecodeError, ValueError, RecursionError):
-        return Envelope("")
+        return ParsedLine("")
     if (entry.transport or entry.identifier) != "kernel" or entry.facility != "0":
-        return Envelope("")
-    stamp = Stamp(entry.realtime, 0) if entry.realtime and 0 < entry.realtime < 1 << 55 else None
-    uptime = entry.monotonic if 0 <= entry.monotonic < 1 << 55 else UNKNOWN
-    return Envelope(
-        message.replace("\n", r"\x0a"), entry.host, stamp, uptime, 1, entry.boot_id, True
+        return ParsedLine("")
+    stamp = (
+        Timestamp(entry.realtime, 0) if entry.realtime and 0 < entry.realtime < 1 << 55 else None
     )
+    uptime = entry.monotonic if 0 <= entry.monotonic < 1 << 55 else UNKNOWN
+    message = message.replace("\n", r"\x0a")
+    return ParsedLine(message, entry.host, stamp, uptime, boot_id=entry.boot_id, from_kernel=True)
