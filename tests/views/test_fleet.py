@@ -4,7 +4,7 @@ from html import unescape
 
 import pytest
 
-from nodeward.views.fleet.grouping import groupings
+from nodeward.views.fleet.page import groupings
 from tests.lines import BANNER, at, xid
 from tests.objects import GPU, ZONE, node, pod
 from tests.slurm import output as scontrol

@@ -8,8 +8,8 @@ from nodeward.views.page import Page, Span
 
 def show(page: Page, explanation: Explanation) -> None:
     page.heading(label(explanation.kind, explanation.code), Span(explanation.name))
-    order = faults.order(explanation.action, explanation.urgency)
-    page.say(*order, indent=2, label="Action       ")
+    need = faults.need(explanation.action, explanation.urgency)
+    page.say(*need, indent=2, label="Action       ")
     for title, text in [
         ("", explanation.context),
         ("Component", explanation.component),

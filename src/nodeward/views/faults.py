@@ -1,4 +1,4 @@
-"""How verdicts are put into words, for `scan` and `plan` alike."""
+"""Puts verdicts into words, for `scan`, `plan`, `repairs` and the fleet page alike."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,6 +7,7 @@ from nodeward import times
 from nodeward.health import Action, Urgency, Verdict
 from nodeward.sources import BY_KIND
 from nodeward.views.page import Span, Style
+from nodeward.words import counted
 
 _VERBS = {
     Action.NONE: "nothing to do",
@@ -18,15 +19,29 @@ _VERBS = {
 }
 
 
-def order(action: Action, urgency: Urgency | None, gpus: Sequence[str] = ()) -> Span:
-    """Word a need: `reset GPU 0000:87:00, when idle`"""
+def action_name(action: Action, gpus: Sequence[str] = ()) -> str:
+    """Word an action: `reset GPU 0000:87:00`."""
     text = _VERBS.get(action, action.value)
     if gpus and action in (Action.RESET_GPU, Action.REPLACE_GPU):
         text += f" {gpus[0]}" if len(gpus) == 1 else f" ×{len(gpus)}"
+    return text
+
+
+def need(action: Action, urgency: Urgency | None, gpus: Sequence[str] = ()) -> Span:
+    """Word an action with its urgency: `reboot node, when idle`."""
+    text = action_name(action, gpus)
     if not action.needs_drain:
         return Span(text, Style.WAIT if action.needs_attention else Style.PLAIN)
     now = urgency is Urgency.NOW
     return Span(f"{text}, {'now' if now else 'when idle'}", Style.BAD if now else Style.WAIT)
+
+
+def nodes_to_repair(count: int, nodes: int) -> str:
+    return f"{count:,} of {counted(nodes, 'node')} {'needs' if count == 1 else 'need'} repair"
+
+
+def card(verdict: Verdict) -> str:
+    return ", ".join(filter(None, [verdict.uuid, verdict.serial and f"serial {verdict.serial}"]))
 
 
 def device_name(verdict: Verdict) -> str:
@@ -44,14 +59,15 @@ def clock(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S}"
 
 
-def when(time: datetime | None, now: datetime) -> str:
-    """Word a time: ` at 02:14:07, 41 min ago`"""
-    if time is None:
-        return ""
-    today = time.date() == now.astimezone(time.tzinfo).date()
-    age = f"{times.describe_duration(now - time)} ago" if time <= now else "which is in the future"
-    return f" at {f'{time:%H:%M:%S}' if today else clock(time)}, {age}"
+def moment(time: datetime | None, uptime: float | None = None) -> str:
+    """Word a log line's time, or its uptime if it has no date."""
+    return clock(time) if time else "" if uptime is None else f"uptime {uptime:.0f} s"
 
 
 def headline(verdict: Verdict, now: datetime) -> str:
-    return verdict.reasons[0] + when(verdict.last_fault, now)
+    """Word a verdict's main reason and its time: `… at 02:14:07, 41 min ago`."""
+    if (time := verdict.last_fault) is None:
+        return verdict.reasons[0]
+    today = time.date() == now.astimezone(time.tzinfo).date()
+    age = f"{times.describe_duration(now - time)} ago" if time <= now else "which is in the future"
+    return f"{verdict.reasons[0]} at {f'{time:%H:%M:%S}' if today else clock(time)}, {age}"

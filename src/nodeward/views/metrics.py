@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily
 
 from nodeward.health import Action
@@ -17,7 +18,7 @@ MEDIA = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def _gauge(name: str, text: str, values: Any, labels: Iterable[str] = ()) -> Any:
-    """`values` is a number, or maps the labels' values to one."""
+    """Make a gauge from a number, or from a map of the labels' values to numbers."""
     family = GaugeMetricFamily(f"nodeward_{name}", text, labels=list(labels))
     for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
         family.add_metric([key] if isinstance(key, str) else list(key), float(value))
@@ -28,50 +29,34 @@ def _counter(name: str, text: str, value: int) -> Any:
     return CounterMetricFamily(f"nodeward_{name}", text, value)
 
 
-def _text(families: Iterable[Any]) -> str:
-    class Collector:
-        def collect(self) -> Iterable[Any]:
-            return families
-
-    registry = CollectorRegistry()
-    registry.register(Collector())
-    return str(generate_latest(registry).decode())
+def _text(*families: Any) -> str:
+    collector: Any = SimpleNamespace(collect=lambda: families)
+    return str(generate_latest(collector).decode())
 
 
 def of_agent(health: NodeHealth, *, events: int, unread: int, writes: int, errors: int) -> str:
-    gpus, named = (
-        {(gpu.pci or "", gpu.uuid or ""): gpu for gpu in health.components},
-        ("pci", "uuid"),
-    )
+    gpus = {(gpu.pci or "", gpu.uuid or ""): gpu for gpu in health.components}
     needs = {(*key, gpu.action): 1 for key, gpu in gpus.items() if gpu.action is not Action.NONE}
     remaps = {key: gpu.remaps for key, gpu in gpus.items()}
     return _text(
-        [
-            _gauge("gpu_needs", "A GPU's action, unless it is none.", needs, (*named, "action")),
-            _gauge("gpu_remapped_rows", "Rows that a GPU has remapped.", remaps, named),
-            _gauge(
-                "agent_unchecked", "1 if NVML cannot vouch for the GPUs.", bool(health.unchecked)
-            ),
-            _gauge(
-                "agent_unread_records", "Records of this boot that the kernel log lost.", unread
-            ),
-            _counter("agent_events", "GPU events read from the kernel log.", events),
-            _counter("agent_writes", "Times that the health was published.", writes),
-            _counter("agent_errors", "Turns that failed.", errors),
-        ]
+        _gauge("gpu_needs", "A GPU's action, unless it is none.", needs, ["pci", "uuid", "action"]),
+        _gauge("gpu_remapped_rows", "Rows that a GPU has remapped.", remaps, ["pci", "uuid"]),
+        _gauge("agent_unchecked", "1 if NVML cannot vouch for the GPUs.", bool(health.unchecked)),
+        _gauge("agent_unread_records", "Records of this boot that the kernel log lost.", unread),
+        _counter("agent_events", "GPU events read from the kernel log.", events),
+        _counter("agent_writes", "Times that the health was published.", writes),
+        _counter("agent_errors", "Turns that failed.", errors),
     )
 
 
 def of_controller(overview: "Overview | None", *, seconds: float, errors: int, untold: int) -> str:
-    """Only the leader speaks of the fleet, so that a sum over replicas is right."""
+    """Word a controller's metrics. Only the leader adds the fleet's, so that a sum is right."""
     return _text(
-        [
-            _gauge("controller_leading", "1 if this controller is at work.", overview is not None),
-            _gauge("controller_pass_seconds", "How long its last pass took.", seconds),
-            _counter("controller_errors", "Passes and steps that failed.", errors),
-            _counter("webhook_failures", "Notices that could not be delivered.", untold),
-            *(_fleet(overview) if overview else ()),
-        ]
+        _gauge("controller_leading", "1 if this controller is at work.", overview is not None),
+        _gauge("controller_pass_seconds", "How long its last pass took.", seconds),
+        _counter("controller_errors", "Passes and steps that failed.", errors),
+        _counter("webhook_failures", "Notices that could not be delivered.", untold),
+        *(_fleet(overview) if overview else ()),
     )
 
 
@@ -84,9 +69,8 @@ def _fleet(overview: "Overview") -> Iterator[Any]:
     phases = Counter(state.phase for state in states)
     nodes = {"managed": status.nodes, "faulty": status.faulty, "silent": status.silent}
     yield _gauge("nodes", "Nodes that are managed, and of those.", nodes, ["state"])
-    yield _gauge(
-        "enabled", "What is switched on.", {s: s in status.enabled for s in Switch}, ["step"]
-    )
+    enabled = {switch: switch in status.enabled for switch in Switch}
+    yield _gauge("enabled", "What is switched on.", enabled, ["step"])
     yield _gauge("paused", "1 while repairs are paused.", status.paused)
     yield _gauge("brake", "1 while too many nodes are faulty.", bool(status.brake))
     open_phases = {phase: phases[phase] for phase in Phase if phase is not Phase.DONE}
@@ -94,9 +78,6 @@ def _fleet(overview: "Overview") -> Iterator[Any]:
     yield _gauge("repairs_held", "Repairs that a drain's cost holds.", sum(s.held for s in states))
     wanting = {(state.node, state.phase): 1 for state in states if state.needs_person}
     yield _gauge("repair_needs_person", "A repair that needs a person.", wanting, ["node", "phase"])
-    ended = [
-        state for record in overview.records.values() for state in record.all if not state.open
-    ]
-    outcomes = Counter(state.outcome for state in ended)
+    outcomes = Counter(s.outcome for r in overview.records.values() for s in r.all if not s.open)
     kept = {outcome: outcomes[outcome] for outcome in Outcome}
     yield _gauge("repairs_kept", "Finished repairs that are on record.", kept, ["outcome"])

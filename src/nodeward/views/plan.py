@@ -1,12 +1,18 @@
 """`nodeward plan`"""
 
+from collections.abc import Sequence
 from datetime import datetime
 
+from nodeward.health import Urgency
 from nodeward.repair import Cost, Plan, Repair
-from nodeward.slurm.predictor import SlurmImpact
-from nodeward.views import data, faults, impact, slurm_plan
-from nodeward.views.page import Page, Span, Style
+from nodeward.slurm.predictor import JobOnNode, SlurmImpact
+from nodeward.views import data, faults, impact
+from nodeward.views.page import Cell, Page, Span, Style
 from nodeward.words import counted, some_of
+
+_COLUMNS = ["node", "action", "urgency", "status", "wave", "reason"]
+_TITLES = ["JOB", "USER", "NAME", ">NODES", "GPUS HERE", "SICK GPU", "ENDS BY", ">GPU-HOURS"]
+_HOLDS = {True: Span("holds it", Style.WAIT), False: Span("no"), None: Span("unknown", Style.DIM)}
 
 
 def show(page: Page, plan: Plan, now: datetime) -> None:
@@ -21,62 +27,49 @@ def show(page: Page, plan: Plan, now: datetime) -> None:
         _show_unmatched(page, plan, now)
     page.gap()
     if ready:
-        _show_next_step(page, plan, ready)
+        page.say(_next_step(plan, ready))
     for release in plan.releases:
-        page.say(
-            f"--allow {','.join(release.allow)} would release {counted(release.repairs, 'repair')}."
-        )
+        repairs_released = counted(release.repairs, "repair")
+        page.say(f"--allow {','.join(release.allow)} would release {repairs_released}.")
     impact.show_notes(page, [*(note for r in plan.repairs for note in r.impact.notes), *plan.notes])
 
 
-def _show_next_step(page: Page, plan: Plan, ready: list[Repair]) -> None:
+def _next_step(plan: Plan, ready: list[Repair]) -> str:
     first = [repair.node for repair in ready if repair.wave == 1]
-    later = " Start each later wave when the one before is back." * (len(first) < len(ready))
-    if isinstance(ready[0].impact, SlurmImpact):
-        page.say(slurm_plan.next_step(ready, first) + later)
-    else:
+    later = " Start each later wave when the one before is back." if len(first) < len(ready) else ""
+    if not isinstance(ready[0].impact, SlurmImpact):
         cordon = "the node" if len(plan.repairs) == 1 else "every node above"
-        page.say(f"Cordon {cordon}, then drain and repair {some_of(first, 8)}.{later}")
+        return f"Cordon {cordon}, then drain and repair {some_of(first, 8)}.{later}"
+    drain = [repair.node for repair in ready if repair.wave == 1 or repair.urgency is Urgency.NOW]
+    repair = some_of(first, 8) if len(drain) > len(first) else "it" if len(drain) == 1 else "each"
+    return f"Drain {some_of(drain, 8)}. Repair {repair} once empty, check, and then resume.{later}"
 
 
 def _answer(plan: Plan) -> str:
     count, held = len(plan.repairs), sum(repair.wave is None for repair in plan.repairs)
-    strays = len({gpu.host for gpu in plan.unmatched_gpus if gpu.action.needs_drain})
-    outside = (
-        f" {counted(strays, 'host')} that matched no node also {'does' if strays == 1 else 'do'}."
-        if strays
-        else ""
-    )
-    if not count:
-        return (
-            f"None of {counted(plan.nodes, 'node')} needs repair, by these logs."
-            + outside.replace(" also", "")
-        )
-    waves = max(repair.wave or 0 for repair in plan.repairs)
-    order = (
-        f"{count - held:,} in {counted(waves, 'wave')}, at most {plan.max_unavailable:,} at once"
-        if waves > 1 or 0 < held < count
-        else ""
-    )
-    detail = "; ".join(filter(None, [order, f"{held:,} held" * (0 < held < count)]))
-    need = f"{count:,} of {counted(plan.nodes, 'node')} need{'s' * (count == 1)} repair"
-    return f"{need}{': ' * bool(detail)}{detail}.{outside}"
+    answer = f"None of {counted(plan.nodes, 'node')} needs repair, by these logs"
+    if count:
+        answer = faults.nodes_to_repair(count, plan.nodes)
+    waves = max((repair.wave or 0 for repair in plan.repairs), default=0)
+    if waves > 1 or 0 < held < count:
+        answer += f": {count - held:,} in {counted(waves, 'wave')}, at most {plan.max_unavailable:,} at once"
+    if 0 < held < count:
+        answer += f"; {held:,} held"
+    if strays := len({gpu.host for gpu in plan.unmatched_gpus if gpu.action.needs_drain}):
+        also, verb = "also " if count else "", "does" if strays == 1 else "do"
+        answer += f". {counted(strays, 'host')} that matched no node {also}{verb}"
+    return f"{answer}."
 
 
 def _show_repair(page: Page, repair: Repair, now: datetime) -> None:
-    targets = [
-        gpu.pci or gpu.uuid or "" for gpu in repair.components if gpu.action is repair.action
-    ]
+    places = [gpu.pci or gpu.uuid for gpu in repair.components if gpu.action is repair.action]
+    need = faults.need(repair.action, repair.urgency, list(filter(None, places)))
     status = Span(f"wave {repair.wave}", Style.GOOD) if repair.wave else Span("held", Style.WAIT)
-    page.heading(
-        repair.node,
-        faults.order(repair.action, repair.urgency, list(filter(None, targets))),
-        status,
-    )
+    page.heading(repair.node, need, status)
     for gpu in repair.components:
         page.say(f"{faults.device_name(gpu)}: {faults.headline(gpu, now)}", indent=2)
     if isinstance(repair.impact, SlurmImpact):
-        slurm_plan.show_jobs(page, repair.impact, repair.killed)
+        _show_jobs(page, repair.impact, repair.killed)
     elif repair.killed:
         page.say(f"The fault has already stopped {some_of(repair.killed)}.", indent=2)
     lines = [hold.reason for hold in repair.holds] or [repair.reason]
@@ -84,7 +77,7 @@ def _show_repair(page: Page, repair: Repair, now: datetime) -> None:
     for line in filter(None, [*lines, *repair.notes, impact.lost_data(repair.impact)]):
         page.say(line, indent=2)
     for hold in repair.holds:
-        accept = f"; or --allow {hold.cost}" * (hold.cost is not Cost.BUDGET)
+        accept = "" if hold.cost is Cost.BUDGET else f"; or --allow {hold.cost}"
         page.say(f"{hold.release}{accept}.", indent=2, label="To release it: ")
 
 
@@ -93,14 +86,30 @@ def _show_unmatched(page: Page, plan: Plan, now: datetime) -> None:
     hosts = some_of(plan.unmatched_hosts, page.limit(10) or len(plan.unmatched_hosts))
     page.say(f"Hosts in the logs that match no node: {hosts}.", Style.WAIT)
     for gpu in plan.unmatched_gpus[: page.limit(10)]:
-        order = faults.order(gpu.action, gpu.urgency).text
-        page.say(
-            f"{gpu.host} {faults.device_name(gpu)}: {order}. {faults.headline(gpu, now)}", indent=2
-        )
+        need, headline = faults.need(*gpu.need).text, faults.headline(gpu, now)
+        page.say(f"{gpu.host} {faults.device_name(gpu)}: {need}. {headline}", indent=2)
     page.rest(len(plan.unmatched_gpus), page.limit(10), indent=2)
 
 
+def _show_jobs(page: Page, drain: SlurmImpact, killed: Sequence[str]) -> None:
+    if jobs := sorted(drain.jobs, key=lambda job: not job.holds_sick_gpu):
+        page.table([_job_row(job, killed) for job in jobs[: page.limit(8)]], _TITLES, indent=2)
+        page.rest(len(jobs), page.limit(8), indent=2)
+
+
+def _job_row(job: JobOnNode, killed: Sequence[str]) -> list[Cell]:
+    indices = job.gpu_indices
+    return [
+        job.job,
+        job.user,
+        job.name if len(job.name) <= 20 else f"{job.name[:19]}…",
+        str(job.nodes),
+        "unknown" if indices is None else ",".join(map(str, indices)) or "none",
+        Span("hit by it", Style.BAD) if job.job in killed else _HOLDS[job.holds_sick_gpu],
+        f"{job.ends_by:%Y-%m-%d %H:%M}" if job.ends_by else "no limit",
+        f"{job.requeue_gpu_hours:,.1f}",
+    ]
+
+
 def as_csv(plan: Plan) -> str:
-    return data.fields_as_csv(
-        ["node", "action", "urgency", "status", "wave", "reason"], plan.repairs
-    )
+    return data.fields_as_csv(_COLUMNS, plan.repairs)

@@ -18,13 +18,9 @@ _COLUMNS = (
 def show_list(page: Page, listing: Listing) -> None:
     repairs, now = listing.repairs, datetime.now(UTC)
     waiting, under_way = sum(r.needs_person for r in repairs), sum(r.open for r in repairs)
-    headline = (
-        f"{counted(under_way, 'repair is', 'repairs are')} open"
-        if under_way
-        else "No repair is open"
-    )
-    person = f"; {waiting:,} need{'s' * (waiting == 1)} a person" * bool(waiting)
-    page.say(f"{headline}{person}.", Style.BOLD)
+    opened = counted(under_way, "repair is", "repairs are") if under_way else "No repair is"
+    person = f"; {counted(waiting, 'needs', 'need')} a person" if waiting else ""
+    page.say(f"{opened} open{person}.", Style.BOLD)
     _fleet(page, listing, now)
     for repair in repairs[: (most := page.limit(20))]:
         _repair(page, repair, now)
@@ -46,7 +42,7 @@ def _fleet(page: Page, listing: Listing, now: datetime) -> None:
     if fleet and fleet.brake:
         page.say(f"{fleet.brake} `nodeward repairs approve NODE` lets one through.", Style.BAD)
     if fleet and fleet.silent:
-        names = ", ".join(fleet.silent_nodes[:3]) + ", …" * (fleet.silent > 3)
+        names = ", ".join(fleet.silent_nodes[:3]) + (", …" if fleet.silent > 3 else "")
         agents = counted(fleet.silent, "node's agent is", "nodes' agents are")
         page.say(f"{agents} silent, so nothing is known of {names}", Style.WAIT)
 
@@ -58,25 +54,22 @@ def _repair(page: Page, repair: Listed, now: datetime) -> None:
         right = Span(f"{word} for {age}", Style.BAD if repair.needs_person else Style.WAIT)
     else:
         right = Span(f"{repair.outcome} {age} ago".replace("_", " "), Style.GOOD)
-    page.heading(repair.node, Span(faults.order(repair.action, repair.urgency).text), right)
+    page.heading(repair.node, Span(faults.need(repair.action, repair.urgency).text), right)
     page.say(repair.fault, indent=2)
     page.say(repair.reason, indent=2)
     if repair.phase is Phase.NOTICED:
         for hold in repair.holds:
             page.say(hold.reason, indent=2)
         if repair.moves and not repair.holds:
-            page.say(
-                f"Draining would move {counted(len(repair.moves), 'pod')}, with room for all.",
-                indent=2,
-            )
+            pods = counted(len(repair.moves), "pod")
+            page.say(f"Draining would move {pods}, with room for all.", indent=2)
     if advice := _advice(repair):
         page.say(advice, Style.DIM, indent=2)
 
 
 def _advice(repair: Listed) -> str | None:
-    approve, release = (
-        f"`nodeward repairs {verb} {repair.node}`" for verb in ("approve", "release")
-    )
+    approve = f"`nodeward repairs approve {repair.node}`"
+    release = f"`nodeward repairs release {repair.node}`"
     if repair.phase is Phase.STUCK:
         return f"{approve} tries again; {release} returns it as it is."
     if repair.phase is Phase.REPLACING:
@@ -84,8 +77,9 @@ def _advice(repair: Listed) -> str | None:
     if not repair.held:
         return None
     ways = [hold.release for hold in repair.holds]
-    approvable = not repair.approved_by and any(hold.cost != "budget" for hold in repair.holds)
-    return f"To release it: {'; '.join(ways)}{f'; or {approve}' * approvable}."
+    if not repair.approved_by and any(hold.cost != "budget" for hold in repair.holds):
+        ways.append(f"or {approve}")
+    return f"To release it: {'; '.join(ways)}."
 
 
 def show_stories(page: Page, listing: Listing) -> None:
@@ -93,13 +87,11 @@ def show_stories(page: Page, listing: Listing) -> None:
     for repair in listing.repairs[: (most := page.limit(3))]:
         _repair(page, repair, now)
         page.gap()
-        rows = [[faults.clock(e.time.astimezone()), e.phase, e.reason] for e in repair.timeline]
+        rows = [[_local(e.time), e.phase, e.reason] for e in repair.timeline]
         page.table(rows, ["TIME", "PHASE", "WHY"], indent=2)
         if repair.moves:
             page.gap()
-            page.table(
-                [[move.pod, move.to] for move in repair.moves], ["POD", "HAD ROOM ON"], indent=2
-            )
+            page.table([[m.pod, m.to] for m in repair.moves], ["POD", "HAD ROOM ON"], indent=2)
     page.gap()
     page.rest(len(listing.repairs), most)
 
@@ -109,20 +101,16 @@ def list_as_csv(listing: Listing) -> str:
 
 
 def outages_as_csv(export: Outages) -> str:
-    return data.fields_as_csv(
-        ["node", "start", "end", "reason", "fault", "drained"], export.outages
-    )
+    columns = ["node", "start", "end", "reason", "fault", "drained"]
+    return data.fields_as_csv(columns, export.outages)
+
+
+def _local(time: datetime | None) -> str:
+    return faults.clock(time.astimezone()) if time else ""
 
 
 def show_outages(page: Page, export: Outages) -> None:
-    rows = [
-        [
-            o.node,
-            *(faults.clock(t.astimezone()) if t else "" for t in (o.start, o.end)),
-            o.reason,
-        ]
-        for o in export.outages
-    ]
+    rows = [[o.node, _local(o.start), _local(o.end), o.reason] for o in export.outages]
     page.table(rows, ["NODE", "START", "END", "REASON"])
 
 

@@ -14,6 +14,7 @@ _STALE = (
     "add the output of `nvidia-smi -q` to the inputs, or record the repair with --repaired "
     "HOST[:PCI]@TIME."
 )
+_COLUMNS = ["host", "pci", "uuid", "action", "urgency", "reasons"]
 _SCOPES = {"container": "its container's limit", "node": "the whole node"}
 
 
@@ -24,12 +25,11 @@ def show(page: Page, scan: Scan, now: datetime) -> None:
         _show_verdict(page, gpu, now)
     page.gap()
     page.rest(len(urgent), page.limit(20))
-    others = [gpu for gpu in scan.verdicts if not gpu.action.needs_attention]
-    if others:
+    if others := [gpu for gpu in scan.verdicts if not gpu.action.needs_attention]:
         page.gap()
         page.say("No repair needed:")
         rows: list[list[Cell]] = [
-            [gpu.host, faults.device_name(gpu), faults.order(*gpu.need), gpu.reasons[0], _wear(gpu)]
+            [gpu.host, faults.device_name(gpu), faults.need(*gpu.need), gpu.reasons[0], _wear(gpu)]
             for gpu in others[: page.limit(10)]
         ]
         page.table(rows, indent=2)
@@ -55,19 +55,19 @@ def _answer(scan: Scan, urgent: list[Verdict]) -> str:
         return f"No GPU needs repair, by what was read of {where}{found}."
     sick = len({gpu.host for gpu in urgent})
     where = where if len(hosts) == 1 else f"{sick:,} of {where}"
-    tally = Counter(faults.order(gpu.action, None).text.partition(",")[0] for gpu in urgent)
+    tally = Counter(faults.action_name(gpu.action) for gpu in urgent)
     detail = ", ".join(f"{count:,} {verb}" for verb, count in tally.items())
     needs = f"{counted(len(urgent), 'device')} on {where} {'needs' if len(urgent) == 1 else 'need'} attention"
     return f"{needs}: {detail}." if len(urgent) > 1 else f"{needs}."
 
 
 def _show_verdict(page: Page, gpu: Verdict, now: datetime) -> None:
-    page.heading(f"{gpu.host}  {faults.device_name(gpu)}", faults.order(*gpu.need))
+    page.heading(f"{gpu.host}  {faults.device_name(gpu)}", faults.need(*gpu.need))
     page.say(faults.headline(gpu, now), indent=2)
     for reason in gpu.reasons[1:]:
         page.say(reason, indent=2)
     page.table([_evidence_row(item) for item in gpu.evidence], indent=4)
-    if card := ", ".join(filter(None, [gpu.uuid, gpu.serial and f"serial {gpu.serial}"])):
+    if card := faults.card(gpu):
         page.say(card, indent=2, label="Card  ")
     if gpu.device.is_accelerator:
         page.say(_wear(gpu) or "none so far", indent=2, label="Wear  ")
@@ -81,15 +81,11 @@ def _wear(gpu: Verdict) -> str:
     return ", ".join(counted(*pair) for pair in named) if any(counts) else ""
 
 
-def _moment(time: datetime | None, uptime: float | None) -> str:
-    return faults.clock(time) if time else "" if uptime is None else f"uptime {uptime:.0f} s"
-
-
 def _evidence_row(item: Evidence) -> list[Cell]:
     name = faults.label(item.kind, item.code) if item.kind else "state"
     place = f"{item.file}:{item.line}" if item.line else item.file
     count = f" ×{item.count:,}" if item.count > 1 else ""
-    return [_moment(item.first, item.uptime), name + count, item.text, Span(place, Style.DIM)]
+    return [faults.moment(item.first, item.uptime), name + count, item.text, Span(place, Style.DIM)]
 
 
 def _show_oom_kills(page: Page, kills: list[OomKill]) -> None:
@@ -101,7 +97,7 @@ def _show_oom_kills(page: Page, kills: list[OomKill]) -> None:
     rows = [
         [
             kill.host,
-            _moment(kill.time, None),
+            faults.moment(kill.time),
             kill.process or "",
             f"{kill.qos} pod {kill.pod_uid}" if kill.pod_uid else "",
             f"ran out: {_SCOPES[kill.scope]}" if kill.scope else "",
@@ -114,7 +110,7 @@ def _show_oom_kills(page: Page, kills: list[OomKill]) -> None:
 
 def _event_row(event: Event) -> list[str]:
     return [
-        _moment(event.time, event.uptime),
+        faults.moment(event.time, event.uptime),
         event.host,
         event.pci or "",
         event.kind if event.code is None else faults.label(event.kind, event.code),
@@ -129,6 +125,4 @@ def as_csv(scan: Scan) -> str:
     """Write the events if they were asked for, else the verdicts."""
     if isinstance(scan.events, list):
         return data.fields_as_csv(Event.__struct_fields__, scan.events)
-    return data.fields_as_csv(
-        ["host", "pci", "uuid", "action", "urgency", "reasons"], scan.verdicts
-    )
+    return data.fields_as_csv(_COLUMNS, scan.verdicts)

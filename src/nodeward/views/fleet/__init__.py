@@ -1,4 +1,8 @@
-"""The fleet page. A builder for each source fills one view model, and `page` renders that."""
+"""The fleet page: a map of every GPU, what needs a person, and each node's repair.
+
+`planned` fills the view model in `model` from a plan, with the nodes that `kubernetes` or `slurm`
+describes. `live` fills it from what a controller sees. `page` renders either.
+"""
 
 from datetime import datetime
 
@@ -9,22 +13,23 @@ from nodeward.repair import Plan
 from nodeward.repair.flow.fleet import Overview
 from nodeward.scheduler.state import State
 from nodeward.slurm.model import SlurmCluster
-from nodeward.views.fleet import kubernetes, live, page, slurm
-
-__all__ = ["live_page", "plan_page"]
+from nodeward.views.fleet import kubernetes, live, page, planned, slurm
 
 
 def plan_page(
     plan: Plan, scan: Scan, cluster: State | SlurmCluster, now: datetime, *, synthetic: bool = False
 ) -> str:
-    """All times are shown in the zone of `now`."""
+    """Render a plan, with all times in the zone of `now`."""
     if isinstance(cluster, SlurmCluster):
-        fleet = slurm.fleet_of(plan, scan, cluster, now)
+        members = slurm.cluster_nodes(plan, cluster, now)
+        fleet = replace(planned.summary(plan, scan, members, now, slurm.FIRST_STEP), unit="job")
     else:
-        fleet = kubernetes.fleet_of(plan, scan, cluster, now)
-    return page.render(
-        replace(fleet, source="A plan for a synthetic fleet.") if synthetic else fleet
-    )
+        members = kubernetes.cluster_nodes(plan, cluster)
+        fleet = planned.summary(plan, scan, members, now, kubernetes.FIRST_STEP)
+        fleet = replace(fleet, hint="To see where they would go: `nodeward whatif --drain NODE`")
+    if synthetic:
+        fleet = replace(fleet, source="A plan for a synthetic fleet.")
+    return page.render(fleet)
 
 
 def live_page(
@@ -34,5 +39,5 @@ def live_page(
     slurm: bool = False,
     health_error: str | None = None,
 ) -> str:
-    """It fetches its own address again, every few seconds. `health_error` is why the controller is blind."""
-    return page.render(live.fleet_of(overview, now, "job" if slurm else "pod", health_error))
+    """Render a controller's page, which refreshes itself. `health_error` is why it is blind."""
+    return page.render(live.summary(overview, now, "job" if slurm else "pod", health_error))

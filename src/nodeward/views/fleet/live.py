@@ -1,48 +1,68 @@
-"""The fleet as the controller sees it, on any cluster manager."""
+"""Fills the view model from what the controller sees, on any cluster manager."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from nodeward.health import Action
-from nodeward.repair.flow import Phase, Record, RepairState, Switch
+from msgspec.structs import replace
+
+from nodeward import times
+from nodeward.health import Action, Device, Need
+from nodeward.protocol.health import ComponentHealth, NodeHealth
+from nodeward.repair import Cost
+from nodeward.repair.flow import Outcome, Phase, RepairState, Switch, Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
-from nodeward.views.fleet import live_nodes, phrases
-from nodeward.views.fleet.model import Badge, Call, Fleet, Node, Stage, Tone
+from nodeward.views import faults
+from nodeward.views.fleet import phrases
+from nodeward.views.fleet.model import (
+    Alert,
+    Badge,
+    FleetSummary,
+    GpuSummary,
+    NodeSummary,
+    Occupant,
+    RepairSummary,
+    Stage,
+    TimelineEntry,
+    Tone,
+)
 from nodeward.words import counted, some_of
 
-_MOST_FINISHED, _LONGEST_PASS = 10, timedelta(minutes=2)
+_MOST_FINISHED, _MOST_PAST = 10, 5
+_LONGEST_PASS, _LATELY = timedelta(minutes=2), timedelta(days=1)
+_SILENT = "Its agent is silent, so nothing is known of its GPUs now."
 _NEEDS_PERSON, _UNDER_WAY, _HELD, _WAITING = "Needs a person", "Under repair", "Held", "Waiting"
+_Nodes = Mapping[str, NodeSummary]
 
 
-def fleet_of(
+def summary(
     overview: Overview | None, now: datetime, unit: str, health_error: str | None
-) -> Fleet:
-    blind = [Call(Badge("blind", Tone.BAD), phrases.sentence(health_error))] if health_error else []
+) -> FleetSummary:
+    alerts = []
+    if health_error:
+        alerts.append(Alert(Badge("blind", Tone.BAD), phrases.sentence(health_error)))
     if overview is None or (status := overview.status) is None:
         why = "Another controller leads, or this one has not read the cluster yet."
-        calls = [
-            *blind,
-            Call(Badge("unknown", Tone.PLAIN), why, "The leader's page shows the fleet."),
-        ]
-        return Fleet("This controller is standing by.", "Live.", now, calls, unit=unit, live=True)
+        alerts.append(
+            Alert(Badge("unknown", Tone.PLAIN), why, "The leader's page shows the fleet.")
+        )
+        headline = "This controller is standing by."
+        return FleetSummary(headline, "Live.", now, alerts, unit=unit, live=True)
     names = overview.healths.keys() | overview.silent | overview.records.keys()
-    nodes = {name: live_nodes.node_of(name, overview, now) for name in names}
+    nodes = {name: _node(name, overview, now) for name in names}
     repairs = sorted((r.repair for r in overview.records.values()), key=lambda r: (r.since, r.node))
     under_way = [repair for repair in repairs if repair.open]
     sick = {repair.node for repair in under_way}
     sick.update(name for name, health in overview.healths.items() if health.action.needs_drain)
     calm = "No fault is known on {}." if overview.silent else "None of {} needs repair."
-    return Fleet(
+    may = f"may {some_of(status.enabled)}" if status.enabled else "only observes"
+    alerts += _of_fleet(status, len(under_way), now)
+    alerts += [*_of_repairs(under_way, nodes), *_of_agents(overview)]
+    return FleetSummary(
         phrases.headline(len(sick), len(nodes), calm),
-        _mode(status),
+        f"Live. The controller {may}.",
         now,
-        [
-            *blind,
-            *_of_fleet(status, len(under_way), now),
-            *_of_repairs(under_way, nodes),
-            *_of_agents(overview),
-        ],
-        [*_stages(under_way, nodes, status), *_finished(overview.records, nodes, now)],
+        alerts,
+        [*_stages(under_way, nodes, status), *_finished(overview, nodes, now)],
         list(nodes.values()),
         overview.labels,
         unit=unit,
@@ -50,44 +70,37 @@ def fleet_of(
     )
 
 
-def _mode(status: FleetStatus) -> str:
-    if not status.enabled:
-        return "Live. The controller only observes."
-    return f"Live. The controller may {some_of(status.enabled)}."
-
-
-def _of_fleet(status: FleetStatus, repairs: int, now: datetime) -> Iterator[Call]:
+def _of_fleet(status: FleetStatus, repairs: int, now: datetime) -> Iterator[Alert]:
     if status.heard_at and status.heard_at < now - _LONGEST_PASS:
         text = f"The controller last looked at the fleet{phrases.at(status.heard_at, now)}."
-        yield Call(Badge("stale", Tone.BAD), text, "Its log should say why.")
+        yield Alert(Badge("stale", Tone.BAD), text, "Its log should say why.")
     if status.brake:
         remedy = "Find the cause. `nodeward repairs approve NODE` lets one node through."
-        yield Call(Badge("brake", Tone.BAD), status.brake, remedy)
+        yield Alert(Badge("brake", Tone.BAD), status.brake, remedy)
     if status.paused:
-        yield Call(Badge("paused", Tone.WAIT), "Repairs are paused.", "`nodeward repairs resume`")
+        yield Alert(Badge("paused", Tone.WAIT), "Repairs are paused.", "`nodeward repairs resume`")
     if repairs and Switch.REPAIR not in status.enabled:
         text = f"The controller may not repair, so {counted(repairs, 'repair')} cannot finish without you."
-        yield Call(
-            Badge("by hand", Tone.WAIT), text, "Or start it with `--enable cordon,drain,repair`."
-        )
+        remedy = "Or start it with `--enable cordon,drain,repair`."
+        yield Alert(Badge("by hand", Tone.WAIT), text, remedy)
 
 
-def _of_repairs(repairs: Sequence[RepairState], nodes: Mapping[str, Node]) -> Iterator[Call]:
+def _of_repairs(repairs: Sequence[RepairState], nodes: _Nodes) -> Iterator[Alert]:
     for state in repairs:
         node = nodes[state.node]
         if node.repair and node.status and (state.needs_person or state.held):
             text = state.reason if state.held else f"{phrases.sentence(state.fault)} {state.reason}"
             tone = Tone.BAD if state.needs_person else node.repair.order.tone
-            yield Call(Badge(node.status.text, tone), text, node.repair.release, state.node)
+            yield Alert(Badge(node.status.text, tone), text, node.repair.release, state.node)
 
 
-def _of_agents(overview: Overview) -> Iterator[Call]:
+def _of_agents(overview: Overview) -> Iterator[Alert]:
     if silent := sorted(overview.silent):
         remedy = "Until it speaks, those GPUs are not checked."
-        yield Call(Badge("silent", Tone.WAIT), "No word from the agent on", remedy, nodes=silent)
+        yield Alert(Badge("silent", Tone.WAIT), "No word from the agent on", remedy, nodes=silent)
     for name, health in sorted(overview.healths.items()):
         if health.action is Action.INSPECT:
-            yield Call(Badge("inspect", Tone.INFO), phrases.sentence(health.summary), node=name)
+            yield Alert(Badge("inspect", Tone.INFO), phrases.sentence(health.summary), node=name)
 
 
 def _title(state: RepairState) -> str:
@@ -98,9 +111,7 @@ def _title(state: RepairState) -> str:
     return _HELD if state.held else _WAITING
 
 
-def _stages(
-    repairs: Sequence[RepairState], nodes: Mapping[str, Node], status: FleetStatus
-) -> Iterator[Stage]:
+def _stages(repairs: Sequence[RepairState], nodes: _Nodes, status: FleetStatus) -> Iterator[Stage]:
     notes = {
         _NEEDS_PERSON: "",
         _UNDER_WAY: f"At most {status.max_unavailable:,} at once, and {status.max_per_hour:,} an hour.",
@@ -112,17 +123,112 @@ def _stages(
             yield Stage(title, members, note)
 
 
-def _finished(
-    records: Mapping[str, Record], nodes: Mapping[str, Node], now: datetime
-) -> Iterator[Stage]:
-    done = [
-        r.repair
-        for r in records.values()
-        if not r.repair.open and r.repair.since > now - live_nodes.LATELY
-    ]
+def _finished(overview: Overview, nodes: _Nodes, now: datetime) -> Iterator[Stage]:
+    latest = (record.repair for record in overview.records.values())
+    done = [state for state in latest if not state.open and state.since > now - _LATELY]
     done.sort(key=lambda state: state.since, reverse=True)
-    if done:
-        shown = [
-            live_nodes.with_repair(nodes[state.node], state, now) for state in done[:_MOST_FINISHED]
-        ]
+    if shown := [_with_repair(nodes[state.node], state, now) for state in done[:_MOST_FINISHED]]:
         yield Stage("Finished", shown, f"{len(done):,} in the last day.")
+
+
+def _node(name: str, overview: Overview, now: datetime) -> NodeSummary:
+    """Sum one node up, from its agent's report and the controller's record."""
+    health, record = overview.healths.get(name) or NodeHealth(""), overview.records.get(name)
+    state = record.repair if record and record.repair.open else None
+    work, cordoned = overview.work.get(name, ()), name in overview.cordoned
+    total = sum(gpu.device is Device.GPU for gpu in health.components)
+    told = [gpu for gpu in health.components if _is_worth_telling(gpu)]
+    busy = sum(item.gpus for item in work)
+    listed = tuple(_occupant(item, state) for item in work if state or item.uses_gpus)
+    past = [each for each in reversed(record.all) if not each.open] if record else []
+    need = Need(health.action, health.urgency)
+    node = NodeSummary(
+        name,
+        phrases.cells(total, [(g.device, g.need) for g in told], busy, total if cordoned else 0),
+        phrases.badge(need) if need.action.needs_attention else None,
+        _SILENT if name in overview.silent else health.unchecked or "",
+        ("out of service",) if cordoned else (),
+        timeline=_timeline(record.repair, now) if record else (),
+        gpus=tuple(map(_gpu, told)),
+        events=tuple(_events(told, health.notes, now)),
+        history=tuple(_past(each, now) for each in past[:_MOST_PAST]),
+        work=listed,
+        more_work=len(work) - len(listed),
+    )
+    return _with_repair(node, state, now) if state else node
+
+
+def _is_worth_telling(gpu: ComponentHealth) -> bool:
+    return gpu.action is not Action.NONE or any([gpu.remaps, gpu.remap_failures, gpu.repairs])
+
+
+def _with_repair(node: NodeSummary, state: RepairState, now: datetime) -> NodeSummary:
+    gpus = state.gpus or state.cards
+    need = phrases.badge(Need(state.action, state.urgency), gpus)
+    if not state.open:
+        need = Badge(faults.action_name(state.action, gpus), Tone.PLAIN)
+    fault = state.fault + phrases.at(state.fault_at, now)
+    repair = RepairSummary(need, [fault], [state.reason], " ".join(_releases(state)))
+    return replace(node, status=_status(state), repair=repair)
+
+
+def _timeline(state: RepairState, now: datetime) -> tuple[TimelineEntry, ...]:
+    entries = state.timeline if state.open or state.since > now - _LATELY else ()
+    return tuple(TimelineEntry(phrases.clock(e.time, now), e.phase, e.reason) for e in entries)
+
+
+def _status(state: RepairState) -> Badge:
+    if state.outcome and not state.open:
+        tone = Tone.GOOD if state.outcome is Outcome.REPAIRED else Tone.PLAIN
+        return Badge(state.outcome.replace("_", " "), tone)
+    word = "held" if state.held else "replace" if state.phase is Phase.REPLACING else state.phase
+    if state.needs_person:
+        return Badge(f"{word}, overdue" if state.overdue else word, Tone.BAD)
+    waits = state.phase.waits or state.phase is Phase.NOTICED
+    return Badge(word, Tone.WAIT if waits else Tone.INFO)
+
+
+def _releases(state: RepairState) -> Iterator[str]:
+    if state.held:
+        yield from (phrases.sentence(hold.release) for hold in state.holds)
+        if all(hold.cost is not Cost.BUDGET for hold in state.holds):
+            yield f"Or accept the cost: `nodeward repairs approve {state.node}`"
+    elif state.phase in (Phase.STUCK, Phase.REPLACING):
+        yield f"Once it is fit for work: `nodeward repairs release {state.node}`"
+
+
+def _gpu(gpu: ComponentHealth) -> GpuSummary:
+    kind = gpu.kind or gpu.device
+    return GpuSummary(
+        "an unnamed GPU" if kind is Device.NODE else kind.at(gpu.pci or gpu.uuid),
+        phrases.badge(gpu.need),
+        [gpu.reason] if gpu.reason else [],
+        ", ".join(filter(None, [gpu.uuid, gpu.model])),
+        phrases.wear(gpu.remaps, gpu.remap_failures, gpu.repairs),
+    )
+
+
+def _events(
+    gpus: Sequence[ComponentHealth], notes: Sequence[str], now: datetime
+) -> Iterator[TimelineEntry]:
+    faulty = [(gpu.last_fault, gpu) for gpu in gpus if gpu.last_fault]
+    for time, gpu in sorted(faulty, key=lambda pair: pair[0]):
+        records = counted(gpu.events, "log record") if gpu.events else ""
+        yield TimelineEntry(phrases.clock(time, now), "fault", gpu.story, records)
+    yield from (TimelineEntry("", "note", note) for note in notes)
+
+
+def _past(state: RepairState, now: datetime) -> TimelineEntry:
+    took = times.describe_duration((state.finished_at or state.since) - state.noticed_at)
+    detail = f"{faults.action_name(state.action, state.gpus)}, after {took}"
+    return TimelineEntry(phrases.clock(state.since, now), _status(state).text, state.fault, detail)
+
+
+def _occupant(work: Work, state: RepairState | None) -> Occupant:
+    if state is None:
+        return Occupant(work.name, work.gpus)
+    for hold in state.holds:
+        if work.name in hold.subjects:
+            return Occupant(work.name, work.gpus, Badge("holds it up", Tone.WAIT), hold.reason)
+    to = next((move.to for move in state.moves if move.pod == work.name), None)
+    return Occupant(work.name, work.gpus, Badge(f"moves to {to}", Tone.GOOD) if to else None)

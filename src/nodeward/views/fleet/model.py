@@ -8,7 +8,7 @@ from msgspec import Struct
 
 
 class Tone(StrEnum):
-    """The worst first."""
+    """The colour of a badge, the worst first."""
 
     BAD = "bad"
     WAIT = "wait"
@@ -17,7 +17,7 @@ class Tone(StrEnum):
     PLAIN = "plain"
 
 
-class Cell(StrEnum):
+class GpuCell(StrEnum):
     """One GPU on the map, the worst first. A node's cells travel as one string."""
 
     NOW = "n"
@@ -28,16 +28,16 @@ class Cell(StrEnum):
     CLOSED = "c"
 
 
-class Part(Struct, frozen=True, omit_defaults=True, gc=False):
-    """The script gets these as JSON, which stays small because defaults are left out."""
+class ViewModel(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A part of the page. Its script gets these as JSON, which leaves defaults out."""
 
 
-class Badge(Part, frozen=True):
+class Badge(ViewModel, frozen=True):
     text: str
     tone: Tone
 
 
-class Gpu(Part, frozen=True):
+class GpuSummary(ViewModel, frozen=True):
     name: str
     order: Badge
     reasons: Sequence[str]
@@ -46,14 +46,14 @@ class Gpu(Part, frozen=True):
     steps: Sequence[str] = ()
 
 
-class Moment(Part, frozen=True):
+class TimelineEntry(ViewModel, frozen=True):
     time: str
     what: str
     detail: str = ""
     source: str = ""
 
 
-class Occupant(Part, frozen=True, array_like=True):
+class Occupant(ViewModel, frozen=True, array_like=True):
     """A pod or a job."""
 
     name: str
@@ -63,7 +63,7 @@ class Occupant(Part, frozen=True, array_like=True):
     detail: str = ""
 
 
-class Repair(Part, frozen=True):
+class RepairSummary(ViewModel, frozen=True):
     order: Badge
     faults: Sequence[str]
     why: Sequence[str]
@@ -71,57 +71,57 @@ class Repair(Part, frozen=True):
     release: str = ""
 
 
-class Node(Part, frozen=True):
+class NodeSummary(ViewModel, frozen=True):
     name: str
     cells: str
     status: Badge | None = None
     unchecked: str = ""
     """Why nothing is known of its GPUs' health."""
     remarks: Sequence[str] = ()
-    repair: Repair | None = None
-    timeline: Sequence[Moment] = ()
-    """Of that repair, or of one that has just finished."""
-    gpus: Sequence[Gpu] = ()
-    """Those of which there is something to tell."""
-    events: Sequence[Moment] = ()
-    history: Sequence[Moment] = ()
+    repair: RepairSummary | None = None
+    timeline: Sequence[TimelineEntry] = ()
+    """The steps of that repair, or of one that has just finished."""
+    gpus: Sequence[GpuSummary] = ()
+    """The GPUs of which there is something to tell."""
+    events: Sequence[TimelineEntry] = ()
+    history: Sequence[TimelineEntry] = ()
     """Its finished repairs."""
     work: Sequence[Occupant] = ()
     more_work: int = 0
-    """Without GPUs, and so not listed."""
+    """How many pods or jobs have no GPU, and so are not listed."""
 
 
-class Call(Part, frozen=True):
+class Alert(ViewModel, frozen=True):
     """Something that needs a person. Here as elsewhere, `backticks` mark a command."""
 
     badge: Badge
     text: str
     remedy: str = ""
     node: str | None = None
-    """The one that the text is about."""
+    """The node that the text is about."""
     nodes: Sequence[str] = ()
-    """Those that the text leads up to."""
+    """The nodes that the text leads up to."""
 
 
-class Stage(Part, frozen=True):
+class Stage(ViewModel, frozen=True):
     """A wave, or the repairs that are at one point of their way."""
 
     title: str
-    nodes: Sequence[Node]
+    nodes: Sequence[NodeSummary]
     note: str = ""
 
 
-class Fleet(Part, frozen=True):
+class FleetSummary(ViewModel, frozen=True):
     headline: str
     source: str
     now: datetime
-    calls: Sequence[Call] = ()
+    alerts: Sequence[Alert] = ()
     stages: Sequence[Stage] = ()
-    nodes: Sequence[Node] = ()
+    nodes: Sequence[NodeSummary] = ()
     labels: Mapping[str, Mapping[str, str]] = {}
-    """By node."""
+    """Each node's labels."""
     notes: Sequence[str] = ()
     unit: str = "pod"
     hint: str = ""
-    """For the story of a node without a repair, in which NODE stands for its name."""
+    """A line for the panel of a node without a repair. NODE stands for its name."""
     live: bool = False

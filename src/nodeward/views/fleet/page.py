@@ -1,48 +1,57 @@
-"""From the view model to HTML."""
+"""Renders the view model as HTML, with the data from which the page's script draws the map."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from markupsafe import Markup, escape
 
 from nodeward.views import html
-from nodeward.views.fleet.grouping import groupings, natural
-from nodeward.views.fleet.model import Cell, Fleet, Tone
+from nodeward.views.fleet.model import FleetSummary, GpuCell, Tone, ViewModel
 from nodeward.views.page import printable
 
 _LEGEND = {
-    Cell.NOW: "repair now",
-    Cell.WHEN_IDLE: "repair when idle",
-    Cell.LOOK: "inspect",
-    Cell.BUSY: "in use",
-    Cell.FREE: "free",
-    Cell.CLOSED: "out of service",
+    GpuCell.NOW: "repair now",
+    GpuCell.WHEN_IDLE: "repair when idle",
+    GpuCell.LOOK: "inspect",
+    GpuCell.BUSY: "in use",
+    GpuCell.FREE: "free",
+    GpuCell.CLOSED: "out of service",
 }
+_LIKELY = [
+    "rack",
+    "block|clique|switch|leaf",
+    "zone",
+    "partition|pool|group",
+    "product|model|gpu type",
+]
+_MOST_GROUPINGS = 12
 _SCRIPTS = ["elements", "story", "map", "fleet"]
 _LEAST_SECONDS, _NODES_A_SECOND = 2, 500
 """A large fleet's page is fetched less often, since the controller has to make it."""
 
 
-def render(fleet: Fleet) -> str:
-    nodes = sorted(fleet.nodes, key=lambda node: natural(node.name))
-    calls = sorted(fleet.calls, key=lambda call: list(Tone).index(call.badge.tone))
+def render(fleet: FleetSummary) -> str:
+    nodes = sorted(fleet.nodes, key=lambda node: _natural(node.name))
+    alerts = sorted(fleet.alerts, key=lambda alert: list(Tone).index(alert.badge.tone))
     data = {
         "nodes": nodes,
         "groupings": groupings([node.name for node in nodes], fleet.labels),
-        "called": [name for call in calls for name in (call.node, *call.nodes) if name],
+        "called": [name for alert in alerts for name in (alert.node, *alert.nodes) if name],
         "legend": _LEGEND,
         "unit": fleet.unit,
         "hint": fleet.hint,
-        "refresh": fleet.live * max(_LEAST_SECONDS, len(nodes) // _NODES_A_SECOND),
+        "refresh": max(_LEAST_SECONDS, len(nodes) // _NODES_A_SECOND) if fleet.live else 0,
     }
+    scripts = [*_SCRIPTS, "refresh"] if fleet.live else _SCRIPTS
     return html.render(
         "fleet/fleet.html",
         styles=["fleet/fleet.css"],
-        scripts=[f"fleet/{name}.js" for name in _SCRIPTS + ["refresh"] * fleet.live],
+        scripts=[f"fleet/{name}.js" for name in scripts],
         refreshes=fleet.live,
         fleet=fleet,
-        calls=calls,
+        alerts=alerts,
         legend=_LEGEND,
         cells=Counter("".join(node.cells for node in nodes)),
         unchecked=sum(bool(node.unchecked) for node in nodes),
@@ -54,3 +63,39 @@ def render(fleet: Fleet) -> str:
 
 def _prose(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+
+
+class Grouping(ViewModel, frozen=True):
+    """A label by which the map can be grouped."""
+
+    label: str
+    groups: list[tuple[str, list[int]]]
+    """Each value with the places of its nodes. Those without the label are in none."""
+    likely: bool
+    """Whether it will do unasked. Any other label may come and go, as during a repair."""
+
+
+def groupings(names: Sequence[str], labels: Mapping[str, Mapping[str, str]]) -> list[Grouping]:
+    """List the labels that neither join all nodes nor part them all, the likeliest first."""
+    found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for place, name in enumerate(names):
+        for key, value in labels.get(name, {}).items():
+            found[key][value].append(place)
+    useful = [key for key in found if 1 < max(map(len, found[key].values())) < len(names)]
+    useful.sort(key=lambda key: (_rank(key), -sum(map(len, found[key].values())), key))
+    return [_grouping(key, found[key]) for key in useful[:_MOST_GROUPINGS]]
+
+
+def _grouping(label: str, places: Mapping[str, list[int]]) -> Grouping:
+    groups = sorted(places.items(), key=lambda group: _natural(group[0]))
+    return Grouping(label, groups, likely=_rank(label) < len(_LIKELY))
+
+
+def _rank(key: str) -> int:
+    name = key.rpartition("/")[2]
+    return next((n for n, word in enumerate(_LIKELY) if re.search(word, name, re.I)), len(_LIKELY))
+
+
+def _natural(name: str) -> str:
+    """Make a key by which gpu-9 sorts before gpu-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)

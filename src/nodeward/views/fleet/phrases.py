@@ -5,33 +5,35 @@ from datetime import datetime
 
 from nodeward.health import Action, Device, Need, Urgency
 from nodeward.views import faults
-from nodeward.views.fleet.model import Badge, Cell, Tone
+from nodeward.views.fleet.model import Badge, GpuCell, Tone
 from nodeward.words import counted
 
-MOST_CELLS = 72
+_MOST_CELLS = 72
 """More than this on one node are slices of GPUs."""
 
 
-def order(need: Need, gpus: Sequence[str] = ()) -> Badge:
-    text = faults.order(*need, gpus).text
+def badge(need: Need, gpus: Sequence[str] = ()) -> Badge:
+    text = faults.need(*need, gpus).text
     if need.action.needs_drain:
         return Badge(text, Tone.BAD if need.urgency is Urgency.NOW else Tone.WAIT)
     return Badge(text, Tone.INFO if need.action is Action.INSPECT else Tone.PLAIN)
 
 
 def cells(total: int, needs: Iterable[tuple[Device, Need]], busy: int, closed: int) -> str:
-    """The worst first, since neither a log nor a scheduler says which GPU is which."""
-    marks = {Tone.BAD: Cell.NOW, Tone.WAIT: Cell.WHEN_IDLE, Tone.INFO: Cell.LOOK}
-    tones = [order(need).tone for device, need in needs if device is Device.GPU]
+    """Spell a node's GPUs, the worst first: neither a log nor a scheduler says which is which."""
+    marks = {Tone.BAD: GpuCell.NOW, Tone.WAIT: GpuCell.WHEN_IDLE, Tone.INFO: GpuCell.LOOK}
+    tones = [badge(need).tone for device, need in needs if device is Device.GPU]
     sick = "".join(cell * tones.count(tone) for tone, cell in marks.items())
-    rest = max(0, min(total, MOST_CELLS) - len(sick))
+    rest = max(0, min(total, _MOST_CELLS) - len(sick))
     busy = min(busy, rest)
     closed = min(closed, rest - busy)
-    return sick + Cell.BUSY * busy + Cell.FREE * (rest - busy - closed) + Cell.CLOSED * closed
+    return (
+        sick + GpuCell.BUSY * busy + GpuCell.FREE * (rest - busy - closed) + GpuCell.CLOSED * closed
+    )
 
 
 def clock(time: datetime | None, now: datetime) -> str:
-    """In the page's one zone. It gives no age, which would be wrong by the time it is read."""
+    """Word a time in the page's zone. An age would be wrong by the time it is read."""
     return faults.clock(time.astimezone(now.tzinfo)) if time else ""
 
 
@@ -48,9 +50,10 @@ def wear(remaps: int, remap_failures: int, repairs: int) -> str:
 
 
 def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "…")))
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "…")) else ".")
 
 
 def headline(sick: int, nodes: int, otherwise: str) -> str:
-    of = counted(nodes, "node")
-    return f"{sick:,} of {of} need{'s' * (sick == 1)} repair." if sick else otherwise.format(of)
+    if not sick:
+        return otherwise.format(counted(nodes, "node"))
+    return f"{faults.nodes_to_repair(sick, nodes)}."

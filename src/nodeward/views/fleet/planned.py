@@ -1,20 +1,34 @@
-"""The fleet as a plan sees it, on any cluster manager."""
+"""Fills the view model from a plan and its logs, on any cluster manager."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from nodeward import repair as repairing
 from nodeward.health import Action, Incident, Need, Scan, Verdict, strongest
-from nodeward.repair import Plan
+from nodeward.repair import Cost, Plan, Repair
 from nodeward.repair.hosts import match_hosts
-from nodeward.views.fleet import phrases, stories
-from nodeward.views.fleet.model import Badge, Call, Fleet, Node, Occupant, Stage, Tone
-from nodeward.words import counted
+from nodeward.sources import BY_KIND
+from nodeward.views import faults, impact
+from nodeward.views.fleet import phrases
+from nodeward.views.fleet.model import (
+    Alert,
+    Badge,
+    FleetSummary,
+    GpuSummary,
+    NodeSummary,
+    Occupant,
+    RepairSummary,
+    Stage,
+    TimelineEntry,
+    Tone,
+)
+from nodeward.words import counted, some_of
+
+_MOST_EVENTS = 25
 
 
-class Machine(NamedTuple):
+class ClusterNode(NamedTuple):
     """A node as its cluster manager has it."""
 
     name: str
@@ -24,17 +38,17 @@ class Machine(NamedTuple):
     closed: int
     """GPUs that can be given to nobody."""
     labels: Mapping[str, str]
-    remarks: tuple[str, ...]
-    work: tuple[Occupant, ...]
-    more_work: int = 0
+    remarks: Sequence[str]
+    work: Sequence[Occupant]
+    more_work: int
 
 
-def fleet_of(
-    plan: Plan, scan: Scan, machines: Sequence[Machine], now: datetime, start: str
-) -> Fleet:
-    """`start` says how to begin, and leads up to the nodes of the first wave."""
+def summary(
+    plan: Plan, scan: Scan, members: Sequence[ClusterNode], now: datetime, start: str
+) -> FleetSummary:
+    """Sum a plan up. `start` says how to begin, and leads up to the nodes of the first wave."""
     hosts = {covered.host for covered in scan.hosts} | {gpu.host for gpu in scan.verdicts}
-    node_of = match_hosts(hosts, {machine.name: machine.aliases for machine in machines}).node_of
+    node_of = match_hosts(hosts, {node.name: node.aliases for node in members}).node_of
     logs = {node: _Log([], []) for node in node_of.values()}
     for gpu in scan.verdicts:
         if gpu.host in node_of:
@@ -44,19 +58,19 @@ def fleet_of(
             logs[node_of[incident.host]].incidents.append(incident)
     repairs = {repair.node: repair for repair in plan.repairs}
     nodes = {
-        machine.name: _node(machine, repairs.get(machine.name), log, now)
-        for machine in machines
-        if ((log := logs.get(machine.name)) and log.verdicts) or machine.gpus
+        node.name: _node(node, repairs.get(node.name), log, now)
+        for node in members
+        if ((log := logs.get(node.name)) and log.verdicts) or node.gpus
     }
     waves = groupby(plan.repairs, lambda repair: repair.wave)
-    return Fleet(
+    return FleetSummary(
         phrases.headline(len(repairs), len(nodes), "None of {} needs repair, by these logs."),
         "A plan, from logs. Nothing has been changed.",
         now,
         [*_first_wave(plan, start), *_waiting(plan, now), *_left_out(plan, logs, now)],
         [_stage(wave, [nodes[repair.node] for repair in same]) for wave, same in waves],
         list(nodes.values()),
-        {machine.name: machine.labels for machine in machines},
+        {node.name: node.labels for node in members},
         list(dict.fromkeys(_notes(plan))),
     )
 
@@ -66,67 +80,61 @@ class _Log(NamedTuple):
     incidents: list[Incident]
 
 
-def _node(
-    machine: Machine, repair: repairing.Repair | None, log: _Log | None, now: datetime
-) -> Node:
+def _node(node: ClusterNode, repair: Repair | None, log: _Log | None, now: datetime) -> NodeSummary:
     verdicts, incidents = log or _Log([], [])
     need = strongest([gpu.need for gpu in verdicts])
-    status = phrases.order(need) if need.action.needs_attention else None
-    if repair:
-        status = (
-            Badge(f"wave {repair.wave}", Tone.GOOD) if repair.wave else Badge("held", Tone.WAIT)
-        )
+    status = phrases.badge(need) if need.action.needs_attention else None
+    if repair and repair.wave:
+        status = Badge(f"wave {repair.wave}", Tone.GOOD)
+    elif repair:
+        status = Badge("held", Tone.WAIT)
     needs = [(gpu.device, gpu.need) for gpu in verdicts]
-    return Node(
-        machine.name,
-        phrases.cells(machine.gpus, needs, machine.busy, machine.closed),
+    return NodeSummary(
+        node.name,
+        phrases.cells(node.gpus, needs, node.busy, node.closed),
         status,
         "" if log else "No log was given for this node, so its GPUs were not checked.",
-        machine.remarks,
-        stories.repair(repair, now) if repair else None,
-        gpus=tuple(map(stories.gpu, verdicts)),
-        events=stories.events(incidents, now),
-        work=machine.work,
-        more_work=machine.more_work,
+        tuple(node.remarks),
+        _repair(repair, now) if repair else None,
+        gpus=tuple(map(_gpu, verdicts)),
+        events=tuple(_events(incidents, now)),
+        work=tuple(node.work),
+        more_work=node.more_work,
     )
 
 
-def _stage(wave: int | None, nodes: list[Node]) -> Stage:
+def _stage(wave: int | None, nodes: list[NodeSummary]) -> Stage:
     if wave is None:
         return Stage("Held", nodes, "A drain would cost something.")
     return Stage(f"Wave {wave}", nodes, f"Once wave {wave - 1} is back." if wave > 1 else "Now.")
 
 
-def _first_wave(plan: Plan, start: str) -> Iterator[Call]:
+def _first_wave(plan: Plan, start: str) -> Iterator[Alert]:
     if first := [repair for repair in plan.repairs if repair.wave == 1]:
         urgent = any(Need(repair.action, repair.urgency).is_urgent_repair for repair in first)
         names = [repair.node for repair in first]
-        yield Call(Badge("wave 1", Tone.BAD if urgent else Tone.WAIT), start, nodes=names)
+        yield Alert(Badge("wave 1", Tone.BAD if urgent else Tone.WAIT), start, nodes=names)
 
 
-def _waiting(plan: Plan, now: datetime) -> Iterator[Call]:
+def _waiting(plan: Plan, now: datetime) -> Iterator[Alert]:
     for repair in plan.repairs:
-        if repair.action is Action.REPLACE_GPU or repair.holds:
-            told = stories.repair(repair, now)
-            if repair.action is Action.REPLACE_GPU:
-                yield Call(Badge("replace", Tone.BAD), f"{told.faults[0]}.", node=repair.node)
-            if repair.holds:
-                held = Badge("held", told.order.tone)
-                yield Call(held, repair.reason, told.release, repair.node)
+        if repair.action is Action.REPLACE_GPU:
+            fault = _fault(repair.components[0], now)
+            yield Alert(Badge("replace", Tone.BAD), f"{fault}.", node=repair.node)
+        if repair.holds:
+            told = _repair(repair, now)
+            yield Alert(Badge("held", told.order.tone), repair.reason, told.release, repair.node)
 
 
-def _left_out(plan: Plan, logs: Mapping[str, _Log], now: datetime) -> Iterator[Call]:
+def _left_out(plan: Plan, logs: Mapping[str, _Log], now: datetime) -> Iterator[Alert]:
     for gpu in plan.unmatched_gpus:
-        order = phrases.order(gpu.need)
-        text = f"{gpu.host}, {stories.fault(gpu, now)}: {order.text}."
-        yield Call(
-            Badge("unmatched", order.tone),
-            text,
-            "No node is known by that name, so the plan leaves it out.",
-        )
+        need = phrases.badge(gpu.need)
+        text = f"{gpu.host}, {_fault(gpu, now)}: {need.text}."
+        remedy = "No node is known by that name, so the plan leaves it out."
+        yield Alert(Badge("unmatched", need.tone), text, remedy)
     for node, (verdicts, _) in logs.items():
         if verdicts and (worst := verdicts[0]).action is Action.INSPECT:
-            yield Call(phrases.order(worst.need), f"{stories.fault(worst, now)}.", node=node)
+            yield Alert(phrases.badge(worst.need), f"{_fault(worst, now)}.", node=node)
 
 
 def _notes(plan: Plan) -> Iterator[str]:
@@ -135,3 +143,53 @@ def _notes(plan: Plan) -> Iterator[str]:
     yield from (note for repair in plan.repairs for note in repair.impact.notes)
     yield from plan.notes
     yield from map(phrases.sentence, plan.warnings)
+
+
+def _fault(verdict: Verdict, now: datetime) -> str:
+    when = phrases.at(verdict.last_fault, now)
+    return f"{faults.device_name(verdict)}: {verdict.reasons[0]}{when}"
+
+
+def _repair(repair: Repair, now: datetime) -> RepairSummary:
+    targets = [gpu.pci for gpu in repair.components if gpu.action is repair.action and gpu.pci]
+    why = [hold.reason for hold in repair.holds] or [repair.reason]
+    if repair.killed:
+        why.append(f"The fault has already stopped {some_of(repair.killed)}.")
+    why += [f"Allowed: {hold.reason}" for hold in repair.accepted]
+    why += filter(None, [*repair.notes, impact.lost_data(repair.impact)])
+    releases = [
+        hold.release if hold.cost is Cost.BUDGET else f"{hold.release}; or `--allow {hold.cost}`"
+        for hold in repair.holds
+    ]
+    need = phrases.badge(Need(repair.action, repair.urgency), targets)
+    found = [_fault(gpu, now) for gpu in repair.components]
+    return RepairSummary(need, found, why, " ".join(map(phrases.sentence, releases)))
+
+
+def _gpu(verdict: Verdict) -> GpuSummary:
+    name, need = faults.device_name(verdict), phrases.badge(verdict.need)
+    wear = phrases.wear(verdict.wear.remaps, verdict.wear.remap_failures, verdict.wear.repairs)
+    return GpuSummary(name, need, verdict.reasons, faults.card(verdict), wear, verdict.next_steps)
+
+
+def _events(incidents: Sequence[Incident], now: datetime) -> Iterator[TimelineEntry]:
+    """List the latest incidents, in the order in which they happened."""
+    if (earlier := len(incidents) - _MOST_EVENTS) > 0:
+        yield TimelineEntry(
+            "", counted(earlier, "earlier incident"), "`nodeward scan -o json` lists all"
+        )
+    yield from (_event(incident, now) for incident in incidents[-_MOST_EVENTS:])
+
+
+def _event(incident: Incident, now: datetime) -> TimelineEntry:
+    kind, code, uptime = incident.kind, incident.code, incident.first_uptime
+    what, meaning = "OOM kill", ""
+    if source := BY_KIND.get(kind):
+        what, (_, meaning) = source.label(kind, code), source.meaning(kind, code, "")
+    details = [meaning, incident.pci, "before the last boot" if incident.boots_since else ""]
+    return TimelineEntry(
+        phrases.clock(incident.first, now) or faults.moment(None, uptime),
+        f"{what} ×{incident.count:,}" if incident.count > 1 else what,
+        " · ".join(filter(None, details)),
+        f"{incident.file}:{incident.line}",
+    )

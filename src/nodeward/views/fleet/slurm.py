@@ -1,37 +1,27 @@
-"""The fleet of a plan for Slurm."""
+"""Describes Slurm's nodes for the page of a plan, with what a drain does to each job."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
-from msgspec.structs import replace
-
-from nodeward.health import Scan
 from nodeward.repair import Plan, Repair
 from nodeward.slurm.model import Job, Node, SlurmCluster
 from nodeward.slurm.predictor import JobOnNode, SlurmImpact, jobs_by_node
-from nodeward.views.fleet import phrases, planned
-from nodeward.views.fleet.model import Badge, Fleet, Occupant, Tone
-from nodeward.views.fleet.planned import Machine
+from nodeward.views.fleet import phrases
+from nodeward.views.fleet.model import Badge, Occupant, Tone
+from nodeward.views.fleet.planned import ClusterNode
+
+FIRST_STEP = "Drain every node that needs repair now. Once their jobs have ended, repair"
 
 
-def fleet_of(plan: Plan, scan: Scan, cluster: SlurmCluster, now: datetime) -> Fleet:
-    repairs, jobs = (
-        {repair.node: repair for repair in plan.repairs},
-        jobs_by_node(cluster.jobs or ()),
-    )
-    machines = [
-        _machine(node, jobs.get(node.name, ()), repairs.get(node.name), now)
-        for node in cluster.nodes
-    ]
-    start = "Drain every node that needs repair now. Once their jobs have ended, repair"
-    return replace(planned.fleet_of(plan, scan, machines, now, start), unit="job")
+def cluster_nodes(plan: Plan, cluster: SlurmCluster, now: datetime) -> list[ClusterNode]:
+    repairs = {repair.node: repair for repair in plan.repairs}
+    jobs = jobs_by_node(cluster.jobs or ())
+    return [_node(n, jobs.get(n.name, ()), repairs.get(n.name), now) for n in cluster.nodes]
 
 
-def _machine(node: Node, jobs: Sequence[Job], repair: Repair | None, now: datetime) -> Machine:
-    drain = repair.impact if repair else None
-    fates = (
-        {job.job: _fate(job, now) for job in drain.jobs} if isinstance(drain, SlurmImpact) else {}
-    )
+def _node(node: Node, jobs: Sequence[Job], repair: Repair | None, now: datetime) -> ClusterNode:
+    drained = repair.impact.jobs if repair and isinstance(repair.impact, SlurmImpact) else ()
+    fates = {job.job: _fate(job, now) for job in drained}
     held = [(job, _gpus(job, node)) for job in jobs]
     work = tuple(
         Occupant(f"{job.id} {job.name} ({job.user})", gpus, *fates.get(job.id, (None, "")))
@@ -39,23 +29,18 @@ def _machine(node: Node, jobs: Sequence[Job], repair: Repair | None, now: dateti
         if gpus or repair
     )
     # Without the jobs, a node's state is all that says whether it works.
-    busy = sum(gpus for _, gpus in held) if jobs else node.gpus * node.busy
-    state = "+".join(node.state).lower() + f": {node.reason}" * bool(node.reason)
+    busy = sum(gpus for _, gpus in held) if jobs else node.gpus if node.busy else 0
+    state = "+".join(node.state).lower() + (f": {node.reason}" if node.reason else "")
     labels = {
         "partition": ",".join(node.partitions),
         "gpu type": ",".join(node.gres),
         "features": ",".join(node.features),
     }
-    return Machine(
-        node.name,
-        node.aliases,
-        node.gpus,
-        busy,
-        0 if node.in_service else node.gpus,
-        {key: value for key, value in labels.items() if value},
-        () if node.in_service else (state,),
-        work,
-        len(jobs) - len(work),
+    labels = {key: value for key, value in labels.items() if value}
+    closed, remarks = (0, ()) if node.in_service else (node.gpus, (state,))
+    others = len(jobs) - len(work)
+    return ClusterNode(
+        node.name, node.aliases, node.gpus, busy, closed, labels, remarks, work, others
     )
 
 
