@@ -1,14 +1,13 @@
 """`nodeward agent`"""
 
-import functools
 from typing import Any
 
 import click
 
 from nodeward.cli import config
-from nodeward.cli.flags import live_flags, slurm_flags
-from nodeward.cli.flags.live_flags import Kubeconfig, option, seconds
-from nodeward.cli.output import Command
+from nodeward.cli.flags import Values, flag_group, parsed_flag, text_flag
+from nodeward.cli.flags.live import Kubeconfig, address_flag, kubernetes_flags, seconds_flag
+from nodeward.cli.flags.slurm import SlurmAgentFlags, agent_flags, node_name
 from nodeward.health import Policy
 from nodeward.live.agent.backend import AgentBackend
 from nodeward.live.agent.loop import Pace
@@ -34,89 +33,63 @@ _TIMEOUTS = {
 _USUAL = MonitorOptions()
 
 
-def _site_commands(command: Command) -> Command:
-    """Add the flags of the site's commands, and pass them on as `commands`."""
-
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> int:
-        given: list[Any] = [values.pop(f"{name}_command") or () for name in _COMMANDS]
-        given += [values.pop(f"{name}_timeout") for name in _TIMEOUTS]
-        return command(commands=SiteCommands(*given), **values)
-
-    flagged: Command = wrapper
-    for name, rest in reversed(_TIMEOUTS.items()):
-        flagged = seconds(f"--{name}-timeout", *rest)(flagged)
-    for name, text in reversed(_COMMANDS.items()):
-        flagged = option(f"--{name}-command", parse_command, "COMMAND", text)(flagged)
-    return flagged
+def _site_commands(values: Values) -> SiteCommands:
+    given: list[Any] = [values.pop(f"{name}_command") or () for name in _COMMANDS]
+    given += [values.pop(f"{name}_timeout") for name in _TIMEOUTS]
+    return SiteCommands(*given)
 
 
-def _monitor_options(command: Command) -> Command:
-    """Add the flags that say what to watch, and pass them on as `options`."""
-
-    @click.option(
-        "--gpus",
-        type=click.IntRange(0),
-        metavar="N",
-        help="How many to expect. Default: the most ever seen.",
-    )
-    @click.option(
-        "--state-dir",
-        default=_USUAL.state_dir,
-        show_default=True,
-        metavar="FOLDER",
-        help="Must outlast a reboot.",
-    )
-    @click.option(
-        "--kmsg", default=_USUAL.kmsg, show_default=True, metavar="FILE", help="The kernel log."
-    )
-    @click.option(
-        "--proc", default=_USUAL.proc, show_default=True, metavar="FOLDER", help="The host's /proc."
-    )
-    @seconds("--nvml-timeout", "20s", "A driver that takes longer counts as hung.")
-    @seconds("--window", "5s", "Like events this near are one incident.")
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> int:
-        values["probe_timeout"] = values.pop("nvml_timeout")
-        options = MonitorOptions(*(values.pop(name) for name in MonitorOptions._fields))
-        return command(options=options, **values)
-
-    return wrapper
+def _monitor_options(values: Values) -> MonitorOptions:
+    values["probe_timeout"] = values.pop("nvml_timeout")
+    return MonitorOptions(*map(values.pop, MonitorOptions._fields))
 
 
 @click.command("agent")
-@click.option(
+@text_flag(
     "--node",
-    metavar="NAME",
+    "NAME",
+    "As the cluster knows it. Default: $NODE_NAME, or Slurm's name for this host.",
     envvar="NODE_NAME",
-    help="As the cluster knows it. Default: $NODE_NAME, or Slurm's name for this host.",
 )
-@_site_commands
-@_monitor_options
-@seconds("--nvml-interval", "60s", "How often NVML is read. A fault is looked into at once.")
-@seconds("--heartbeat", "100s", "How often it says that nothing has changed.")
-@option(
-    "--listen",
-    ListenAddress.parse,
-    "ADDRESS",
-    "Serves /metrics and /healthz; or off.",
-    "127.0.0.1:9410",
+@flag_group(
+    "commands",
+    _site_commands,
+    *(
+        parsed_flag(f"--{name}-command", parse_command, "COMMAND", text)
+        for name, text in _COMMANDS.items()
+    ),
+    *(seconds_flag(f"--{name}-timeout", *rest) for name, rest in _TIMEOUTS.items()),
 )
-@live_flags.kubernetes
+@flag_group(
+    "options",
+    _monitor_options,
+    text_flag(
+        "--gpus", "N", "How many to expect. Default: the most ever seen.", type=click.IntRange(0)
+    ),
+    text_flag("--state-dir", "FOLDER", "Must outlast a reboot.", _USUAL.state_dir),
+    text_flag("--kmsg", "FILE", "The kernel log.", _USUAL.kmsg),
+    text_flag("--proc", "FOLDER", "The host's /proc.", _USUAL.proc),
+    seconds_flag("--nvml-timeout", "20s", "A driver that takes longer counts as hung."),
+    seconds_flag("--window", "5s", "Like events this near are one incident."),
+)
+@seconds_flag("--nvml-interval", "60s", "How often NVML is read. A fault is looked into at once.")
+@seconds_flag("--heartbeat", "100s", "How often it says that nothing has changed.")
+@address_flag("--listen", "Serves /metrics and /healthz; or off.", "127.0.0.1:9410")
+@kubernetes_flags
 @click.option(
     "--pod-resources",
     default="/var/lib/kubelet/pod-resources/kubelet.sock",
     metavar="SOCKET",
     help="The kubelet's, if it is not in the usual place.",
 )
-@click.option(
+@text_flag(
     "--park",
+    "LABEL",
+    "A node label that keeps a GPU's holder running; off during a reset.",
     multiple=True,
-    metavar="LABEL",
-    help="A node label that keeps a GPU's holder running; off during a reset.",
 )
 @config.flag
-@slurm_flags.agent
+@agent_flags
 def command(
     node: str | None,
     commands: SiteCommands,
@@ -128,7 +101,7 @@ def command(
     pod_resources: str,
     park: tuple[str, ...],
     policy: Policy,
-    slurm: slurm_flags.ForAgent | None,
+    slurm: SlurmAgentFlags | None,
 ) -> int:
     """Watch this node's kernel log and GPUs, publish their health, and carry out orders.
 
@@ -150,7 +123,7 @@ def command(
         from nodeward.slurm.client.control import Slurm
         from nodeward.slurm.live.agent_backend import SlurmAgentBackend
 
-        name = slurm_flags.node_name(client := Slurm.installed(), node)
+        name = node_name(client := Slurm.installed(), node)
         backend = SlurmAgentBackend(client, name, lambda: monitor.gpus(), heartbeat, slurm.poll)
         # With neither ASAP nor nextstate, Slurm waits for the jobs and leaves the drain in place.
         commands = commands._replace(reboot=commands.reboot or ("scontrol", "reboot", name))

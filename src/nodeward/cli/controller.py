@@ -2,44 +2,37 @@
 
 import click
 
-from nodeward.cli.flags import cluster as cluster_flags
-from nodeward.cli.flags import live_flags, repair_flags, slurm_flags
-from nodeward.cli.flags.live_flags import Kubeconfig, option, seconds
+from nodeward.cli.flags import parsed_flag, text_flag
+from nodeward.cli.flags.cluster import scheduler_flag
+from nodeward.cli.flags.live import Kubeconfig, address_flag, kubernetes_flags, seconds_flag
+from nodeward.cli.flags.repair import settings_flags
+from nodeward.cli.flags.slurm import SlurmControllerFlags, controller_flags
 from nodeward.inputs.cluster import ClusterSource
-from nodeward.live.controller import webhook as webhooks
 from nodeward.live.controller.backend import ClusterBackend
 from nodeward.live.controller.process import run_controller
+from nodeward.live.controller.webhook import parse_url
 from nodeward.live.server import ListenAddress
 from nodeward.repair.flow import Settings
 
 
 @click.command("controller")
-@repair_flags.flags
-@seconds("--agent-silence", "5m", "An agent that is silent this long is unknown.")
-@option(
-    "--listen",
-    ListenAddress.parse,
-    "ADDRESS",
-    "Serves /metrics and /healthz; or off.",
-    "127.0.0.1:9411",
+@settings_flags
+@seconds_flag("--agent-silence", "5m", "An agent that is silent this long is unknown.")
+@address_flag("--listen", "Serves /metrics and /healthz; or off.", "127.0.0.1:9411")
+@address_flag("--page", "Serves the fleet page; or off.", "127.0.0.1:9412")
+@parsed_flag(
+    "--webhook",
+    parse_url,
+    "URL",
+    "Is told what needs people.",
+    parse_empty=True,
+    envvar="NODEWARD_WEBHOOK",
 )
-@option(
-    "--page", ListenAddress.parse, "ADDRESS", "Serves the fleet page; or off.", "127.0.0.1:9412"
-)
-@option(
-    "--webhook", webhooks.parse_url, "URL", "Is told what needs people.", envvar="NODEWARD_WEBHOOK"
-)
-@live_flags.kubernetes
-@click.option(
-    "--lease-namespace",
-    default="nodeward",
-    show_default=True,
-    metavar="NAME",
-    help="Where its Lease is.",
-)
-@seconds("--lease", "15s", "How soon another controller takes over.")
-@cluster_flags.scheduler_flag
-@slurm_flags.controller
+@kubernetes_flags
+@text_flag("--lease-namespace", "NAME", "Where its Lease is.", "nodeward")
+@seconds_flag("--lease", "15s", "How soon another controller takes over.")
+@scheduler_flag
+@controller_flags
 def command(
     settings: Settings,
     agent_silence: float,
@@ -50,7 +43,7 @@ def command(
     lease_namespace: str,
     lease: float,
     scheduler_config: str | None,
-    slurm: "slurm_flags.ForController | None",
+    slurm: SlurmControllerFlags | None,
 ) -> int:
     """Cordon, drain, repair, verify and return the nodes whose agents report a fault.
 
@@ -62,16 +55,16 @@ def command(
       nodeward controller --enable cordon,drain,repair --allow gang
       nodeward controller --slurm --enable cordon
     """
-    manager: ClusterBackend
+    backend: ClusterBackend
     if slurm:
-        manager = slurm.manager(settings, agent_silence)
+        backend = slurm.backend(settings, agent_silence)
     else:
         from nodeward.live.kubernetes.cluster_backend import KubernetesBackend
 
         profiles = ClusterSource(scheduler_config=scheduler_config).profiles()
-        manager = KubernetesBackend(
+        backend = KubernetesBackend(
             kubeconfig.connect(), profiles, lease_namespace, max(1, round(lease)), agent_silence
         )
     return run_controller(
-        manager, settings, listen=listen, page=page, webhook=webhook, slurm=bool(slurm)
+        backend, settings, listen=listen, page=page, webhook=webhook, slurm=bool(slurm)
     )

@@ -8,14 +8,16 @@ from nodeward import files
 from nodeward.cli import output
 from nodeward.cli.flags import cluster as cluster_flags
 from nodeward.cli.flags import logs as log_flags
+from nodeward.cli.flags import parsed_flag
+from nodeward.cli.flags.repair import allow_flag
 from nodeward.commands import plan as api
-from nodeward.errors import parsed
 from nodeward.inputs.cluster import ClusterSource
-from nodeward.repair import Cap, Rules
-from nodeward.repair.rules import parse_allowed
+from nodeward.repair import Cap, Cost, Rules
 from nodeward.slurm.loading import SlurmSource
 from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.views import plan as view
+
+_CAP_HELP = "How many nodes may be out at once: a count, or a share of the GPU nodes."
 
 
 @click.command("plan")
@@ -25,19 +27,8 @@ from nodeward.views import plan as view
     is_flag=True,
     help="Ask scontrol; or read its saved output, or a snapshot, from --cluster.",
 )
-@click.option(
-    "--max-unavailable",
-    default="5%",
-    show_default=True,
-    metavar="N|SHARE",
-    help="How many nodes may be out at once: a count, or a share of the GPU nodes.",
-)
-@click.option(
-    "--allow",
-    multiple=True,
-    metavar="COSTS",
-    help="Accept some of: pending, preemption, loss, gang, unknown.",
-)
+@parsed_flag("--max-unavailable", Cap.parse, "N|SHARE", _CAP_HELP, "5%")
+@allow_flag
 @cluster_flags.scheduler_flag
 @log_flags.flags
 @output.flags("csv", "html")
@@ -45,8 +36,8 @@ def command(
     logs: log_flags.Logs,
     source: ClusterSource,
     slurm: bool,
-    max_unavailable: str,
-    allow: tuple[str, ...],
+    max_unavailable: Cap,
+    allow: frozenset[Cost],
     output: output.Output,
 ) -> int:
     """Say which nodes need which repair, what draining each does, and in what order that is safe.
@@ -62,10 +53,6 @@ def command(
     """
     if files.STDIN in logs.paths and files.STDIN in source.paths:
         raise click.UsageError("the logs and the cluster cannot both come from standard input")
-    rules = Rules(
-        parsed("--max-unavailable", max_unavailable, Cap.parse),
-        parsed("--allow", ",".join(allow), parse_allowed),
-    )
     slurm = slurm or any_is_slurms(source.paths)
     if slurm and (source.kubeconfig or source.context):
         raise click.UsageError("--kubeconfig and --context are for Kubernetes, not for Slurm")
@@ -75,7 +62,7 @@ def command(
     cluster = (
         SlurmSource(source.paths, zone).load(scan) if slurm else source.state(needs_budgets=True)
     )
-    plan = api.plan(scan, cluster, rules, zone)
+    plan = api.plan(scan, cluster, Rules(max_unavailable, allow), zone)
     output.emit(
         plan,
         functools.partial(view.show, now=logs.now),

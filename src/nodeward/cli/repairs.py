@@ -1,16 +1,16 @@
 """`nodeward repairs`"""
 
-import functools
 import getpass
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
 import click
 
 from nodeward.cli import output
-from nodeward.cli.flags import live_flags, slurm_flags
-from nodeward.cli.flags.live_flags import Kubeconfig
+from nodeward.cli.flags import Values, flag_group
+from nodeward.cli.flags.live import kubernetes_flags
+from nodeward.cli.flags.slurm import journal_flags
 from nodeward.cli.output import Command, Output
 from nodeward.live.controller.backend import RepairClient
 from nodeward.repair.flow import OperatorRequest, Verb, listing
@@ -18,12 +18,17 @@ from nodeward.repair.flow.listing import Told
 from nodeward.views import repairs as view
 from nodeward.words import some_of
 
-_nodes = click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+_REQUESTS = {
+    Verb.APPROVE: "Let a repair go ahead now, or a stuck one try again.\n\n"
+    "It accepts every cost but a disruption budget, and passes the brake but not the caps.",
+    Verb.CANCEL: "End a repair and return the node as it is. The same fault opens no new one.",
+    Verb.RELEASE: "Return a node that is stuck or waits for a new card, on your word that it is fit.",
+}
 
 
 class _Verbs(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Without a verb, it lists."""
+        """Put the verb first. Without one, it is `list`."""
         helps = ("-h", "--help")
         bare = not args or (args[0].startswith("-") and args[0] not in helps)
         verb = next((arg for arg in args if arg in self.commands), "list")
@@ -45,57 +50,53 @@ def command() -> None:
     """
 
 
-def _desk(verb: Command) -> Command:
-    """Passes the cluster on as `client`."""
+def _client(values: Values) -> RepairClient:
+    kubeconfig, journal = values.pop("kubeconfig"), values.pop("journal")
+    if journal is not None:
+        from nodeward.slurm.live.journal import SlurmRepairClient
 
-    @live_flags.kubernetes
-    @slurm_flags.repair_client
-    @functools.wraps(verb)
-    def wrapper(kubeconfig: Kubeconfig, slurm: RepairClient | None, **others: Any) -> int:
-        if slurm:
-            return verb(client=slurm, **others)
-        from nodeward.kubeapi.repairs import KubernetesRepairClient
+        return SlurmRepairClient(journal)
+    from nodeward.kubeapi.repairs import KubernetesRepairClient
 
-        return verb(client=KubernetesRepairClient(kubeconfig.connect()), **others)
-
-    return wrapper
+    return KubernetesRepairClient(kubeconfig.connect())
 
 
-@command.command("list")
+_client_flags = flag_group("client", _client, kubernetes_flags, journal_flags)
+
+
+def _verb(name: str, text: str, example: str = "") -> Callable[[Command], click.Command]:
+    """Declare a subcommand, whose help ends with an example of its arguments."""
+    usage = f"nodeward repairs {name} {example}".strip()
+    return command.command(name, help=f"{text}\n\n\b\nExample:\n  {usage}")
+
+
+@_verb(
+    "list",
+    "List the open repairs. The status is 1 if one, the brake or the controller needs a person.",
+    "--finished",
+)
 @click.option("--finished", is_flag=True, help="List the finished ones too.")
-@_desk
+@_client_flags
 @output.flags("csv")
 def list_repairs(client: RepairClient, finished: bool, output: Output) -> int:
-    """List the open repairs. The status is 1 if one, the brake or the controller needs a person.
-
-    \b
-    Example:
-      nodeward repairs list --finished
-    """
     overview = client.overview()
     states = [s for record in overview.records.values() for s in record.all if s.open or finished]
     output.emit(found := listing.listing_of(overview, states), view.show_list, csv=view.list_as_csv)
     return found.needs_person(datetime.now(UTC))
 
 
-@command.command("show")
+@_verb("show", "Show each step of a node's repairs.", "gpu-042")
 @click.argument("node")
-@_desk
+@_client_flags
 @output.flags()
 def show(client: RepairClient, node: str, output: Output) -> int:
-    """Show each step of a node's repairs.
-
-    \b
-    Example:
-      nodeward repairs show gpu-042
-    """
     overview = client.overview()
     states = listing.record_of(overview, node).all
     output.emit(listing.listing_of(overview, states), view.show_stories)
     return states[-1].needs_person
 
 
-def _request(client: RepairClient, nodes: tuple[str, ...], verb: Verb, output: Output) -> int:
+def _request(verb: Verb, client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
     overview = client.overview()
     states = [listing.record_of(overview, node).repair for node in dict.fromkeys(nodes)]
     for state in states:
@@ -107,6 +108,19 @@ def _request(client: RepairClient, nodes: tuple[str, ...], verb: Verb, output: O
     return 0
 
 
+def _add_request_verb(verb: Verb) -> None:
+    @_verb(verb.value, _REQUESTS[verb], "gpu-042")
+    @click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+    @_client_flags
+    @output.flags()
+    def request(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
+        return _request(verb, client, nodes, output)
+
+
+for _each in _REQUESTS:
+    _add_request_verb(_each)
+
+
 def _user() -> str:
     try:
         return getpass.getuser()
@@ -114,81 +128,25 @@ def _user() -> str:
         return ""
 
 
-@command.command("approve")
-@_nodes
-@_desk
-@output.flags()
-def approve(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
-    """Let a repair go ahead now, or a stuck one try again.
-
-    It accepts every cost but a disruption budget, and passes the brake but not the caps.
-
-    \b
-    Example:
-      nodeward repairs approve gpu-042
-    """
-    return _request(client, nodes, Verb.APPROVE, output)
-
-
-@command.command("cancel")
-@_nodes
-@_desk
-@output.flags()
-def cancel(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
-    """End a repair and return the node as it is. The same fault opens no new one.
-
-    \b
-    Example:
-      nodeward repairs cancel gpu-042
-    """
-    return _request(client, nodes, Verb.CANCEL, output)
-
-
-@command.command("release")
-@_nodes
-@_desk
-@output.flags()
-def release(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
-    """Return a node that is stuck or waits for a new card, on your word that it is fit.
-
-    \b
-    Example:
-      nodeward repairs release gpu-042
-    """
-    return _request(client, nodes, Verb.RELEASE, output)
-
-
-@command.command("pause")
-@_desk
+@_verb("pause", "Begin no cordon, eviction, reset or reboot. Repaired nodes still return.")
+@_client_flags
 @output.flags()
 def pause(client: RepairClient, output: Output) -> int:
-    """Begin no cordon, eviction, reset or reboot. Repaired nodes still return.
-
-    \b
-    Example:
-      nodeward repairs pause
-    """
     client.pause(True)
     output.emit(Told("Repairs are paused."), view.show_told)
     return 0
 
 
-@command.command("resume")
-@_desk
+@_verb("resume", "Go on after a pause.")
+@_client_flags
 @output.flags()
 def resume(client: RepairClient, output: Output) -> int:
-    """Go on after a pause.
-
-    \b
-    Example:
-      nodeward repairs resume
-    """
     client.pause(False)
     output.emit(Told("Repairs go on."), view.show_told)
     return 0
 
 
-@command.command("export")
+@_verb("export", "Write the repairs as outages, for `nodeward report --outages`.", "> outages.csv")
 @click.option(
     "-o",
     "--output",
@@ -197,14 +155,8 @@ def resume(client: RepairClient, output: Output) -> int:
     default="csv",
     help="The form of the result.",
 )
-@_desk
+@_client_flags
 def export(client: RepairClient, form: str) -> int:
-    """Write the repairs as outages, for `nodeward report --outages`.
-
-    \b
-    Example:
-      nodeward repairs export > outages.csv
-    """
     outages = listing.outages_of(client.overview())
     Output(form, full=True).emit(outages, view.show_outages, csv=view.outages_as_csv)
     return 0

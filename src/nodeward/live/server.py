@@ -25,7 +25,7 @@ class ListenAddress(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "ListenAddress | None":
-        """`HOST:PORT`, a port on loopback, or `off`."""
+        """Parse `HOST:PORT`, or a port on loopback. `off` gives None."""
         if text.strip().lower() == "off":
             return None
         match = re.fullmatch(r"(?:\[([\da-fA-F:]+)\]:|([\w.-]+):)?(\d{1,5})", text.strip())
@@ -41,11 +41,9 @@ class Reply(NamedTuple):
 
 
 def health_check(health_error: str | None) -> Reply:
-    return (
-        Reply(f"{health_error}\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
-        if health_error
-        else Reply("ok\n")
-    )
+    if health_error:
+        return Reply(f"{health_error}\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+    return Reply("ok\n")
 
 
 def _is_loopback(host: str) -> bool:
@@ -56,7 +54,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def serve(address: ListenAddress, routes: Mapping[str, Callable[[], Reply]]) -> str:
-    """In threads that end with the process. It gives the URL."""
+    """Serve the routes in threads that end with the process, and return the URL."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10

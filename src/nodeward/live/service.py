@@ -31,7 +31,7 @@ class _AsJson(logging.Formatter):
 
 
 def log_as_json() -> None:
-    """One object a line, on standard error."""
+    """Log to standard error, one JSON object a line."""
     handler, logger = logging.StreamHandler(sys.stderr), logging.getLogger("nodeward")
     handler.setFormatter(_AsJson())
     logger.handlers, logger.propagate = [handler], False
@@ -39,6 +39,8 @@ def log_as_json() -> None:
 
 
 class ServiceLoop:
+    """Runs a process's main loop and its threads, until a signal or a crash stops them."""
+
     def __init__(self) -> None:
         self.wake, self.stopping = threading.Event(), threading.Event()
         self._looped_at = time.monotonic()
@@ -69,7 +71,7 @@ class ServiceLoop:
     def spawn(
         self, name: str, work: Callable[[], None], *, lasting: bool = True
     ) -> threading.Thread:
-        """A thread that fails ends the process, which must not go on half blind."""
+        """Start a thread. If it fails it ends the process, which must not go on half blind."""
 
         def guarded() -> None:
             try:
@@ -94,7 +96,7 @@ class ServiceLoop:
         return True
 
     def loop(self, work: Callable[[], None]) -> None:
-        """At each wake or tick. After a failure it backs off, so that thousands do not stampede."""
+        """Work at each wake or tick. Back off after a failure, so that thousands do not stampede."""
         failures = 0
         while not self.stopping.is_set():
             self.wake.clear()

@@ -18,7 +18,7 @@ Command = tuple[str, ...]
 
 
 class SiteCommands(NamedTuple):
-    """Each is empty unless the site has set it."""
+    """A site's commands and their time-outs. A command that the site has not set is empty."""
 
     stop: Command = ()
     reset: Command = ()
@@ -40,7 +40,10 @@ def parse_command(text: str) -> Command:
 
 
 def run(command: Command, gpus: Sequence[str], timeout: float) -> str | None:
-    """Why it failed, if it did. For all GPUs, an argument that holds `{gpus}` is left out."""
+    """Run a command, and say why it failed, if it did.
+
+    With no `gpus`, which means all, an argument that holds `{gpus}` is left out.
+    """
     if not command:
         return None
     listed = ",".join(gpus)

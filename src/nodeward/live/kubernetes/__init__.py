@@ -1,1 +1,1 @@
-"""Live repair on Kubernetes: the agent's channel, and the controller's manager."""
+"""Live repair on Kubernetes: the back ends of agent and controller. Plain API calls are in `kubeapi`."""

@@ -22,19 +22,14 @@ PARKED = "paused-for-nodeward"
 
 
 class KubernetesAgentBackend:
-    """`parking` are the labels by which an operator's pods select the node."""
+    """Publishes to a NodeHealth. `parking` are the labels by which an operator's pods select the node."""
 
     def __init__(self, client: Client, name: str, socket: str, parking: Sequence[str]) -> None:
         self._client, self._name, self._socket, self._parking = client, name, socket, parking
         self._events = Events(client, "nodeward-agent")
         self._wake: Callable[[], None] = lambda: None
-        self._own: Watch[NodeHealth] = Watch(
-            client,
-            NodeHealth.path(),
-            node_health.decode,
-            self._changed,
-            selector=f"metadata.name={name}",
-        )
+        path, selector = NodeHealth.path(), f"metadata.name={name}"
+        self._own = Watch(client, path, node_health.decode, self._changed, selector=selector)
         self._shown: tuple[str, str] | None = None
         self._holders: Mapping[str, Sequence[str]] | None = None
         self._answered_at = float("-inf")
@@ -54,12 +49,8 @@ class KubernetesAgentBackend:
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
-            owner = {
-                "apiVersion": "v1",
-                "kind": "Node",
-                "name": self._name,
-                "uid": self._marks().uid,
-            }
+            uid = self._marks().uid
+            owner = {"apiVersion": "v1", "kind": "Node", "name": self._name, "uid": uid}
             NodeHealth.create(self._client, self._name, ownerReferences=[owner])
             written = NodeHealth.put(self._client, self._name, "status", health)
         self._own.accept(written)
@@ -105,11 +96,8 @@ class KubernetesAgentBackend:
         if not files.exists(self._socket):
             return None
         try:
-            self._holders, self._answered_at = (
-                pod_resources.gpu_holders(self._socket),
-                time.monotonic(),
-            )
-            self._socket_failure = None
+            self._holders = pod_resources.gpu_holders(self._socket)
+            self._answered_at, self._socket_failure = time.monotonic(), None
         except NodewardError as error:
             if self._socket_failure != str(error):
                 log.warning("%s", error)
@@ -118,7 +106,7 @@ class KubernetesAgentBackend:
         return self._holders if time.monotonic() - self._answered_at < _HOLDERS_LAST else None
 
     def park(self, parked: bool) -> None:
-        """The label's own value says what to restore, so nothing need be remembered."""
+        """Switch the parking labels. A label's value says what to restore, so none is remembered."""
         old, new = ("true", PARKED) if parked else (PARKED, "true")
         labels = self._marks().labels if self._parking else {}
         if changes := {key: new for key in self._parking if labels.get(key) == old}:

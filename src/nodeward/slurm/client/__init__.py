@@ -1,1 +1,1 @@
-"""Runs Slurm's commands, and keeps nodeward's messages in a node's fields."""
+"""All that runs Slurm's commands, and the text that nodeward writes into a node's fields."""

@@ -27,7 +27,7 @@ class _Message(Stored, frozen=True):
 
 
 class AgentReport(_Message, frozen=True):
-    """An agent's."""
+    """What an agent writes into Extra."""
 
     health: NodeHealth
     cards: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class AgentReport(_Message, frozen=True):
     """Whether `cards` is in the order of Slurm's indices."""
     model: str | None = None
     once: bool = False
-    """No agent runs there to take orders."""
+    """Whether it is from `agent --once`, so that no agent is there to take orders."""
     claim: datetime | None = None
     """When `agent --once` set out to drain the node."""
     answered: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class ControllerLease(Stored, frozen=True):
 
 
 class Dispatch(_Message, frozen=True):
-    """The controller's."""
+    """What the controller writes into Comment."""
 
     order: TaskRequest | None = None
     lease: ControllerLease | None = None
@@ -61,7 +61,7 @@ def dispatch_in(comment: str) -> Dispatch:
 
 
 def read(field: str, kind: type[T]) -> T | None:
-    """None unless the field has a message of this version."""
+    """Read our message in a field, if it has one of this version."""
     if not (place := _find(field)):
         return None
     try:
@@ -72,7 +72,7 @@ def read(field: str, kind: type[T]) -> T | None:
 
 
 def written(field: str, message: _Message | None) -> str:
-    """The field with this message in place of any earlier one.
+    """Return the field with this message in place of any earlier one.
 
     A JSON object stays one, as Slurm's `extra_constraints` needs.
     """
@@ -87,7 +87,7 @@ def written(field: str, message: _Message | None) -> str:
 
 
 def _find(field: str) -> tuple[int, int, int] | None:
-    """Where our key starts, and where its value starts and ends."""
+    """Find where our key starts, and where its value starts and ends."""
     for key in _OURS.finditer(field):
         try:
             return key.start(), key.end(), _DECODER.raw_decode(field, key.end())[1]

@@ -1,4 +1,4 @@
-"""A node has one Reason, and the last writer wins. These tell ours from anybody else's."""
+"""Words a node's Reason, and tells ours from anybody else's. It has one, and the last writer wins."""
 
 import re
 
@@ -10,7 +10,7 @@ _SLURMS_ADDITIONS = re.compile(r"(?: : (?:reboot [a-z ]+|Not responding|ResumeTi
 
 
 def plain(text: str) -> str:
-    """Nothing that scontrol, sacct's delimiter, a shell or a terminal could take for more than text."""
+    """Remove all that scontrol, sacct's delimiter, a shell or a terminal could take for syntax."""
     words = re.sub(r"[^A-Za-z0-9 .,:()/_+-]", " ", text.replace("→", "then")).split()
     return " ".join(word for word in words if word != ":")[:_MOST_CHARACTERS].rstrip()
 
@@ -22,7 +22,7 @@ def reason_for(fault: str, repair: str) -> str:
 
 
 def repair_of(node: Node) -> str | None:
-    """The repair for which the node is out, unless somebody has changed a letter of its reason."""
+    """Name the repair for which a node is out, unless somebody has changed its reason."""
     if node.in_service or not node.reason.startswith(PREFIX):
         return None
     match = re.search(r" \[([\w.-]+)\]$", _SLURMS_ADDITIONS.sub("", node.reason))
@@ -30,5 +30,5 @@ def repair_of(node: Node) -> str | None:
 
 
 def is_spoken_for(node: Node) -> bool:
-    """Whether a drain would overwrite somebody's reason, or be undone by their reboot."""
+    """Say whether a drain would overwrite somebody's reason, or be undone by their reboot."""
     return not node.in_service or "REBOOT_REQUESTED" in node.state

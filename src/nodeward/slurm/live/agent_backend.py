@@ -10,7 +10,7 @@ from nodeward.protocol.health import NodeHealth, TaskRequest
 from nodeward.slurm.client import messages, reasons
 from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.live import reports
-from nodeward.slurm.live.holders import Holders
+from nodeward.slurm.live.cache import JobCache
 from nodeward.slurm.model import Node
 from nodeward.sources.model import Reading
 from nodeward.words import some_of
@@ -20,7 +20,7 @@ _DEAF_AFTER, _JOBS_KEPT, _MOST_POLLS_SKIPPED = 120, 900, 15
 
 
 class SlurmAgentBackend:
-    """It asks Slurm only with each heartbeat, until its node needs a repair or is out for one."""
+    """Reads its node with each heartbeat, and polls once it needs a repair or is out for one."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class SlurmAgentBackend:
         self._slurm, self._name, self._gpus = slurm, name, gpus
         self._heartbeat, self._poll = heartbeat, poll
         self._lock, self._closed = threading.RLock(), threading.Event()
-        self._holders = Holders(slurm)
+        self._holders = _Holders(slurm)
         self._node: Node | None = None
         self._health: NodeHealth | None = None
         self._answered_at = self._changed_at = time.monotonic()
@@ -51,7 +51,9 @@ class SlurmAgentBackend:
                 continue
             try:
                 with self._lock:
-                    self._report(self._look())  # in case Slurm has lost it, or the node was drained
+                    self._report(
+                        self._read_node()
+                    )  # in case Slurm has lost it, or the node was drained
                 wake()
             except NodewardError as error:
                 log.warning("%s", error)
@@ -63,7 +65,7 @@ class SlurmAgentBackend:
             return False
         return bool(health.action.needs_drain or reasons.repair_of(node) or self.order())
 
-    def _look(self) -> Node:
+    def _read_node(self) -> Node:
         with self._lock:
             node, self._answered_at = self._slurm.node(self._name), time.monotonic()
             if node != self._node:
@@ -75,7 +77,7 @@ class SlurmAgentBackend:
             if not self._health or _news(health) != _news(self._health):
                 self._changed_at = time.monotonic()
             self._health = health
-            self._report(self._look())
+            self._report(self._read_node())
 
     def _report(self, node: Node) -> None:
         if self._health:
@@ -86,7 +88,7 @@ class SlurmAgentBackend:
         return messages.dispatch_in(self._node.comment).order if self._node else None
 
     def refusal_reason(self, order: TaskRequest) -> str | None:
-        node = self._look()
+        node = self._read_node()
         if node.in_service:
             return "the node is not drained"
         if reasons.repair_of(node) != order.repair and not order.borrowed_cordon:
@@ -101,14 +103,14 @@ class SlurmAgentBackend:
         return f"the node still runs {some_of(jobs)}" if jobs else None
 
     def claim(self, order: TaskRequest, health: NodeHealth) -> bool:
-        """The controller withdraws and then looks for a receipt, so one of the two sees the other."""
+        """Publish, then look for the order. The controller withdraws, then looks: one sees the other."""
         with self._lock:
             self.publish(health)
-            self._look()
+            self._read_node()
             return self.order() == order
 
     def holders(self, max_age: float = _JOBS_KEPT) -> Mapping[str, Sequence[str]] | None:
-        """Only on a drained node: in an outbreak thousands would otherwise fetch every job."""
+        """List each GPU's jobs, if the node is drained. Else thousands might fetch every job at once."""
         with self._lock:
             node = self._node
             report = reports.reported(node.extra) if node else None
@@ -124,7 +126,7 @@ class SlurmAgentBackend:
                 return None
 
     def park(self, parked: bool) -> None:
-        """Slurm has no service of its own that holds a GPU."""
+        """Do nothing: Slurm has no service of its own that holds a GPU."""
 
     def health_error(self) -> str | None:
         waited = time.monotonic() - self._answered_at
@@ -137,3 +139,31 @@ class SlurmAgentBackend:
 
 def _news(health: NodeHealth) -> object:
     return health.action, health.urgency, health.receipt, health.unchecked
+
+
+class _Holders:
+    """Knows which of a node's jobs has which GPU."""
+
+    def __init__(self, slurm: Slurm) -> None:
+        self._slurm, self._jobs = slurm, JobCache(slurm)
+        self._indices: dict[tuple[int, int | None], tuple[int, ...] | None] = {}
+        """The GPUs of each job's run. Slurm forgets them as soon as a job begins to end."""
+
+    def of(
+        self, node: Node, uuids: Sequence[str | None], max_age: float
+    ) -> Mapping[str, Sequence[str]] | None:
+        """List the jobs by GPU, given the UUID of each index, unless some job's are not known."""
+        jobs = {(j.number, j.start): j for j in self._jobs.of([node], max_age)[node.name]}
+        for run in jobs.keys() - self._indices.keys():
+            detail = self._slurm.job(jobs[run].number)
+            self._indices[run] = detail.nodes.get(node.name) if detail else None
+        self._indices = {run: self._indices[run] for run in jobs}
+        holders: dict[str, list[str]] = {}
+        for run, indices in self._indices.items():
+            if indices is None:
+                return None
+            for index in indices:
+                if not (uuid := uuids[index] if index < len(uuids) else None):
+                    return None
+                holders.setdefault(uuid, []).append(jobs[run].id)
+        return holders

@@ -1,4 +1,4 @@
-"""The controller's journal, in SQLite."""
+"""The controller's journal in SQLite, through which `nodeward repairs` reaches it too."""
 
 import contextlib
 import fcntl
@@ -14,19 +14,23 @@ import msgspec
 from nodeward import files
 from nodeward.errors import InputError
 from nodeward.repair.flow import OperatorRequest, Record
-from nodeward.repair.flow.fleet import FleetStatus
+from nodeward.repair.flow.fleet import FleetStatus, Overview
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"ndwd")
 _TABLES = ("records", "requests", "fleet")
+_COLUMNS = "(key TEXT PRIMARY KEY, json TEXT NOT NULL)"
 T = TypeVar("T")
 
 
 class Journal:
-    """Each write is on the disk when it returns. One that fails raises, and changes nothing."""
+    """Stores repairs, requests and the fleet's status.
+
+    Each write is on the disk when it returns. One that fails raises, and changes nothing.
+    """
 
     def __init__(self, path: str, *, leading: bool = False) -> None:
-        """The one that is `leading` makes the file if need be, and holds its lock until closed."""
+        """Open the file. A `leading` controller makes it if need be, and locks it until closed."""
         self._path, self._lock = path, _locked(path) if leading else None
         if not leading and not files.exists(path):
             raise InputError(path, "there is no journal; run this where the controller runs")
@@ -45,9 +49,7 @@ class Journal:
         if leading and not tables:
             with self._transaction():
                 for table in _TABLES:
-                    self._db.execute(
-                        f"CREATE TABLE {table} (key TEXT PRIMARY KEY, json TEXT NOT NULL)"
-                    )
+                    self._db.execute(f"CREATE TABLE {table} {_COLUMNS}")
                 self._db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
                 self._put("fleet", "identity", secrets.token_hex(4))
@@ -76,7 +78,7 @@ class Journal:
         return self._all("fleet", FleetStatus, "status").get("status")
 
     def save(self, node: str, record: Record | None) -> None:
-        """A request that the record has answered, or outlived, goes with the same write."""
+        """Store a record, and in the same write drop a request that it answers or outlives."""
         with self._transaction():
             self._put("records", node, record)
             if request := self._all("requests", OperatorRequest, node).get(node):
@@ -128,7 +130,7 @@ class Journal:
 
 
 def _locked(path: str) -> int:
-    """A file of its own, as closing any descriptor of the database would drop SQLite's locks."""
+    """Lock a file beside the journal. Closing a descriptor of that would drop SQLite's locks."""
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         lock = os.open(f"{os.path.realpath(path)}.lock", os.O_RDWR | os.O_CREAT, 0o600)
@@ -142,3 +144,24 @@ def _locked(path: str) -> int:
         cause = "another controller is using this journal" if taken else files.os_cause(error)
         raise InputError(path, cause) from None
     return lock
+
+
+class SlurmRepairClient:
+    """Serves `nodeward repairs` from the journal alone, so it works while slurmctld is down."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def overview(self) -> Overview:
+        with contextlib.closing(Journal(self._path)) as journal:
+            status = journal.status()
+            silent = frozenset(status.silent_nodes if status else ())
+            return Overview(status, journal.records(), silent=silent)
+
+    def request(self, node: str, request: OperatorRequest) -> None:
+        with contextlib.closing(Journal(self._path)) as journal:
+            journal.request(node, request)
+
+    def pause(self, paused: bool) -> None:
+        with contextlib.closing(Journal(self._path)) as journal:
+            journal.pause(paused)

@@ -15,13 +15,13 @@ class RivalError(NodewardError):
 
 
 class Leader:
-    """Its lease is in the Comment of one node."""
+    """Holds the controller's lease, in the Comment of one node."""
 
     def __init__(self, cache: NodeCache, identity: str) -> None:
         self._cache, self._identity = cache, identity
 
     def leads(self, now: datetime) -> bool:
-        """Only once a whole picture has shown its lease and no other. Raises RivalError."""
+        """Take or renew the lease, and say if a poll has shown it. Raises RivalError at another's."""
         leases = self._leases()
         live = {name: lease for name, lease in leases.items() if now - lease.renewed < _LAPSE_AFTER}
         if rival := next((v for v in live.values() if v.journal != self._identity), None):

@@ -20,20 +20,18 @@ _ABSENT = frozenset(["FUTURE", "POWERED_DOWN"])
 
 
 def report_of(health: NodeHealth, node: Node, gpus: Sequence[Reading]) -> AgentReport:
-    """`node` is as it was just read, with the last report."""
+    """Make an agent's report. `node` must be fresh, as it holds the last report."""
     minors: dict[str, int | None] = {gpu.pci: gpu.minor for gpu in gpus if gpu.pci}
     order = gres.GresConf(gres.installed_conf()).order_on(node.name)
     cards = order.addresses(minors) if order else ()
     if len(cards) != node.gpus:
         # Slurm numbered the GPUs when slurmd started, and keeps the number of one that is lost.
         last = reported(node.extra)
-        cards = (
-            last.cards if last and last.indexed and last.health.boot_id == health.boot_id else ()
-        )
+        same_boot = last and last.health.boot_id == health.boot_id
+        cards = last.cards if last and last.indexed and same_boot else ()
     model = next((gpu.model for gpu in health.components if gpu.model), None)
-    report = AgentReport(
-        messages.VERSION, health, cards or tuple(sorted(minors)), bool(cards), model
-    )
+    addresses = cards or tuple(sorted(minors))
+    report = AgentReport(messages.VERSION, health, addresses, indexed=bool(cards), model=model)
     if not node.in_service or health.action.needs_attention:
         return report
     told = [gpu for gpu in health.components if gpu.pci not in report.cards or _has_a_past(gpu)]
@@ -41,13 +39,12 @@ def report_of(health: NodeHealth, node: Node, gpus: Sequence[Reading]) -> AgentR
 
 
 def _has_a_past(gpu: ComponentHealth) -> bool:
-    return any(
-        [gpu.urgency, gpu.events, gpu.remap_pending, gpu.remaps, gpu.remap_failures, gpu.repairs]
-    )
+    worn = gpu.remap_pending or gpu.remaps or gpu.remap_failures or gpu.repairs
+    return bool(gpu.urgency or gpu.events or worn)
 
 
 def publish(slurm: Slurm, node: Node, report: AgentReport) -> Node:
-    """`node` is as it was just read. Returns it as it is now."""
+    """Write a report to a node that was just read, and return the node as it is now."""
     if (extra := messages.written(node.extra, report)) != node.extra:
         slurm.set_field(node.name, "Extra", extra)
     return replace(node, extra=extra)
@@ -55,7 +52,7 @@ def publish(slurm: Slurm, node: Node, report: AgentReport) -> Node:
 
 @functools.lru_cache(1 << 15)
 def reported(extra: str) -> AgentReport | None:
-    """With an entry for every GPU again."""
+    """Read the report in an Extra field, and give every GPU its entry again."""
     if (report := messages.read(extra, AgentReport)) is None:
         return None
     told = {gpu.pci for gpu in report.health.components}
@@ -69,7 +66,7 @@ def is_silent(report: AgentReport | None, since: datetime) -> bool:
 
 
 def exemption(node: Node) -> str | None:
-    """Why the controller leaves a node alone."""
+    """Say why the controller leaves a node alone, if it does."""
     if IGNORE in node.features:
         return f"The node has the feature {IGNORE}."
     if not _ABSENT.isdisjoint(node.state):
@@ -81,7 +78,7 @@ def exemption(node: Node) -> str | None:
 
 
 def collect_health(nodes: list[Node], since: datetime) -> tuple[dict[str, NodeHealth], set[str]]:
-    """The health of the managed nodes, and those of them that are silent."""
+    """Return the health of the managed nodes, and those of them that are silent."""
     reports = {node.name: reported(node.extra) for node in nodes if not exemption(node)}
     healths = {name: report.health for name, report in reports.items() if report}
     return healths, {name for name, report in reports.items() if is_silent(report, since)}

@@ -1,0 +1,76 @@
+"""The flags that say what live repair may do."""
+
+import functools
+
+import click
+
+from nodeward import times
+from nodeward.cli.flags import Values, flag_group, parsed_flag, text_flag
+from nodeward.cli.flags.live import period_flag
+from nodeward.repair.flow import Deadlines, Settings
+from nodeward.repair.flow.settings import parse_switches
+from nodeward.repair.rules import Cap, Rules, parse_allowed
+
+_DEADLINES = {
+    "hold": ("4h", "A repair that has waited this long needs a person."),
+    "idle": ("24h", "How long work may finish before a when_idle repair."),
+    "drain": ("30m", "A drain that takes longer gives up its place."),
+    "reset": ("10m", "A reset that takes longer has failed."),
+    "reboot": ("30m", "A reboot that takes longer has failed."),
+    "verify": ("30m", "A node that has not passed by then has failed."),
+    "replace": ("7d", "A card that is not swapped by then is told of again."),
+}
+_CAPS = {
+    "--max-unavailable": ("Nodes under repair at once.", "5%"),
+    "--max-waiting": ("Past this many waiting nodes, when_idle ones stay in service.", "5%"),
+    "--max-per-hour": ("Repairs begun in an hour; a share is at least 3.", "10%"),
+}
+_list_flag = functools.partial(parsed_flag, multiple=True, parse_empty=True)
+
+allow_flag = _list_flag(
+    "--allow", parse_allowed, "COSTS", "Accept some of: pending, preemption, loss, gang, unknown."
+)
+
+
+def _settings(values: Values) -> Settings:
+    take = values.pop
+    return Settings(
+        take("enable"),
+        Rules(take("max_unavailable"), take("allow")),
+        take("max_waiting"),
+        take("max_per_hour"),
+        Deadlines(**{name: take(f"{name}_deadline") for name in _DEADLINES}),
+        take("relapse"),
+        take("keep_repairs"),
+        take("keep_for"),
+    )
+
+
+settings_flags = flag_group(
+    "settings",
+    _settings,
+    _list_flag(
+        "--enable",
+        parse_switches,
+        "STEPS",
+        "Some of: cordon, drain, repair. Default: only observe.",
+    ),
+    allow_flag,
+    *(parsed_flag(flag, Cap.parse, "N|SHARE", *rest) for flag, rest in _CAPS.items()),
+    *(period_flag(f"--{name}-deadline", *rest) for name, rest in _DEADLINES.items()),
+    parsed_flag(
+        "--relapse",
+        times.parse_duration,
+        "D",
+        "A fault this soon after a repair escalates it.",
+        "1h",
+    ),
+    text_flag(
+        "--keep-repairs",
+        "N",
+        "Repairs kept on record for each node.",
+        20,
+        type=click.IntRange(1, 100),
+    ),
+    period_flag("--keep-for", "400d", "How long a finished repair is kept."),
+)
