@@ -9,14 +9,15 @@ from nodeward.cli import output
 from nodeward.cli.flags import cluster as cluster_flags
 from nodeward.cli.flags import logs as log_flags
 from nodeward.cli.flags import parsed_flag
-from nodeward.cli.flags.repair import allow_flag
 from nodeward.commands import plan as api
 from nodeward.inputs.cluster import ClusterSource
 from nodeward.repair import Cap, Cost, Rules
+from nodeward.repair.rules import parse_allowed
 from nodeward.slurm.loading import SlurmSource
 from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.views import plan as view
 
+_ALLOW_HELP = "Accept some of: pending, preemption, loss, gang, unknown."
 _CAP_HELP = "How many nodes may be out at once: a count, or a share of the GPU nodes."
 
 
@@ -28,7 +29,7 @@ _CAP_HELP = "How many nodes may be out at once: a count, or a share of the GPU n
     help="Ask scontrol; or read its saved output, or a snapshot, from --cluster.",
 )
 @parsed_flag("--max-unavailable", Cap.parse, "N|SHARE", _CAP_HELP, "5%")
-@allow_flag
+@parsed_flag("--allow", parse_allowed, "COSTS", _ALLOW_HELP, parse_empty=True, multiple=True)
 @cluster_flags.scheduler_flag
 @log_flags.flags
 @output.flags("csv", "html")

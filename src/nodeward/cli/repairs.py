@@ -96,25 +96,22 @@ def show(client: RepairClient, node: str, output: Output) -> int:
     return states[-1].needs_person
 
 
-def _request(verb: Verb, client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
-    overview = client.overview()
-    states = [listing.record_of(overview, node).repair for node in dict.fromkeys(nodes)]
-    for state in states:
-        listing.check_request(state, verb)
-    for state in states:
-        client.request(state.node, OperatorRequest(uuid.uuid4().hex[:12], state.id, verb, _user()))
-    message = f"The controller is asked to {verb} {some_of([state.node for state in states])}."
-    output.emit(Told(message, [state.id for state in states]), view.show_told)
-    return 0
-
-
 def _add_request_verb(verb: Verb) -> None:
     @_verb(verb.value, _REQUESTS[verb], "gpu-042")
     @click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
     @_client_flags
     @output.flags()
-    def request(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
-        return _request(verb, client, nodes, output)
+    def ask(client: RepairClient, nodes: tuple[str, ...], output: Output) -> int:
+        overview = client.overview()
+        states = [listing.record_of(overview, node).repair for node in dict.fromkeys(nodes)]
+        for state in states:
+            listing.check_request(state, verb)
+        for state in states:
+            asked = OperatorRequest(uuid.uuid4().hex[:12], state.id, verb, _user())
+            client.request(state.node, asked)
+        message = f"The controller is asked to {verb} {some_of([state.node for state in states])}."
+        output.emit(Told(message, [state.id for state in states]), view.show_told)
+        return 0
 
 
 for _each in _REQUESTS:

@@ -36,6 +36,7 @@ def _positive(text: str) -> timedelta:
 
 
 def period_flag(flag: str, default: str, text: str) -> Flag:
+    """Declare a flag for a duration that cannot be zero."""
     return parsed_flag(flag, _positive, "D", text, default)
 
 

@@ -1,7 +1,5 @@
 """The flags that say what live repair may do."""
 
-import functools
-
 import click
 
 from nodeward import times
@@ -25,11 +23,14 @@ _CAPS = {
     "--max-waiting": ("Past this many waiting nodes, when_idle ones stay in service.", "5%"),
     "--max-per-hour": ("Repairs begun in an hour; a share is at least 3.", "10%"),
 }
-_list_flag = functools.partial(parsed_flag, multiple=True, parse_empty=True)
-
-allow_flag = _list_flag(
-    "--allow", parse_allowed, "COSTS", "Accept some of: pending, preemption, loss, gang, unknown."
-)
+_LISTS = {
+    "--enable": (parse_switches, "STEPS", "Some of: cordon, drain, repair. Default: only observe."),
+    "--allow": (
+        parse_allowed,
+        "COSTS",
+        "Accept some of: pending, preemption, loss, gang, unknown.",
+    ),
+}
 
 
 def _settings(values: Values) -> Settings:
@@ -49,13 +50,7 @@ def _settings(values: Values) -> Settings:
 settings_flags = flag_group(
     "settings",
     _settings,
-    _list_flag(
-        "--enable",
-        parse_switches,
-        "STEPS",
-        "Some of: cordon, drain, repair. Default: only observe.",
-    ),
-    allow_flag,
+    *(parsed_flag(flag, *rest, parse_empty=True, multiple=True) for flag, rest in _LISTS.items()),
     *(parsed_flag(flag, Cap.parse, "N|SHARE", *rest) for flag, rest in _CAPS.items()),
     *(period_flag(f"--{name}-deadline", *rest) for name, rest in _DEADLINES.items()),
     parsed_flag(

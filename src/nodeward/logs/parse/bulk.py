@@ -75,11 +75,10 @@ def _groups(
     starts = [start for start, _ in ranges]
     earliest, latest = (f.reduceat(ticks, starts).tolist() for f in (np.minimum, np.maximum))
     packed, size = rows.view(f"V{ROW.size}").take(order).tobytes(), ROW.size
+    keys = numbers[order[starts]].tolist()
     groups = [
         RunRows(key, low, high, order[a:b], packed[a * size : b * size])
-        for key, low, high, (a, b) in zip(
-            numbers[order[starts]].tolist(), earliest, latest, ranges, strict=True
-        )
+        for key, low, high, (a, b) in zip(keys, earliest, latest, ranges, strict=True)
     ]
     return [groups[place] for place in order[starts].argsort().tolist()]
 

@@ -9,14 +9,9 @@ from msgspec import Struct
 
 from nodeward.logs.grammar import BOOT, MARK, Grammar, Notes, Subject
 from nodeward.logs.hosts import LOCALHOST
+from nodeward.logs.parse import header
 from nodeward.logs.parse.clock import UNKNOWN, Calendar, Timestamp
-from nodeward.logs.parse.header import (
-    ParsedLine,
-    clean,
-    is_continuation,
-    parse_any_line,
-    parse_line,
-)
+from nodeward.logs.parse.header import ParsedLine, clean, parse_line
 from nodeward.logs.parse.kernel import BOOT_MARK
 from nodeward.logs.parse.rows import ROW, RowKey, RowKeys
 
@@ -43,17 +38,15 @@ class LeftOut(Struct):
 
 
 class LineReader:
-    def __init__(
-        self, grammar: Grammar, calendar: Calendar, keys: RowKeys, host: str | None
-    ) -> None:
+    def __init__(self, grammar: Grammar, calendar: Calendar, host: str | None) -> None:
         self.grammar, self._notes = grammar, Notes()
-        self.calendar, self.keys, self._host = calendar, keys, host
+        self.calendar, self.keys, self._host = calendar, RowKeys(), host
         self.saw_kernel, self.left_out = False, LeftOut()
 
     def host_of(self, parsed: ParsedLine) -> str | None:
         return self._host if self._host and parsed.host in (None, LOCALHOST) else parsed.host
 
-    def key(self, parsed: ParsedLine, subject: Subject) -> int:
+    def key_number(self, parsed: ParsedLine, subject: Subject) -> int:
         _, offset, inferred = parsed.stamp or Timestamp(UNKNOWN, 0)
         host = self.host_of(parsed)
         return self.keys.number(RowKey(subject, host, offset, inferred, parsed.boot_id))
@@ -64,7 +57,7 @@ class LineReader:
             message = parsed.message.encode()
             wall = parsed.stamp.wall if parsed.stamp else UNKNOWN
             fields = wall, parsed.uptime, number, zlib.crc32(message), parsed.repeats
-            yield ROW.pack(*fields, self.key(parsed, subject)), message
+            yield ROW.pack(*fields, self.key_number(parsed, subject)), message
 
     def _records(self, line: Line) -> Iterator[tuple[int, ParsedLine, Subject]]:
         # After a crash, the next boot's first line follows a run of NULs with no line end.
@@ -76,7 +69,7 @@ class LineReader:
             text = clean(part)
             if line.after_mark and (mark := BOOT_MARK.match(clean(line.after_mark))):
                 yield line.number, *self._marked_boot(mark, text)
-            continued = is_continuation(text)
+            continued = header.is_continuation(text)
             parsed = ParsedLine(text.lstrip()) if continued else parse_line(text, self.calendar)
             notes = self._notes
             notes.host, notes.offset, notes.line = parsed.host, line.offset, (line.number, parsed)
@@ -102,6 +95,6 @@ class LineReader:
 
     def _marked_boot(self, mark: re.Match[str], following: str) -> tuple[ParsedLine, Subject]:
         """Read a journal's boot mark, which takes its time and host from the next line."""
-        parsed = parse_any_line(following, self.calendar)
+        parsed = header.parse_any_line(following, self.calendar)
         parsed = parsed._replace(message="", host=mark[1] or parsed.host)
         return parsed, Subject(BOOT, detail=MARK)

@@ -13,7 +13,7 @@ from nodeward.logs.parse import runs
 from nodeward.logs.parse.clock import Calendar, Timestamp, time_of
 from nodeward.logs.parse.header import clean, parse_any_line
 from nodeward.logs.parse.lines import MAX_LINE_BYTES, LeftOut, Line, LineReader
-from nodeward.logs.parse.rows import Batch, RowKeys, Source
+from nodeward.logs.parse.rows import Batch, Source
 from nodeward.logs.parse.runs import RunBuilder, Segment
 from nodeward.streams import Reader
 
@@ -64,10 +64,10 @@ class PieceScanner:
         self, source: Source, calendar: Calendar, options: ReadOptions, shelf: str | None
     ) -> None:
         self._piece, self._options, self._shelf = Piece(source), options, shelf
-        keys, grammar = RowKeys(), options.grammar()
+        grammar = options.grammar()
         self._finder, self._numbered = LineFinder(grammar.needles), grammar.numbered
-        self._reader = LineReader(grammar, calendar, keys, options.host)
-        self._builder = RunBuilder(keys, options.window_micros, options.keeps_messages)
+        self._reader = LineReader(grammar, calendar, options.host)
+        self._builder = RunBuilder(self._reader.keys, options.window_micros, options.keeps_messages)
         self._storm: StormReader | None = None
         self._stormy = False
         self._rows, self._folds = bytearray(), 0

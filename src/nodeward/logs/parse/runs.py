@@ -8,16 +8,7 @@ from nodeward.logs.folding import is_apart
 from nodeward.logs.grammar import BOOT
 from nodeward.logs.parse import rows
 from nodeward.logs.parse.clock import UNKNOWN
-from nodeward.logs.parse.rows import (
-    DISORDER,
-    ROW,
-    Batch,
-    LogRecord,
-    RowKey,
-    RowKeys,
-    Shelved,
-    Source,
-)
+from nodeward.logs.parse.rows import DISORDER, ROW, Batch, RowKey, RowKeys, Source
 
 _BULK_ROWS = 5000
 """Fewer rows are added sooner than numpy is imported."""
@@ -39,7 +30,7 @@ class RowRun(Struct, gc=False):
     size: int = 0
     count: int = 0
     digest: int = 0
-    stored: bytes | Shelved = b""
+    stored: bytes | rows.Shelved = b""
     first_line: int = 0
     """What to add to the stored line numbers, which a worker counts from its own start."""
     source: Source = Source("", 0)
@@ -49,7 +40,7 @@ class RowRun(Struct, gc=False):
     def order(self) -> tuple[int, int, tuple[int, int]]:
         return self.first, self.copy, self.lines
 
-    def records(self) -> Iterator[LogRecord]:
+    def records(self) -> Iterator[rows.LogRecord]:
         return rows.unpack(self.stored, self.size, self.first_line)
 
     def seal(self, packed: bytes, messages: list[bytes]) -> None:

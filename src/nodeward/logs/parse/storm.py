@@ -157,7 +157,7 @@ class StormReader:
         if (number := len(self._start_of)) >= len(self._starts):
             self._starts = np.resize(self._starts, (2 * number, 4))
         self._starts[number] = (
-            self._lines.key(parsed, subject),
+            self._lines.key_number(parsed, subject),
             parsed.stamp.wall if parsed.stamp else UNKNOWN,
             parsed.uptime,
             subject.code if subject.code in self._numbered.detailed_codes else 0,

@@ -42,9 +42,8 @@ def summary(
         alerts.append(Alert(Badge("blind", Tone.BAD), phrases.sentence(health_error)))
     if overview is None or (status := overview.status) is None:
         why = "Another controller leads, or this one has not read the cluster yet."
-        alerts.append(
-            Alert(Badge("unknown", Tone.PLAIN), why, "The leader's page shows the fleet.")
-        )
+        remedy = "The leader's page shows the fleet."
+        alerts.append(Alert(Badge("unknown", Tone.PLAIN), why, remedy))
         headline = "This controller is standing by."
         return FleetSummary(headline, "Live.", now, alerts, unit=unit, live=True)
     names = overview.healths.keys() | overview.silent | overview.records.keys()
@@ -159,7 +158,7 @@ def _node(name: str, overview: Overview, now: datetime) -> NodeSummary:
 
 
 def _is_worth_telling(gpu: ComponentHealth) -> bool:
-    return gpu.action is not Action.NONE or any([gpu.remaps, gpu.remap_failures, gpu.repairs])
+    return gpu.action is not Action.NONE or bool(gpu.remaps or gpu.remap_failures or gpu.repairs)
 
 
 def _with_repair(node: NodeSummary, state: RepairState, now: datetime) -> NodeSummary:

@@ -175,9 +175,8 @@ def _gpu(verdict: Verdict) -> GpuSummary:
 def _events(incidents: Sequence[Incident], now: datetime) -> Iterator[TimelineEntry]:
     """List the latest incidents, in the order in which they happened."""
     if (earlier := len(incidents) - _MOST_EVENTS) > 0:
-        yield TimelineEntry(
-            "", counted(earlier, "earlier incident"), "`nodeward scan -o json` lists all"
-        )
+        left_out = counted(earlier, "earlier incident")
+        yield TimelineEntry("", left_out, "`nodeward scan -o json` lists all")
     yield from (_event(incident, now) for incident in incidents[-_MOST_EVENTS:])
 
 

@@ -29,7 +29,7 @@ def _node(node: Node, jobs: Sequence[Job], repair: Repair | None, now: datetime)
         if gpus or repair
     )
     # Without the jobs, a node's state is all that says whether it works.
-    busy = sum(gpus for _, gpus in held) if jobs else node.gpus if node.busy else 0
+    busy = node.gpus if node.busy and not jobs else sum(gpus for _, gpus in held)
     state = "+".join(node.state).lower() + (f": {node.reason}" if node.reason else "")
     labels = {
         "partition": ",".join(node.partitions),
