@@ -3,6 +3,7 @@ import pytest
 
 from nodeward.errors import NodewardError
 from nodeward.kube.decoding import decode_items
+from nodeward.kube.pods import Pod
 from nodeward.kubeapi.evictions import evict
 from tests.objects import budget, pod
 
@@ -10,7 +11,7 @@ from tests.objects import budget, pod
 @pytest.fixture
 def web(api):
     stored = msgspec.json.encode(api.add("pods", pod("web-1", "a")))
-    return decode_items("test", "Pod", [msgspec.Raw(stored)])[0]
+    return decode_items("test", Pod, [msgspec.Raw(stored)])[0]
 
 
 def test_a_pod_is_evicted_and_may_be_gone_already(api, client, web):

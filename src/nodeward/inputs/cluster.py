@@ -8,7 +8,8 @@ from nodeward.errors import InputError, NodewardError
 from nodeward.kube import loading
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.decoding import without_nulls
-from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles, parse_profiles
+from nodeward.scheduler.configuration import parse_profiles
+from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 from nodeward.scheduler.state import State
 
 

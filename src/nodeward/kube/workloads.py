@@ -1,16 +1,17 @@
-"""The built-in objects that make pods."""
+"""The built-in objects that make pods, and the autoscaler that sets how many."""
 
 import math
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from msgspec import Meta
 
 from nodeward.kube.meta import (
-    Condition,
+    ApiResource,
     LabelSelector,
     Object,
     Part,
     Selector,
+    StatusCondition,
     equalities,
     selector_of,
 )
@@ -26,7 +27,7 @@ class RollingUpdate(Part, frozen=True):
     max_unavailable: CountOrShare = "25%"
 
 
-class Strategy(Part, frozen=True):
+class DeploymentStrategy(Part, frozen=True):
     type: str = "RollingUpdate"
     rolling_update: RollingUpdate = RollingUpdate()
 
@@ -35,12 +36,11 @@ class ReplicatedSpec(Part, frozen=True):
     replicas: Count = 1
     selector: LabelSelector | None = None
     template: PodTemplate = PodTemplate()
-    strategy: Strategy = Strategy()
+    strategy: DeploymentStrategy = DeploymentStrategy()
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
 
 
 class _Replicated(Object, frozen=True):
-    api: ClassVar[str] = "apps/v1"
     spec: ReplicatedSpec = ReplicatedSpec()
 
     @property
@@ -57,19 +57,19 @@ class _Replicated(Object, frozen=True):
 
 
 class Deployment(_Replicated, frozen=True):
-    pass
+    api = ApiResource("deployments", ("apps/v1",))
 
 
 class ReplicaSet(_Replicated, frozen=True):
-    pass
+    api = ApiResource("replicasets", ("apps/v1",))
 
 
 class StatefulSet(_Replicated, frozen=True):
-    pass
+    api = ApiResource("statefulsets", ("apps/v1",))
 
 
 class DaemonSet(_Replicated, frozen=True):
-    pass
+    api = ApiResource("daemonsets", ("apps/v1",))
 
 
 class ControllerSpec(Part, frozen=True):
@@ -79,6 +79,7 @@ class ControllerSpec(Part, frozen=True):
 
 
 class ReplicationController(Object, frozen=True):
+    api = ApiResource("replicationcontrollers")
     spec: ControllerSpec = ControllerSpec()
 
     @property
@@ -96,7 +97,7 @@ class ReplicationController(Object, frozen=True):
 
 class FailureRule(Part, frozen=True):
     action: str = ""
-    on_pod_conditions: tuple[Condition, ...] = ()
+    on_pod_conditions: tuple[StatusCondition, ...] = ()
 
 
 class FailurePolicy(Part, frozen=True):
@@ -124,11 +125,9 @@ class JobSpec(Part, frozen=True):
 
     @property
     def pods_at_once(self) -> int:
-        return (
-            self.parallelism
-            if self.completions is None
-            else min(self.parallelism, self.completions)
-        )
+        if self.completions is None:
+            return self.parallelism
+        return min(self.parallelism, self.completions)
 
 
 class JobStatus(Part, frozen=True):
@@ -136,7 +135,7 @@ class JobStatus(Part, frozen=True):
 
 
 class Job(Object, frozen=True):
-    api: ClassVar[str] = "batch/v1"
+    api = ApiResource("jobs", ("batch/v1",))
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
 
@@ -158,7 +157,7 @@ class CronJobSpec(Part, frozen=True):
 
 
 class CronJob(Object, frozen=True):
-    api: ClassVar[str] = "batch/v1"
+    api = ApiResource("cronjobs", ("batch/v1", "batch/v1beta1"))
     spec: CronJobSpec = CronJobSpec()
 
     @property
@@ -171,3 +170,40 @@ class CronJob(Object, frozen=True):
 
 
 Workload = Deployment | ReplicaSet | StatefulSet | DaemonSet | ReplicationController | Job | CronJob
+
+
+class ScaleTarget(Part, frozen=True):
+    kind: str = ""
+    name: str = ""
+
+
+class ScaledResource(Part, frozen=True):
+    name: str = ""
+    container: str = ""
+
+
+class Metric(Part, frozen=True):
+    resource: ScaledResource | None = None
+    container_resource: ScaledResource | None = None
+
+
+class AutoscalerSpec(Part, frozen=True):
+    scale_target_ref: ScaleTarget = ScaleTarget()
+    min_replicas: Count = 1
+    metrics: tuple[Metric, ...] = ()
+
+
+class HorizontalPodAutoscaler(Object, frozen=True):
+    api = ApiResource("horizontalpodautoscalers", ("autoscaling/v2", "autoscaling/v2beta2"))
+    spec: AutoscalerSpec = AutoscalerSpec()
+
+    @property
+    def target(self) -> str:
+        target = self.spec.scale_target_ref
+        return f"{target.kind}/{self.namespace}/{target.name}"
+
+    def scales_on(self, resource: str, container: str) -> bool:
+        """Whether it watches this resource. With no metric, as in version 1, it watches CPU."""
+        metrics = self.spec.metrics or [Metric(ScaledResource("cpu"))]
+        watched = [metric.resource or metric.container_resource for metric in metrics]
+        return any(w and w.name == resource and w.container in ("", container) for w in watched)

@@ -8,7 +8,7 @@ from nodeward.health import Incident
 from nodeward.logs.folding import is_apart
 from nodeward.reliability.fleet import Period, StudyFleet
 from nodeward.sources.nvidia import catalog
-from nodeward.sources.nvidia.catalog import Kind
+from nodeward.sources.nvidia.catalog import NvidiaKind
 
 NOT_COUNTED = (13, 43, 45, 154)
 """Faults of user code, and notices that follow another error."""
@@ -32,20 +32,20 @@ _COLUMNS = pl.Schema(
 
 
 def is_xid(incident: Incident) -> bool:
-    return incident.kind in (Kind.XID, Kind.OFF_BUS)
+    return incident.kind in (NvidiaKind.XID, NvidiaKind.OFF_BUS)
 
 
 def code_of(incident: Incident) -> int:
-    """The driver does not always give a GPU that fell off the bus its number."""
+    """Return an incident's Xid, which the driver may leave out for a GPU that fell off the bus."""
     return catalog.OFF_THE_BUS if incident.code is None else incident.code
 
 
-def entry(code: int) -> catalog.Entry:
-    return catalog.look_up(Kind.XID, code)
+def entry(code: int) -> catalog.CatalogEntry:
+    return catalog.look_up(NvidiaKind.XID, code)
 
 
 def errors_of(incidents: Iterable[Incident], fleet: StudyFleet, period: Period) -> pl.DataFrame:
-    """In order of node and time, with the node's `id`, name and model, and a number for the `gpu`."""
+    """Tabulate the errors by node and time, with its `id`, name and model, and a `gpu` number."""
     rows = [
         (
             incident.host,
@@ -81,7 +81,7 @@ def counted_errors(errors: pl.DataFrame) -> pl.DataFrame:
 def chained(
     rows: pl.DataFrame, by: Sequence[str], start: str, end: str, gap: float
 ) -> pl.DataFrame:
-    """Numbers each `chain` of rows that are alike and start within `gap` of an earlier one's end."""
+    """Number each `chain` of rows that are alike and start within `gap` of an earlier one's end."""
     reach = pl.col(end).cum_max().shift().over(by)
     starts_chain = is_apart(reach, pl.col(start), gap).fill_null(True)
     return rows.sort(*by, start, maintain_order=True).with_columns(chain=starts_chain.cum_sum())

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Set
 
 from nodeward.protocol.repairs import Cost, Hold
-from nodeward.scheduler.cycle import brief
 from nodeward.scheduler.impact import Impact
 from nodeward.words import counted, some_of
 
@@ -24,7 +23,7 @@ def holds_of(impact: Impact, killed: Set[str]) -> Iterator[Hold]:
         )
     if pending := [entry for entry in impact.pending if entry.pod not in killed]:
         pods = [entry.pod for entry in pending]
-        message = brief(pending[0].message)
+        message = pending[0].reason
         release = f"make room for {some_of(pods)}, or let the work end"
         yield Hold(
             Cost.PENDING, pods, f"Draining would leave {_name(pods)} Pending: {message}", release

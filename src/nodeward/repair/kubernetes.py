@@ -40,7 +40,7 @@ def make_plan(scan: Scan, state: State, rules: Rules) -> planning.Plan:
         rules,
     )
     messages = (pending.message for repair in plan.repairs for pending in repair.impact.pending)
-    plan.warnings.extend([*state.cluster.warnings, *gaps.missing_objects(messages)])
+    plan.warnings.extend([*state.warnings, *gaps.missing_objects(messages)])
     if plan.repairs:
         plan.notes.extend(gaps.missing_kinds(state.cluster))
     return plan
@@ -191,7 +191,7 @@ def killed_pods(state: State, faults: Mapping[str, Sequence[Verdict] | NodeHealt
 
 
 def _was_killed(info: PodInfo, faults: Sequence[Verdict] | NodeHealth, state: State) -> bool:
-    """The API server does not know which pod has which GPU, so unless an agent says, count."""
+    """Say whether a pod certainly had a broken GPU: by the agent's word, or else by counting."""
     broken: Sequence[Verdict | ComponentHealth]
     if isinstance(faults, NodeHealth):
         broken = live = [gpu for gpu in faults.components if gpu.broken]

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.objects import PriorityClass, RuntimeClass
 from nodeward.kube.pods import Pod, PodSpec
-from nodeward.scheduler.admission.refusal import RejectedError
+from nodeward.scheduler.admission.validation import RejectedError
 
 _BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
@@ -40,7 +40,7 @@ def with_priority(spec: PodSpec, cluster: Cluster) -> PodSpec:
 
 
 def _implied(name: str, cluster: Cluster) -> PriorityClass | None:
-    """In a dump that leaves the classes out, the pods that use one still show its value."""
+    """Infer a class that the dump leaves out, from the built-in ones or a pod that uses it."""
     if name in _BUILT_IN:
         return PriorityClass(value=_BUILT_IN[name])
     for pod in cluster.all(Pod).values() if not cluster.all(PriorityClass) else ():
