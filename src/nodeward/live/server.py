@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 TEXT, HTML = "text/plain; charset=utf-8", "text/html; charset=utf-8"
 
 
-class Address(NamedTuple):
+class ListenAddress(NamedTuple):
     host: str
     port: int
 
     @classmethod
-    def parse(cls, text: str) -> "Address | None":
-        """`HOST:PORT`, a port on loopback, or `off`."""
+    def parse(cls, text: str) -> "ListenAddress | None":
+        """Parse `HOST:PORT`, or a port on loopback. `off` gives None."""
         if text.strip().lower() == "off":
             return None
         match = re.fullmatch(r"(?:\[([\da-fA-F:]+)\]:|([\w.-]+):)?(\d{1,5})", text.strip())
@@ -41,11 +41,9 @@ class Reply(NamedTuple):
 
 
 def health_check(health_error: str | None) -> Reply:
-    return (
-        Reply(f"{health_error}\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
-        if health_error
-        else Reply("ok\n")
-    )
+    if health_error:
+        return Reply(f"{health_error}\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
+    return Reply("ok\n")
 
 
 def _is_loopback(host: str) -> bool:
@@ -55,8 +53,8 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def serve(address: Address, routes: Mapping[str, Callable[[], Reply]]) -> str:
-    """In threads that end with the process. It gives the URL."""
+def serve(address: ListenAddress, routes: Mapping[str, Callable[[], Reply]]) -> str:
+    """Serve the routes in threads that end with the process, and return the URL."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10

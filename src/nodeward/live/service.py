@@ -31,17 +31,19 @@ class _AsJson(logging.Formatter):
 
 
 def log_as_json() -> None:
-    """One object a line, on standard error."""
+    """Log to standard error, one JSON object a line."""
     handler, logger = logging.StreamHandler(sys.stderr), logging.getLogger("nodeward")
     handler.setFormatter(_AsJson())
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
 
 
-class Service:
+class ServiceLoop:
+    """Runs a process's main loop and its threads, until a signal or a crash stops them."""
+
     def __init__(self) -> None:
         self.wake, self.stopping = threading.Event(), threading.Event()
-        self._turned_at = time.monotonic()
+        self._looped_at = time.monotonic()
         self.errors = 0
         self.crashed = False
 
@@ -69,7 +71,7 @@ class Service:
     def spawn(
         self, name: str, work: Callable[[], None], *, lasting: bool = True
     ) -> threading.Thread:
-        """A thread that fails ends the process, which must not go on half blind."""
+        """Start a thread. If it fails it ends the process, which must not go on half blind."""
 
         def guarded() -> None:
             try:
@@ -93,18 +95,18 @@ class Service:
             return False
         return True
 
-    def loop(self, turn: Callable[[], None]) -> None:
-        """At each wake or tick. After a failure it backs off, so that thousands do not stampede."""
+    def loop(self, work: Callable[[], None]) -> None:
+        """Work at each wake or tick. Back off after a failure, so that thousands do not stampede."""
         failures = 0
         while not self.stopping.is_set():
             self.wake.clear()
-            failures = 0 if self.attempt(turn) else failures + 1
-            self._turned_at = time.monotonic()
+            failures = 0 if self.attempt(work) else failures + 1
+            self._looped_at = time.monotonic()
             if failures:
                 self.stopping.wait(min(0.05 * 2 ** min(failures, 10), _LONGEST_WAIT))
             else:
                 self.wake.wait(_TICK)
 
     def health_error(self) -> str | None:
-        stalled = time.monotonic() - self._turned_at
+        stalled = time.monotonic() - self._looped_at
         return f"the main loop has not turned for {stalled:.0f} s" if stalled > _STALLED else None

@@ -26,8 +26,8 @@ class _Message(Stored, frozen=True):
     v: int
 
 
-class Report(_Message, frozen=True):
-    """An agent's."""
+class AgentReport(_Message, frozen=True):
+    """What an agent writes into Extra."""
 
     health: NodeHealth
     cards: tuple[str, ...] = ()
@@ -36,24 +36,24 @@ class Report(_Message, frozen=True):
     """Whether `cards` is in the order of Slurm's indices."""
     model: str | None = None
     once: bool = False
-    """No agent runs there to take orders."""
+    """Whether it is from `agent --once`, so that no agent is there to take orders."""
     claim: datetime | None = None
     """When `agent --once` set out to drain the node."""
     answered: tuple[str, ...] = ()
     """The faults for which it has done so."""
 
 
-class Lease(Stored, frozen=True):
+class ControllerLease(Stored, frozen=True):
     journal: str
     host: str
     renewed: datetime
 
 
 class Dispatch(_Message, frozen=True):
-    """The controller's."""
+    """What the controller writes into Comment."""
 
     order: TaskRequest | None = None
-    lease: Lease | None = None
+    lease: ControllerLease | None = None
 
 
 def dispatch_in(comment: str) -> Dispatch:
@@ -61,7 +61,7 @@ def dispatch_in(comment: str) -> Dispatch:
 
 
 def read(field: str, kind: type[T]) -> T | None:
-    """None unless the field has a message of this version."""
+    """Read our message in a field, if it has one of this version."""
     if not (place := _find(field)):
         return None
     try:
@@ -72,7 +72,7 @@ def read(field: str, kind: type[T]) -> T | None:
 
 
 def written(field: str, message: _Message | None) -> str:
-    """The field with this message in place of any earlier one.
+    """Return the field with this message in place of any earlier one.
 
     A JSON object stays one, as Slurm's `extra_constraints` needs.
     """
@@ -87,7 +87,7 @@ def written(field: str, message: _Message | None) -> str:
 
 
 def _find(field: str) -> tuple[int, int, int] | None:
-    """Where our key starts, and where its value starts and ends."""
+    """Find where our key starts, and where its value starts and ends."""
     for key in _OURS.finditer(field):
         try:
             return key.start(), key.end(), _DECODER.raw_decode(field, key.end())[1]
