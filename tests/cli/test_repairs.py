@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
+from nodeward.protocol.repairs import Hit
 from nodeward.repair import Cost, Hold
 from nodeward.repair.flow import Outcome, Phase, Record, Verb
 from nodeward.slurm.live.journal import Journal
@@ -14,6 +15,7 @@ from tests.lines import time
 from tests.views.test_live_fleet import AUTOMATIC, repair
 
 HOLD = Hold(Cost.LOSS, ["ml/a"], "It would be lost.", "wait for it to end")
+VICTIMS = {"hit": {"7": Hit.CERTAIN, "8": Hit.POSSIBLE}, "evicted": ("7",)}
 
 
 @pytest.fixture
@@ -23,7 +25,7 @@ def journal(tmp_path):
         for state in [
             repair("held", Phase.WAITING, holds=(HOLD,)),
             repair("stuck", Phase.STUCK),
-            repair("done", Phase.DONE, outcome=Outcome.REPAIRED, cordoned_at=time(2)),
+            repair("done", Phase.DONE, outcome=Outcome.REPAIRED, cordoned_at=time(2), **VICTIMS),
         ]:
             journal.save(state.node, Record(state))
         yield journal
@@ -61,3 +63,7 @@ def test_only_a_node_that_was_cordoned_has_an_outage(repairs):
     header, row = repairs("export").out.splitlines()
     assert header == "node,start,end,reason,fault,drained"
     assert row.startswith("done,")
+
+
+def test_a_story_names_whom_the_fault_hit_and_the_repair_evicted(repairs):
+    assert "  Hit      7 and 8 (possible)\n  Evicted  7\n" in repairs("show", "done").out

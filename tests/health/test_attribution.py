@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nodeward.health.attribution import Run, Strike, hit
+from nodeward.health.attribution import Run, Strike, hit, hit_now
+from nodeward.protocol.actions import Device
+from nodeward.protocol.health import ComponentHealth, NodeHealth
 from nodeward.reliability.encounters import encounters
 
 A, B = "0000:10:00", "0000:11:00"
@@ -37,6 +39,26 @@ def strike(address=A, first=100, last=110, sound=7):
 )
 def test_a_job_is_hit_if_it_had_the_device_at_the_time(run, fault, answer):
     assert hit(run, fault) == answer
+
+
+@pytest.mark.parametrize(
+    ("faulty", "unchecked", "run", "answer"),
+    [
+        (ComponentHealth(A), None, Run(gpus=1), "certain"),
+        (ComponentHealth(A), "NVML cannot be read", Run(gpus=1), "possible"),
+        (ComponentHealth(B, device=Device.NODE, kind=Device.PCI), None, Run(gpus=1), "possible"),
+        (ComponentHealth(B, device=Device.NODE, kind=Device.PCI), None, Run(gpus=0), "possible"),
+        (
+            ComponentHealth(A, broken=True, last_fault=strike().last, holders=("job",)),
+            None,
+            Run(start=5000),
+            "possible",
+        ),
+    ],
+)
+def test_what_an_agent_that_lists_one_gpu_proves(faulty, unchecked, run, answer):
+    components = (faulty, ComponentHealth(A)) if faulty.kind else (faulty,)
+    assert hit_now("job", run, faulty, NodeHealth("", components, unchecked=unchecked)) == answer
 
 
 seconds = st.integers(1000, 1030)

@@ -74,6 +74,17 @@ def test_its_own_check_can_fail_and_a_person_has_all_its_tasks_tried_again(upgra
     assert (world.run().outcome, len(world[0].tasks)) == ("repaired", 4)
 
 
+def test_a_fault_takes_its_repair_over_and_it_follows(upgrade, world):
+    upgrade.wanted, world[0].work = {"n0"}, {"job": (GPUS[0], Cost.LOSS)}
+    world.run()
+    world[0].faults[GPUS[0]] = RESET
+    state = world.run()
+    assert (state.id, state.cause, state.hit) == ("n0-1", "fault", {"job": "certain"})
+    world[0].work = {}
+    world.run(16)
+    assert world[0].tasks == ["reset_gpu", "reset_gpu", "reboot_node"]
+
+
 def test_a_record_keeps_whom_the_fault_hit_and_whom_the_repair_evicted(world):
     world[0].work = {"holder": (GPUS[0], None), "other": (GPUS[1], None), "web": (None, None)}
     world[1].work, world[1].knows_holders = dict(world[0].work), False

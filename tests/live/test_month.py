@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from nodeward.errors import NodewardError
 from nodeward.protocol.health import Task
 from nodeward.repair import Cap, Cost, Rules
 from nodeward.repair.flow import Verb
@@ -16,7 +17,7 @@ MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 
 @pytest.fixture(scope="module")
 def world():
-    """Node n has its fault on day 2n + 1, and the last five together."""
+    """Node n has its fault on day 2n + 1, then five together, and one more."""
     world = World(100, rules=Rules(Cap.parse("5")), max_per_hour=Cap.parse("3"))
 
     def fault(number, need, work=None, day=None, **facts):
@@ -47,6 +48,8 @@ def world():
     world.at(START + 17 * DAY + HOUR, lambda: world[8].work.update(job=(GPU, None)))
     for number in range(9, 14):
         fault(number, RESET, day=25)
+    fault(14, WHEN_IDLE, {"job": (GPU, None)}, day=26)
+    world.at(START + 26 * DAY + HOUR, lambda: vars(world[14]).update(silent=True))
     world.run_until(START + 30 * DAY, world.new_controller())
     return world
 
@@ -101,6 +104,34 @@ def test_a_hold_lifts_as_soon_as_there_is_room(world):
 def test_the_hourly_limit_eases_after_an_hour(world):
     starts = sorted(dict(story(world, number))["draining"] for number in range(9, 14))
     assert starts == [0, 0, 0, 60, 60]
+
+
+def test_the_time_in_which_work_may_finish_does_not_count_as_a_hold(world):
+    assert story(world, 14, "overdue") == [("overdue", 28 * 60)]
+
+
+def test_room_that_comes_just_after_a_plan_is_found_by_the_next():
+    world, began = World(), START + timedelta(seconds=4094.03)  # just under a power of two
+    world[0].work = {"job": (GPU, Cost.PENDING)}
+    world.at(began, lambda: world[0].faults.update({GPU: REBOOT}))
+    world.at(began + MINUTE / 60, lambda: world[0].work.update(job=(GPU, None)))
+    world.run_until(START + DAY, world.new_controller())
+    assert (world.state().started_at - began).total_seconds() == pytest.approx(2, abs=0.01)
+
+
+def test_a_predictor_that_fails_holds_no_empty_node_up_and_is_asked_again():
+    world = World(20, rules=Rules(Cap.parse("2")))
+    world[0].faults[GPU], world[0].work, world[1].faults[GPU] = REBOOT, {"job": (GPU, None)}, RESET
+    working = world.predictor
+
+    def predictor():
+        if world.clock.time < START + MINUTE / 2:
+            raise NodewardError("the cluster cannot be read")
+        return working()
+
+    world.predictor = predictor
+    world.run_until(START + HOUR, world.new_controller())
+    assert [world.state(n).started_at - START for n in range(2)] == [MINUTE / 2, timedelta()]
 
 
 def test_quiet_time_costs_no_passes(world):

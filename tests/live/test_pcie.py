@@ -2,6 +2,7 @@ import json
 
 from nodeward.health import Policy
 from nodeward.live.agent.monitor import Monitor, MonitorOptions
+from nodeward.views import metrics
 from tests.health.aer import NIC, lost
 
 
@@ -18,7 +19,10 @@ def check(machine, reset=False):
 def test_the_agent_finds_it_and_only_a_boot_cures_a_device_that_is_no_gpu(machine):
     check(machine)
     machine.log(*lost(NIC, "mlx5_core"))
-    (nic,) = check(machine, reset=True).faulty
+    (nic,) = (health := check(machine, reset=True)).faulty
+    text = metrics.of_agent(health, events=0, unread=0, writes=0, errors=0)
+    (series,) = (line for line in text.splitlines() if NIC in line)
+    assert series.startswith("nodeward_component_needs{")
     assert (nic.device, nic.kind, nic.pci, nic.action) == ("node", "pci", NIC, "reboot_node")
     assert json.loads((machine.folder / "state_dir/agent.json").read_text())["traces"] == []
     machine.boot()

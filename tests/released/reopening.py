@@ -16,7 +16,7 @@ from nodeward.slurm.live.journal import Journal
 from nodeward.slurm.parse import snapshot
 
 _RESOURCES = {"NodeHealth": NodeHealth, "NodeRepair": NodeRepair, "RepairFleet": RepairFleet}
-_MESSAGES = {"Extra": messages.Report, "Comment": messages.Dispatch}
+_MESSAGES = {"Extra": messages.AgentReport, "Comment": messages.Dispatch}
 
 
 def resource(stored):

@@ -9,22 +9,23 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import nodeward
 from nodeward.kube.loading import load_cluster
+from nodeward.live.kubernetes.views import predictor_of
 from nodeward.protocol.health import ComponentHealth, health_of
 from nodeward.repair import Cap, Cost, Rules, kubernetes
-from nodeward.repair.flow import Phase, Settings, Switch
+from nodeward.repair.flow import Phase, Settings, Switch, Verb
 from nodeward.repair.flow.fleet import Overview
 from nodeward.scheduler.profile import DEFAULT_PROFILES
 from nodeward.scheduler.state import State
 from nodeward.slurm.client import messages
 from tests import objects
 from tests.lines import BANNER, at, xid
-from tests.live.world import World
+from tests.live.world import GPUS, REBOOT, World
 from tests.slurm import output
 from tests.slurm.fleet import CARDS, Fleet
 
@@ -88,8 +89,8 @@ class KubernetesWorld(World):
         return replace(super().view(node), work=kubernetes.work_of(pods))
 
     def predictor(self):
-        state, faulty = self.load(), {name: self.nodes[name].health for name in self.records}
-        return kubernetes.KubernetesPredictor(state, faulty, kubernetes.killed_pods(state, faulty))
+        healths = {name: node.health for name, node in self.nodes.items()}
+        return predictor_of(self.load(), self.records, healths)
 
     def evict(self, state, work):
         return None
@@ -104,6 +105,7 @@ pods = st.tuples(
 
 
 @settings(max_examples=60)
+@example(["when idle", "when idle"], [(0, 2, "ReplicaSet", "web")], 1, set())
 @given(faults, st.lists(pods, max_size=10), caps, st.sets(st.sampled_from(["pending", "loss"])))
 def test_on_kubernetes(faults, pods, cap, allow):
     names, free = [f"n{number}" for number in range(6)], [8] * 6
@@ -146,3 +148,19 @@ def test_on_slurm(faults, jobs, cap, waiting_job_needs):
         fleet.manager.close()
     assert {repair.status for repair in repairs} == {"ready"}
     check(repairs, controller.overview, {*fleet.jobs.values()})
+
+
+def test_a_fault_that_a_person_has_dismissed_kills_no_gang(tmp_path):
+    gang = {"labels": {"training.kubeflow.org/job-name": "train"}, "owner": "PyTorchJob"}
+    pods = [objects.pod(f"train-{n}", f"n{n}", 8, **gang) for n in range(2)]
+    items = [*(objects.node(f"n{n}") for n in range(4)), *pods]
+    (path := tmp_path / "cluster").write_text(json.dumps({"kind": "List", "items": items}))
+    world = KubernetesWorld(str(path), rules=Rules(allow=frozenset([Cost.UNKNOWN, Cost.LOSS])))
+    world[1].faults[GPUS[0]], world[1].broken, world[1].knows_holders = REBOOT, {GPUS[0]}, False
+    world.paused = True
+    world.run_pass()
+    world.say(Verb.CANCEL, 1)
+    world.run_pass()
+    world[0].faults[GPUS[0]], world.paused = REBOOT, False
+    world.run_pass()
+    assert [hold.cost for hold in world.state(0).holds] == [Cost.GANG]

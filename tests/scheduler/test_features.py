@@ -41,8 +41,8 @@ def test_messages_follow_the_version(nodeward, write, version, messages):
 
 
 @pytest.mark.parametrize("command", ["fit", "whatif --drain a", "whatif --each node", "audit"])
-@pytest.mark.parametrize(("version", "told"), [("1.34", 0), ("1.37", 1), ("1.30", 1)])
-def test_a_version_that_was_not_checked_is_told_so(nodeward, write, command, version, told):
+@pytest.mark.parametrize(("version", "told"), [("1.34", 0), ("1.37", 1), ("1.30", 0)])
+def test_a_later_version_is_told_that_it_was_not_checked(nodeward, write, command, version, told):
     dump = write("c.json", [node_of(f"v{version}.0"), pod("web-0", "a")])
     nodeward("snapshot", "saved.json", "--cluster", dump)
     for cluster in (dump, "saved.json"):

@@ -66,12 +66,18 @@ def _ran_then(run: Run, strike: Strike) -> Hit:
 
 def hit_now(name: str, run: Run, component: ComponentHealth, health: NodeHealth) -> Hit:
     """Apply the rule to what an agent says, which may include who holds each GPU."""
-    held = [gpu.pci or gpu.name for gpu in health.components if name in (gpu.holders or ())]
-    gpus = sum(gpu.device is Device.GPU for gpu in health.components)
-    strike = Strike(
-        None, component.first_fault, component.last_fault, gpus - 1 if gpus else math.inf
-    )
-    if component.device is Device.GPU and held and component.holders is not None:
+    strike = Strike(None, component.first_fault, component.last_fault)
+    if component.kind:  # any job may have used such a device
+        return hit(run._replace(gpus=None), strike)
+    if (
+        gpus := sum(gpu.device is Device.GPU for gpu in health.components)
+    ) and not health.unchecked:
+        strike = strike._replace(sound_gpus=gpus - 1)
+    held = [gpu.name for gpu in health.components if name in (gpu.holders or ())]
+    if held and component.device is Device.GPU and component.holders is not None:
         run = run._replace(addresses=held, gpus=len(held))
-        strike = strike._replace(address=component.pci or component.name)
-    return hit(run, strike._replace(last=None) if component.broken and held else strike)
+        strike = strike._replace(address=component.name)
+    # A GPU that is still broken may also fail a job that came after its last line.
+    if (answer := hit(run, strike)) is Hit.NO and component.broken and component.name in held:
+        return Hit.POSSIBLE
+    return answer

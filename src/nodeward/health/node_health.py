@@ -26,11 +26,11 @@ def evaluate(state: AgentState, policy: Policy, expected: int | None) -> NodeHea
         source: [r for r in last.snapshot.readings if r.pci and not r.lost]
         for source, last in probes.items()
     }
-    doubts, unchecked = list(_unconfirmed(state, policy)), []
+    suspicions, unchecked = list(_unconfirmed(state, policy)), []
     for source, last in probes.items():
         if last.error:
             unchecked.append(f"{source.tool} cannot be read: {last.error}")
-            doubts += _driver_fault(source.tool, last)
+            suspicions += _driver_fault(source.tool, last)
     # A node's GPUs are of one make, so the probe that finds the most answers for those that lack.
     of_gpus = [s for s in probes if s.reading_type and s.reading_type.device is Device.GPU]
     if (maker := max(of_gpus, key=lambda s: len(found[s]), default=None)) and maker.reading_type:
@@ -46,10 +46,10 @@ def evaluate(state: AgentState, policy: Policy, expected: int | None) -> NodeHea
     components = components_of(state.history(_HOST), readings, state.repairs(_HOST), policy)
     published = [_published(verdict, state) for verdict in verdicts_of(components, policy)]
     by_place = {(item.pci, item.device): item for item in published}
-    for doubt in doubts:
-        known = by_place.setdefault(place := (doubt.pci, doubt.device), doubt)
-        if doubt.need.weight > known.need.weight:
-            by_place[place] = replace(known, **doubt.need._asdict(), reason=doubt.reason)
+    for suspicion in suspicions:
+        known = by_place.setdefault(place := (suspicion.pci, suspicion.device), suspicion)
+        if suspicion.need.weight > known.need.weight:
+            by_place[place] = replace(known, **suspicion.need._asdict(), reason=suspicion.reason)
     ordered = sorted(by_place.values(), key=lambda item: item.pci or "~")
     return replace(
         health_of(state.boot_id, tuple(ordered)),

@@ -67,7 +67,7 @@ class Cluster:
         return (item for items in self._by_kind.values() for item in items.values())
 
     def all(self, kind: type[T]) -> Mapping[str, T]:
-        """The objects of a kind, by `namespace/name`, or by name if it has no namespace."""
+        """Return the objects of a kind, by `namespace/name`, or by name if it has no namespace."""
         return cast(Mapping[str, T], self._by_kind[kind])
 
     def within(self, kind: type[T], namespace: str) -> list[T]:

@@ -115,7 +115,7 @@ class Expression(Part, frozen=True):
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
-        """Whether a label's value meets it. None stands for an absent label."""
+        """Say whether a label's value meets it. None stands for an absent label."""
         match self.operator:
             case "In":
                 return value in self.values

@@ -62,7 +62,7 @@ def is_extended(resource: str) -> bool:
 
 
 def is_gpu(resource: str) -> bool:
-    """Whether a resource is a whole GPU, a share of one or a MIG slice."""
+    """Say whether a resource is a whole GPU, a share of one or a MIG slice."""
     return bool(_GPU.search(resource))
 
 

@@ -139,7 +139,7 @@ def container_totals(spec: PodSpec, side: str) -> Amounts:
 
 
 def qos_of(pod: Pod) -> str:
-    """The QoS class of a pod that has its defaults."""
+    """Return the QoS class of a pod that has its defaults."""
     if pod.status.qos_class:
         return pod.status.qos_class
     whole = pod.spec.resources

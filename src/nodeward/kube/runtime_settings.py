@@ -33,7 +33,7 @@ def _expanded(text: str, reference: str, variables: dict[str, str]) -> str:
 
 
 def environment(container: Container) -> dict[str, str]:
-    """The variables that have a literal value, with $(NAME) expanded as the kubelet does."""
+    """Return the variables that have a literal value, with $(NAME) expanded as the kubelet does."""
     variables: dict[str, str] = {}
     for entry in entries(container.env):
         if isinstance(entry, dict) and (value := entry.get("value")) is not None:
@@ -42,7 +42,7 @@ def environment(container: Container) -> dict[str, str]:
 
 
 def stored_elsewhere(container: Container) -> list[str]:
-    """The variables with a runtime's options whose value is in a ConfigMap or a Secret."""
+    """Return the variables with a runtime's options whose value is in a ConfigMap or a Secret."""
     return [
         name
         for entry in entries(container.env)

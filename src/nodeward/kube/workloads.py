@@ -203,7 +203,7 @@ class HorizontalPodAutoscaler(Object, frozen=True):
         return f"{target.kind}/{self.namespace}/{target.name}"
 
     def scales_on(self, resource: str, container: str) -> bool:
-        """Whether it watches this resource. With no metric, as in version 1, it watches CPU."""
+        """Say whether it watches this resource. With no metric, as in version 1, it watches CPU."""
         metrics = self.spec.metrics or [Metric(ScaledResource("cpu"))]
         watched = [metric.resource or metric.container_resource for metric in metrics]
         return any(w and w.name == resource and w.container in ("", container) for w in watched)

@@ -64,7 +64,7 @@ def _lacking(resources: list[str]) -> str:
 
 
 def _has_group(client: Client, group: str) -> bool:
-    """Whether an API group may be installed. If it is not, it really has no objects."""
+    """Say whether an API group may be installed. If it is not, it really has no objects."""
     try:
         client.get(f"/apis/{group}")
     except ApiError as error:
@@ -73,7 +73,7 @@ def _has_group(client: Client, group: str) -> bool:
 
 
 def path_of(kind: type[Object], version: str = "") -> str:
-    """The path of all of a kind's objects, by default at its preferred version."""
+    """Return the path of all of a kind's objects, by default at its preferred version."""
     root = "apis" if kind.api.group else "api"
     return f"/{root}/{version or kind.api.versions[0]}/{kind.api.plural}"
 

@@ -91,6 +91,7 @@ class Grammar:
     echoes: Mapping[str, tuple[str, int]] = {}
     """The kinds that only repeat a numbered event beside them, and are then left out."""
     numbered: NumberedLines | None = None
+    """Only the first grammar that has such a form gets the reader for storms."""
 
     def parse(self, message: str, notes: Notes) -> Subject | None:
         """Return what a message is about, if it matters."""

@@ -35,7 +35,7 @@ class Series(msgspec.Struct):
         return tuple(self.metric.get(label, "") for label in labels)
 
     def points(self) -> list[tuple[float, float]]:
-        """The samples as numbers, without NaN and infinity."""
+        """Return the samples as numbers, without NaN and infinity."""
         samples = [self.value] if self.value else self.values
         return [(time, value) for time, text in samples if math.isfinite(value := float(text))]
 

@@ -190,7 +190,8 @@ class RepairState(RepairDraft, frozen=True):  # type: ignore[misc]
 
     def __post_init__(self) -> None:
         """Fill in the tasks and attempts of a record that the first release wrote."""
-        if not self.tasks and self.action in (Action.RESET_GPU, Action.REBOOT_NODE):
+        by_agent = self.action in (Action.RESET_GPU, Action.REBOOT_NODE)
+        if by_agent and not self.tasks and self.cause is CauseName.FAULT:
             force_setattr(self, "tasks", (Task(self.action.value),))
         if not self.attempts and (self.resets or self.reboots):
             counts = {Task.RESET_GPU.value: self.resets, Task.REBOOT_NODE.value: self.reboots}

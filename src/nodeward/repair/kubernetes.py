@@ -194,7 +194,7 @@ def _was_killed(info: PodInfo, faults: Sequence[Verdict] | NodeHealth, state: St
     """Say whether a pod certainly had a broken GPU: by the agent's word, or else by counting."""
     broken: Sequence[Verdict | ComponentHealth]
     if isinstance(faults, NodeHealth):
-        broken = live = [gpu for gpu in faults.components if gpu.broken]
+        broken = live = [gpu for gpu in faults.faulty if gpu.broken]
         if all(gpu.holders is not None for gpu in live):
             return any(hit_now(info.pod.key, Run(), gpu, faults) is Hit.CERTAIN for gpu in live)
     elif not (broken := [gpu for gpu in faults if gpu.broken]):

@@ -47,6 +47,10 @@ class Work(Struct, frozen=True, gc=False):
         )
 
 
+UNLISTED = Work("(not listed)", uses_gpus=True, batch=True, eviction=Eviction.NEVER)
+"""Stands for whatever runs on a node that is busy, though no job can be seen on it."""
+
+
 class Drain(NamedTuple):
     """A node that needs a repair, and the work that is in the way."""
 

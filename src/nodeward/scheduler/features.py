@@ -31,7 +31,7 @@ class Features(NamedTuple):
 
     @property
     def warnings(self) -> list[str]:
-        if self.version == CHECKED_VERSION:
+        if self.version <= CHECKED_VERSION:
             return []
         found, checked = ("{}.{}".format(*version) for version in (self.version, CHECKED_VERSION))
         return [

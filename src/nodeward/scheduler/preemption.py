@@ -146,5 +146,5 @@ def _harm(option: Preemption) -> tuple[int, int, int, int]:
 
 
 def _first_start(option: Preemption) -> str:
-    """When the most important victim started. The later it is, the less work is lost."""
+    """Say when the most important victim started. The later it is, the less work is lost."""
     return _importance(option.victims[0])[1] if option.victims else _NOT_STARTED

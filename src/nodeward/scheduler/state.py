@@ -142,7 +142,7 @@ class State:
         return next((r for r in residents if r.pod.metadata is pod.metadata), None)
 
     def free(self, resource: str) -> Numbers:
-        """What each node has left of a resource. The array stays up to date."""
+        """Return what each node has left of a resource. The array stays up to date."""
         if (free := self._free.get(resource)) is None:
             free = self._free[resource] = self.allocatable[resource] - self.requested[resource]
         return free

@@ -99,7 +99,8 @@ class SimulatedNode:
         self.done.append(order)
         held = [held for name, (held, _) in self.work.items() if name not in self.unkillable]
         require(order.task is not Task.REBOOT_NODE or not held, "a reboot under a workload")
-        require(order.task is not Task.RESET_GPU or not {*held} & {*order.gpus}, "a reset in use")
+        in_use = {*held} & {*(order.gpus or GPUS)}
+        require(order.task is not Task.RESET_GPU or not in_use, "a reset in use")
         return order
 
     def end_order(self, works: bool = True) -> None:

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from datetime import datetime, timedelta
+from functools import partial
 from typing import ParamSpec, TypeVar
 
 import msgspec
@@ -12,7 +13,7 @@ import msgspec
 from nodeward.clock import Clock
 from nodeward.live.controller.backend import Evictions, FleetSnapshot
 from nodeward.live.controller.loop import Controller
-from nodeward.protocol.health import Task
+from nodeward.protocol.health import Task, TaskRequest
 from nodeward.protocol.repairs import Cost, Hold, OperatorRequest, Outcome, Verb
 from nodeward.repair.flow import Cordon, NodeView, Record, RepairState, Settings, Work
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
@@ -103,6 +104,7 @@ class World:
             moments = [end, *filter(None, [due]), *(event[0] for event in self._events[:1])]
             if self.clock.time >= end:
                 return
+            require(not due or due > self.clock.time, "a pass that is due for ever")
             self.clock.time = max(self.clock.time, min(moments))
             while self._events and self._events[0][0] <= self.clock.time:
                 heapq.heappop(self._events)[2]()
@@ -112,7 +114,9 @@ class World:
         while True:
             for node in self.nodes.values():
                 if order := node.take_order():
-                    self.at(self.clock.time + self.durations[order.task], node.end_order)
+                    self.at(
+                        self.clock.time + self.durations[order.task], partial(_end, node, order)
+                    )
                 node.publish()
             writes, due = self._writes, controller.run_pass()
             self.passes += 1
@@ -210,3 +214,8 @@ class World:
     def publish(self, status: FleetStatus) -> None: ...
 
     def close(self) -> None: ...
+
+
+def _end(node: SimulatedNode, order: TaskRequest) -> None:
+    if node.running is order:  # else a boot has cut it short
+        node.end_order()

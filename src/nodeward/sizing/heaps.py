@@ -34,7 +34,7 @@ class Heap(NamedTuple):
         return self.size or max(self.initial, int(limit * share))
 
     def advised(self, limit: int) -> int:
-        """A size that leaves enough of the limit."""
+        """Return a size that leaves enough of the limit."""
         roomy = limit * (0.9 if self.runtime == "Go" else 0.7)
         return int(max(limit / 2, min(roomy, limit - _OVERHEADS[self.runtime][1])))
 

@@ -66,7 +66,7 @@ def ignored_by(annotations: Mapping[str, str]) -> list[str]:
 
 
 def _top_owner(item: Object, cluster: Cluster) -> str:
-    """The reference of the Deployment or CronJob, and not that of its ReplicaSet or Job."""
+    """Return the reference of the Deployment or CronJob, and not that of its ReplicaSet or Job."""
     for _ in range(3):
         owner = item.controller
         if owner is None or owner.kind == "Node":

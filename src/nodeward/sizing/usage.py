@@ -86,7 +86,7 @@ def _hours(times: Numbers) -> float:
 
 
 def _trend(times: Numbers, values: Numbers) -> list[float | None]:
-    """The highest value in each of equal spans."""
+    """Return the highest value in each of equal spans."""
     places = ((times - times.min()) / (np.ptp(times) + 1) * TREND_POINTS).astype(np.intp)
     highest = np.full(TREND_POINTS, np.nan)
     np.fmax.at(highest, places, values)

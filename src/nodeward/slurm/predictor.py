@@ -12,14 +12,13 @@ from nodeward.protocol.health import NodeHealth
 from nodeward.protocol.repairs import Hit
 from nodeward.repair import planning
 from nodeward.repair.hosts import NodeVerdicts
-from nodeward.repair.planner import Drain, Eviction, Prediction, Work
+from nodeward.repair.planner import UNLISTED, Drain, Eviction, Prediction, Work
 from nodeward.repair.rules import Rules
 from nodeward.scheduler.impact import Impact, Pending
 from nodeward.slurm.model import Job, Node, SlurmCluster
 from nodeward.slurm.queue import Queue, Shortfall
 from nodeward.words import counted, some_of
 
-_UNLISTED = Work("that squeue does not show", True, batch=True, eviction=Eviction.NEVER)
 _UNMAPPED = (
     "Slurm names GPUs by index, and the logs by PCI address. To match them, run `nodeward agent`; "
     "or give each node's `nvidia-smi -q` among the logs, and a gres.conf that has AutoDetect=nvml."
@@ -118,9 +117,7 @@ def work_on(
     health: NodeHealth | None = None,
 ) -> list[Work]:
     """List a node's jobs. One that is busy with none that can be seen is not taken for empty."""
-    return (
-        [_UNLISTED] if node.busy and not jobs else [work_of(job, requeue, health) for job in jobs]
-    )
+    return [UNLISTED] if node.busy and not jobs else [work_of(job, requeue, health) for job in jobs]
 
 
 class SlurmPredictor:
@@ -155,7 +152,7 @@ class SlurmPredictor:
         unseen = "Jobs run on it, and the input does not show them."
         broken = [_strike(node, gpu) for gpu in sick if gpu.broken]
         killed = [j.id for j in jobs if any(hit(_run(j, node), s) is Hit.CERTAIN for s in broken)]
-        notes = [*(shortfall.message for shortfall in shortfalls), *_notes(node)]
+        notes = [*(shortfall.message for shortfall in shortfalls), *_notes(node, drain)]
         summary = unseen if node.busy and not jobs else _outlook(impact)
         return Prediction(impact, (), summary, killed, notes)
 
@@ -200,10 +197,12 @@ def _strike(node: Node, gpu: Verdict) -> Strike:
     return Strike(address, last=gpu.last_fault, sound_gpus=node.gpus - 1)
 
 
-def _notes(node: Node) -> Iterator[str]:
+def _notes(node: Node, drain: Drain) -> Iterator[str]:
     if not node.in_service:
         why = f" ({node.reason})" if node.reason else ""
-        yield f"It is {'+'.join(node.state)} already{why}; later waves do not count on it."
+        swap = drain.need.action is Action.REPLACE_GPU  # of which the plan says as much
+        later = "" if swap else "; later waves do not count on it"
+        yield f"It is {'+'.join(node.state)} already{why}{later}."
 
 
 def _outlook(impact: SlurmImpact) -> str:

@@ -86,6 +86,10 @@ def show_stories(page: Page, listing: Listing) -> None:
     now = datetime.now(UTC)
     for repair in listing.repairs[: (most := page.limit(3))]:
         _repair(page, repair, now)
+        hit = [name if how == "certain" else f"{name} ({how})" for name, how in repair.hit.items()]
+        for label, names in [("Hit      ", hit), ("Evicted  ", repair.evicted)]:
+            if names:
+                page.say(some_of(names, page.limit(8) or len(names)), indent=2, label=label)
         page.gap()
         rows = [[_local(e.time), e.phase, e.reason] for e in repair.timeline]
         page.table(rows, ["TIME", "PHASE", "WHY"], indent=2)

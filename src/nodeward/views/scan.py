@@ -39,7 +39,7 @@ def show(page: Page, scan: Scan, now: datetime) -> None:
         page.gap()
         header = ["TIME", "HOST", "DEVICE", "EVENT", ">PID", "PROCESS", ">TIMES", "WHERE"]
         page.table([_event_row(event) for event in scan.events], header)
-    if any(gpu.action.needs_drain for gpu in urgent):
+    if any(gpu.action.needs_drain for gpu in scan.gpus):
         page.gap()
         page.say(_STALE, Style.DIM)
 

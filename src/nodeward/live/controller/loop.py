@@ -12,6 +12,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from nodeward.clock import REAL_CLOCK, Clock
+from nodeward.errors import NodewardError
 from nodeward.live.controller.backend import ClusterBackend, FleetSnapshot
 from nodeward.live.controller.reconciler import NodeReconciler
 from nodeward.protocol.actions import NOTHING, Need
@@ -49,6 +50,7 @@ class Controller:
         self._planned: dict[str, tuple[object, ...]] = {}
         """What each node's last prediction was about."""
         self._plan_at = self._plan_all_at = -math.inf
+        """Planning takes at most half of the time, and planning all nodes again a tenth."""
         self._stepped_at = self._swept_at = self._published_at = -math.inf
         self._status: FleetStatus | None = None
         self.overview: Overview | None = None
@@ -70,7 +72,8 @@ class Controller:
                 reconciler.sweep()
             due = [*reconciler.requeue_at.values(), reconciler.budget.rate_eases_at]
             if replan_at is not None:
-                due.append(clock.now() + timedelta(seconds=replan_at - clock.monotonic()))
+                wait = math.ceil(1000 * (replan_at - clock.monotonic()))  # never a moment early
+                due.append(clock.now() + timedelta(milliseconds=wait))
             return min(filter(None, due), default=None)
         return None
 
@@ -119,8 +122,8 @@ class Controller:
             self._plan_at = ended + took
             if everyone:
                 self._plan_all_at = ended + max(took / _PLANNING_SHARE, _LEAST_BETWEEN_PLANS)
-            if everyone and all(d.node in self._planned or not d.work for d in due) and not wave:
-                return None
+            if everyone and not wave and all(node in self._planned for node in nodes):
+                return None  # each is held, and only a change in the cluster can end that
         return self._plan_all_at if nodes else None
 
     def _predictor(self) -> DrainPredictor | None:
@@ -143,9 +146,13 @@ class Controller:
         if reconciler.reconcile(node) is not Effect.PLAN:  # the last place may have gone meanwhile
             return False
         drain, prediction = reconciler.drain_of(node), Prediction(Impact())
-        if predictor := predictor_of() if drain.work else None:
-            prediction = self._meanwhile(partial(predictor.predict, drain))
-        elif drain.work:
+        try:
+            if predictor := predictor_of() if drain.work else None:
+                prediction = self._meanwhile(partial(predictor.predict, drain))
+            elif drain.work:
+                return False
+        except NodewardError as error:  # which must not hold up the nodes that are empty
+            reconciler.note_failure(node, error)
             return False
         errors = reconciler.errors
         reconciler.reconcile(node, drain, prediction)

@@ -26,7 +26,7 @@ from nodeward.repair.planner import Drain, Prediction
 
 log = logging.getLogger(__name__)
 _MOST_STEPS, _RETRY_AFTER = 20, timedelta(seconds=1)
-_IN_DOUBT = 90
+_WRITE_MAY_LAND = 90
 """Seconds for which a write that has failed may still take effect."""
 
 
@@ -43,7 +43,7 @@ class NodeReconciler:
         self._backend, self._settings, self._announce = backend, settings, announce
         self._clock = clock
         self._last_errors: dict[str, tuple[Phase, str]] = {}
-        self._doubtful: dict[str, tuple[float, RepairState]] = {}
+        self._unconfirmed: dict[str, tuple[float, RepairState]] = {}
         self.records: dict[str, Record] = {}
         self.requeue_at: dict[str, datetime | None] = {}
         """When each node that this pass has stepped next needs a step."""
@@ -59,11 +59,11 @@ class NodeReconciler:
             paused=snapshot.paused,
             now=self._clock.now(),
         )
-        for node, (until, state) in list(self._doubtful.items()):
+        for node, (until, state) in list(self._unconfirmed.items()):
             if self._clock.monotonic() < until:
                 self.budget.count(state)
             else:
-                del self._doubtful[node]
+                del self._unconfirmed[node]
 
     def reconcile(
         self, node: str, predicted: Drain | None = None, prediction: Prediction | None = None
@@ -90,11 +90,14 @@ class NodeReconciler:
                 elif new == old:
                     break
         except NodewardError as error:
-            self.errors += 1
-            self.requeue_at[node] = self._clock.now() + _RETRY_AFTER
-            log.warning("a step failed: %s", error, extra={"node": node})
+            self.note_failure(node, error)
             return Effect.NOTHING
         return effect
+
+    def note_failure(self, node: str, error: NodewardError) -> None:
+        self.errors += 1
+        self.requeue_at[node] = self._clock.now() + _RETRY_AFTER
+        log.warning("a step failed: %s", error, extra={"node": node})
 
     def drain_of(self, node: str) -> Drain:
         state, view = self.records[node].repair, self._backend.view(node)
@@ -119,12 +122,12 @@ class NodeReconciler:
         if entered and (new.phase is Phase.CORDONING or new.phase.under_repair):
             self._backend.fence()
             self.budget.count(new)  # its place is taken even if the answer to the write is lost
-            self._doubtful[new.node] = self._clock.monotonic() + _IN_DOUBT, new
+            self._unconfirmed[new.node] = self._clock.monotonic() + _WRITE_MAY_LAND, new
         known = self.records.get(new.node)
         record = known.with_repair(new) if known else Record(new)
         record = self._pruned(record) or record
         self._backend.save(new.node, record)
-        self._doubtful.pop(new.node, None)
+        self._unconfirmed.pop(new.node, None)
         self.records[new.node] = record
         self.budget.count(new)
         if notice := notice_of(old, new):

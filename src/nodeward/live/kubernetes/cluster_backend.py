@@ -23,7 +23,7 @@ from nodeward.live.kubernetes.cache import ClusterCache, KnownNode
 from nodeward.live.kubernetes.drains import Drains
 from nodeward.repair.flow import NodeView, Phase, Record, RepairState, Work
 from nodeward.repair.flow.fleet import FleetStatus, Notice, Overview
-from nodeward.repair.kubernetes import KubernetesPredictor, killed_pods
+from nodeward.repair.kubernetes import KubernetesPredictor
 from nodeward.scheduler.profile import Profiles
 from nodeward.scheduler.state import State
 
@@ -96,12 +96,10 @@ class KubernetesBackend:
         cache = self.cache
         if self._drains.unsettled or not cache.can_predict:
             return None
-        repairs = ((name, found.status) for name, found in cache.repairs.copy().items())
-        doomed = [name for name, record in repairs if record and views.is_doomed(record.repair)]
-        healths = ((name, found.status) for name, found in cache.healths.copy().items())
-        faulty = {name: health for name, health in healths if health and health.action.needs_drain}
+        records = {name: r.status for name, r in cache.repairs.copy().items() if r.status}
+        healths = {name: h.status for name, h in cache.healths.copy().items() if h.status}
         state = State(cache.cluster(), self._profiles, cache.demand_of)
-        return KubernetesPredictor(state, doomed, killed_pods(state, faulty))
+        return views.predictor_of(state, records, healths)
 
     def save(self, node: str, record: Record | None) -> None:
         client, accept = self._client, self.cache.repairs.accept

@@ -15,9 +15,12 @@ from nodeward.kubeapi.repairs import NodeRepair
 from nodeward.kubeapi.resources import OPT_OUT
 from nodeward.live.controller.backend import FleetSnapshot
 from nodeward.live.kubernetes.cache import ClusterCache, KnownNode
-from nodeward.repair.flow import Cordon, NodeView, Phase, RepairState
+from nodeward.protocol import health as protocol
+from nodeward.repair.flow import Cordon, NodeView, Phase, Record, RepairState
+from nodeward.repair.flow.causes.fault import standing
 from nodeward.repair.flow.fleet import Overview
-from nodeward.repair.kubernetes import work_of
+from nodeward.repair.kubernetes import KubernetesPredictor, killed_pods, work_of
+from nodeward.scheduler.state import State
 
 
 def is_silent(cache: ClusterCache, node: str, silence: float) -> bool:
@@ -68,7 +71,16 @@ def detailed(overview: Overview, cache: ClusterCache) -> Overview:
     )
 
 
-def is_doomed(state: RepairState) -> bool:
+def predictor_of(
+    cluster: State, records: Mapping[str, Record], healths: Mapping[str, protocol.NodeHealth]
+) -> KubernetesPredictor:
+    """Model the cluster, with the faults of the nodes that are about to go, and no others."""
+    doomed = {node: r.repair for node, r in records.items() if _is_doomed(r.repair)}
+    faults = {n: standing(healths[n], doomed[n].dismissed) for n in doomed.keys() & healths.keys()}
+    return KubernetesPredictor(cluster, doomed, killed_pods(cluster, faults))
+
+
+def _is_doomed(state: RepairState) -> bool:
     """Say whether a node's room is about to go, though it may not be cordoned yet."""
     return state.open and (state.phase is not Phase.NOTICED or state.urgency is Urgency.NOW)
 

@@ -8,6 +8,7 @@ from nodeward.protocol.actions import Need, Urgency
 from nodeward.protocol.health import NodeHealth
 from nodeward.protocol.repairs import Entry, Outcome, Phase, RepairDraft, RepairState
 from nodeward.repair.flow.causes import CAUSES, fault
+from nodeward.repair.flow.causes.base import Cause
 from nodeward.repair.flow.observation import NodeView, Observation, in_the_way
 from nodeward.repair.flow.settings import Settings
 from nodeward.repair.planner import Drain
@@ -59,8 +60,12 @@ class StepContext:
         self, repair: RepairDraft, seen: Observation, now: datetime, settings: Settings
     ) -> None:
         self.repair, self.seen, self.now, self.settings = repair, seen, now, settings
-        self.node, self.blockers, self.cause = seen.node, seen.blockers, CAUSES[repair.cause]
+        self.node, self.blockers = seen.node, seen.blockers
         self.requeue_at: datetime | None = None
+
+    @property
+    def cause(self) -> Cause:
+        return CAUSES[self.repair.cause]
 
     @property
     def health(self) -> NodeHealth | None:
@@ -73,8 +78,8 @@ class StepContext:
             self.requeue_at = min(moment, self.requeue_at or moment)
         return self.now >= moment
 
-    @property
-    def late(self) -> bool:
+    def is_late(self) -> bool:
+        """Say whether the phase's deadline has fallen, as `is_past` does."""
         return self.is_past(self.repair.since + self.settings.deadlines.of(self.repair.phase))
 
     def drain(self) -> Drain:
@@ -87,7 +92,7 @@ class StepContext:
         self, reason: str, effect: Effect = Effect.NOTHING, *, overdue: bool | None = None
     ) -> Effect:
         self.repair.reason = reason
-        self.repair.overdue = self.late if overdue is None else overdue
+        self.repair.overdue = self.is_late() if overdue is None else overdue
         return effect
 
     def go(self, phase: Phase, reason: str) -> Effect:

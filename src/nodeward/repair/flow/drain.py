@@ -25,6 +25,8 @@ def noticed(step: StepContext) -> Effect:
     if blockers.cordon:
         # What a drain would do is what a site that only observes wants to see.
         _note_prediction(step)
+        if jobs := drain._replace(patient=False).awaited:
+            return step.stay(f"{blockers.cordon} {_waiting_for(step, jobs)}")
         return step.stay(blockers.cordon, _plan_if(step, drain.work))
     if repair.urgency is Urgency.WHEN_IDLE and blockers.wait:
         # It may leave service only if its drain can start at once.
@@ -62,7 +64,7 @@ def waiting(step: StepContext) -> Effect:
         if drain.patient:
             names = some_of([work.name for work in awaited])
             return step.stay(f"It lets {names} finish first.", overdue=False)
-        return step.stay(_waiting_for(awaited), overdue=_is_overdue(step))
+        return step.stay(_waiting_for(step, awaited), overdue=_is_overdue(step))
     timed_out = bool(repair.holds)  # else it follows an order that was not carried out
     if repair.retry_at and not step.is_past(repair.retry_at) and (drain.work or not timed_out):
         return step.stay(repair.reason, overdue=timed_out)
@@ -90,7 +92,7 @@ def draining(step: StepContext) -> Effect:
     if reason := _blocked_by(step):
         return step.go(Phase.WAITING, reason)
     if awaited := drain._replace(patient=False).awaited:
-        return step.go(Phase.WAITING, _waiting_for(awaited))
+        return step.go(Phase.WAITING, _waiting_for(step, awaited))
     if drain.work:
         return _evict(step, drain.work)
     repair.drained_at = repair.drained_at or step.now
@@ -121,7 +123,7 @@ def _evict(step: StepContext, work: Sequence[Work]) -> Effect:
         repair.abandons = True
         return step.go(Phase.WAITING, f"Only a reboot will end {some_of(names)}.")
     why = step.seen.last_error or f"Waiting for {some_of(names)} to leave."
-    if not step.late:
+    if not step.is_late():
         return step.stay(why, Effect.EVICT)
     # It gives up its place, so that it holds no other node up.
     reason, release = f"The drain did not end in time. {why}", f"see why {some_of(names)} cannot go"
@@ -132,14 +134,14 @@ def _evict(step: StepContext, work: Sequence[Work]) -> Effect:
     return step.go(Phase.WAITING, reason)
 
 
-def _waiting_for(jobs: Sequence[Work]) -> str:
+def _waiting_for(step: StepContext, jobs: Sequence[Work]) -> str:
     text = f"Waiting for {'jobs' if jobs[1:] else 'job'} {some_of([job.name for job in jobs])}"
     if all(job.end for job in jobs):
         end = datetime.fromtimestamp(max(job.end or 0 for job in jobs), UTC)
         text += f", until {end:%Y-%m-%d %H:%M} UTC at the latest."
     else:
         text += ", with no end in sight."
-    if all(job.eviction is Eviction.ON_APPROVAL for job in jobs):
+    if not step.blockers.evict and all(job.eviction is Eviction.ON_APPROVAL for job in jobs):
         text += f" An approval requeues {some_of([job.name for job in jobs])}."
     return text
 
@@ -160,8 +162,8 @@ def _is_overdue(step: StepContext) -> bool:
     """Say whether a wait needs a person. The time in which work may finish does not count."""
     repair, deadlines = step.repair, step.settings.deadlines
     if repair.urgency is Urgency.WHEN_IDLE and not repair.holds:
-        return step.is_past(repair.noticed_at + deadlines.idle + deadlines.hold) and step.late
-    return step.late
+        return step.is_past(repair.noticed_at + deadlines.idle + deadlines.hold) and step.is_late()
+    return step.is_late()
 
 
 def _blocked_by(step: StepContext) -> str | None:

@@ -18,13 +18,17 @@ class TaskKind(NamedTuple):
     phase: Phase
     """In which it runs, and whose deadline it has."""
     announcement: str
-    needs_boot: bool = False
-    """Whether only a new boot proves that it has worked."""
+    done_by_boot: bool = False
+    """Whether any boot does its work."""
+    done_by_receipt: bool = True
+    """Whether the agent's word proves that it has worked."""
 
 
 TASKS = {
-    Task.RESET_GPU: TaskKind("reset", Phase.RESETTING, "Resetting {gpus}."),
-    Task.REBOOT_NODE: TaskKind("reboot", Phase.REBOOTING, "Rebooting.", needs_boot=True),
+    Task.RESET_GPU: TaskKind("reset", Phase.RESETTING, "Resetting {gpus}.", done_by_boot=True),
+    Task.REBOOT_NODE: TaskKind(
+        "reboot", Phase.REBOOTING, "Rebooting.", done_by_boot=True, done_by_receipt=False
+    ),
 }
 
 
@@ -76,8 +80,8 @@ def executing(step: StepContext) -> Effect:
         TASKS[task],
         (receipt.result, receipt.detail) if receipt else (None, ""),
     )
-    # Any boot does what a reset would.
-    if _rebooted(step) or (result is Result.SUCCEEDED and not kind.needs_boot):
+    booted = kind.done_by_boot and _rebooted(step)
+    if booted or (kind.done_by_receipt and result is Result.SUCCEEDED):
         repair.repaired_at = step.now
         if repair.tasks_done + 1 == len(repair.tasks):
             return verify(step)
@@ -89,7 +93,7 @@ def executing(step: StepContext) -> Effect:
         return _not_tried(step, task, f"The agent refused the {kind.noun}: {detail}.")
     if receipt is None:
         return _untaken(step, task)
-    if step.late:
+    if step.is_late():
         return fail(step, f"The {kind.noun} did not end in time.")
     return step.stay(repair.reason)
 
@@ -99,7 +103,7 @@ def _untaken(step: StepContext, task: Task) -> Effect:
     repair = step.repair
     delivered = repair.order is not None and step.node.order == repair.order.id
     busy = "Work has arrived on the node." if step.drain().work else None
-    if not (step.late or busy or step.blockers.repair):
+    if not (step.is_late() or busy or step.blockers.repair):
         effect = Effect.NOTHING if delivered else Effect.ORDER
         return step.stay(step.seen.last_error or repair.reason, effect)
     if delivered:
@@ -181,7 +185,7 @@ def verifying(step: StepContext) -> Effect:
     if receipt and receipt.result is Result.SUCCEEDED and not unready and not _rebooted(step):
         outcome = Outcome.REPAIRED if repair.repaired_at or repair.failure else Outcome.CLEARED
         return step.end(outcome, "The node passed its checks.")
-    if step.late:
+    if step.is_late():
         return fail(step, f"The node did not pass its checks in time. {unready or ''}".rstrip())
     if unready:
         return step.stay(unready)

@@ -57,6 +57,8 @@ def _advance(step: StepContext, request: OperatorRequest | None) -> Effect:
     if repair.phase is not Phase.RETURNING and (ending := _early_ending(step)):
         return _break_off(step, *ending)
     if repair.phase in _UNDECIDED:
+        if any(c.take_over(repair, step.node) for c in CAUSES.values() if c is not step.cause):
+            step.note(repair.fault)
         step.cause.update(repair, step.node)
     return _PHASES[repair.phase](step)
 
@@ -65,17 +67,18 @@ def _at_rest(
     node: str,
     last: RepairState | None,
     view: NodeView,
-    undismissed: NodeView,
+    standing: NodeView,
     now: datetime,
     settings: Settings,
 ) -> RepairState | None:
+    """Open a repair if any cause has one. `standing` is the view without its dismissed faults."""
     if last and (request := _unanswered(last, view)):
         dismissed = () if request.verb is Verb.APPROVE else last.dismissed
         return replace(last, request=request.id, dismissed=dismissed)
     if view.health is None or view.unmanaged:
         return last
     for cause in CAUSES.values():
-        if repair := cause.open(node, last, undismissed, settings, now):
+        if repair := cause.open(node, last, standing, settings, now):
             return repair.freeze()
     if last and not (view.silent or view.health.unchecked):  # a dismissal ends with its fault
         marks = fault.marks_of(view.health)
@@ -131,7 +134,7 @@ def _early_ending(step: StepContext) -> tuple[Outcome, str] | None:
 def _break_off(step: StepContext, outcome: Outcome, reason: str) -> Effect:
     """End a repair early, but return no node while its agent could still reset or reboot it."""
     step.repair.outcome = outcome
-    if remediate.is_running(step) and not step.late:
+    if remediate.is_running(step) and not step.is_late():
         return step.stay(reason)
     if step.node.order is not None:
         return step.stay(reason, Effect.WITHDRAW)

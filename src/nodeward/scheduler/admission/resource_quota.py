@@ -20,7 +20,7 @@ class QuotaError(RejectedError):
 
 
 def usage_of(pod: Pod) -> dict[str, int]:
-    """What a pod uses, under each name by which a quota can limit it."""
+    """Return what a pod uses, under each name by which a quota can limit it."""
     usage = {"count/pods": _ONE}
     if pod.finished:
         return usage
@@ -93,7 +93,7 @@ class Quotas:
             used.update({name: sign * amount for name, amount in usage_of(pod).items()})
 
     def room_for(self, pod: Pod) -> int | None:
-        """How many more like it would be let in, or None if no quota limits that."""
+        """Say how many more like it would be let in, or None if no quota limits that."""
         usage = usage_of(pod)
         rooms = (
             max(0, (hard - used[name]) // usage[name])

@@ -32,7 +32,7 @@ class Domains(NamedTuple):
         return totals.astype(np.float64, copy=False)
 
     def around(self, counts: Counts | Numbers) -> Numbers:
-        """For each node, the total of its domain."""
+        """Return, for each node, the total of its domain."""
         if self.single:
             return np.multiply(counts, self.labelled, dtype=np.float64)
         return self.totals(counts).take(self.of_node)
@@ -62,7 +62,7 @@ class Topology:
         return self._all(map(self._accepted, expressions))
 
     def in_term(self, term: NodeSelectorTerm) -> Mask:
-        """The nodes that match a term. An empty term matches none."""
+        """Return the nodes that match a term. An empty term matches none."""
         if not term.match_expressions and not term.match_fields:
             return np.zeros(len(self._nodes), np.bool_)
         return self.having(term.match_expressions) & self._all(map(self._named, term.match_fields))

@@ -37,7 +37,7 @@ def find(filtering: Filtering) -> Iterator[Fix]:
 
 
 def _enough(filtering: Filtering, node: int, size: int) -> Iterator[tuple[PodInfo, ...]]:
-    """Sets of pods without which the node would take it, those that free the least first."""
+    """Yield sets of pods without which the node would take it, those that free the least first."""
     state, units = filtering.incoming.state, filtering.incoming.demand.units
     short = {name: units[name] for name in units if state.free(name)[node] < units[name]}
 

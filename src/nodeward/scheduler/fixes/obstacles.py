@@ -46,7 +46,7 @@ def refusals(filtering: Filtering) -> dict[str, Mask]:
 
 
 def off_limits(filtering: Filtering) -> Mask:
-    """The nodes that would refuse the pod even if they were empty and large."""
+    """Return the nodes that would refuse the pod even if they were empty and large."""
     fixed = [n for result in filtering.results if not result.probe for n in result.refused.values()]
     return union(fixed)
 

@@ -13,7 +13,7 @@ _SMALLEST, _LARGEST_PER_CONTAINER = 23 << 20, 1000 << 20
 
 
 def _holders(state: State) -> dict[str, dict[int, int]]:
-    """For each image name, its size on each node that has it."""
+    """Return, for each image name, its size on each node that has it."""
     holders: dict[str, dict[int, int]] = defaultdict(dict)
     for number, node in enumerate(state.nodes):
         for image in node.status.images:

@@ -83,7 +83,7 @@ class _Holders:
 
 
 def involves(pod: Pod, state: State) -> bool:
-    """Whether it has a term, or a pod on a node has one about it."""
+    """Say whether it has a term, or a pod on a node has one about it."""
     return bool(_terms(pod, state) or state.index(_Holders).about(pod))
 
 

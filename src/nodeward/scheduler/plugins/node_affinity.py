@@ -30,7 +30,7 @@ def pre_filter(incoming: Incoming) -> Iterator[FilterResult]:
 
 
 def mismatched(incoming: Incoming) -> Mask | None:
-    """The nodes whose labels do not suit the pod, or None if it takes any node."""
+    """Return the nodes whose labels do not suit the pod, or None if it takes any node."""
     selector, required = incoming.spec.node_selector, incoming.spec.affinity.node_affinity.required
     if not selector and required is None:
         return None

@@ -79,7 +79,7 @@ def _score(incoming: Incoming, nodes: Indices) -> Numbers:
 
 
 def _rate(strategy: Strategy, used: Numbers, allocatable: Numbers) -> tuple[Numbers, Mask]:
-    """One resource's score, and where it counts towards the average."""
+    """Return one resource's score, and where it counts towards the average."""
     present, used = allocatable > 0, np.minimum(used, allocatable)
     measured = allocatable - used if strategy.type == "LeastAllocated" else used
     percent = np.floor(measured * MAX_SCORE / np.maximum(allocatable, 1))
@@ -91,7 +91,7 @@ def _rate(strategy: Strategy, used: Numbers, allocatable: Numbers) -> tuple[Numb
 
 @functools.cache
 def _curve(strategy: Strategy) -> Numbers:
-    """The score at each whole percentage. Go's division rounds towards zero."""
+    """Return the score at each whole percentage. Go's division rounds towards zero."""
     points = [(p.utilization, p.score * 10) for p in strategy.requested_to_capacity_ratio.shape]
     curve = np.full(MAX_SCORE + 1, float(points[-1][1]))
     curve[: points[0][0] + 1] = points[0][1]

@@ -39,7 +39,7 @@ def _services(state: State) -> SelectorIndex[Service]:
 
 
 def _default_selector(incoming: Incoming) -> Selector:
-    """The pods that share all of this one's Services, and its controller."""
+    """Return the pods that share all of this one's Services, and its controller."""
     state, pod = incoming.state, incoming.pod
     if not pod.metadata.owner_references and not state.cluster.all(Service):
         return Selector()

@@ -69,7 +69,7 @@ class _Rollout:
         self._counted: list[tuple[Pod, int]] = []
 
     def deploy(self) -> list[_Started]:
-        """The pods that a new workload would start."""
+        """Return the pods that a new workload would start."""
         numbers = range(min(self._subject.replicas, _MOST_NEW_PODS))
         started = (self._start(str(number), "new") for number in numbers)
         return [entry for entry in started if not isinstance(entry, str)]

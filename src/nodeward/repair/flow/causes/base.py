@@ -29,6 +29,10 @@ class Cause:
         """Make a `new_repair` with its tasks, if the node needs one."""
         raise NotImplementedError
 
+    def take_over(self, repair: RepairDraft, view: NodeView) -> bool:
+        """Make another cause's repair its own, between tasks, and say whether it did."""
+        return False
+
     def is_needed(self, repair: RepairDraft, health: NodeHealth) -> bool:
         """Say whether a repair must go on, though nothing has been done yet."""
         raise NotImplementedError

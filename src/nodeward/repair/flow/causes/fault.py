@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from nodeward.health.attribution import Run, hit_now
 from nodeward.protocol.actions import Action, Device, Need, Urgency, strongest
 from nodeward.protocol.health import ComponentHealth, NodeHealth, Task
-from nodeward.protocol.repairs import Hit, Outcome, RepairDraft, RepairState
+from nodeward.protocol.repairs import CauseName, Hit, Outcome, RepairDraft, RepairState
 from nodeward.repair.flow.causes.base import Cause, new_repair, require_reboot, set_action, set_gpus
 from nodeward.repair.flow.observation import NodeView
 from nodeward.repair.flow.settings import Settings
+from nodeward.repair.planner import UNLISTED
 
 _MOST_HIT = 200
 
@@ -32,9 +33,7 @@ class FaultCause(Cause):
         if (health := view.health) is None or not health.action.needs_drain:
             return None
         repair = new_repair(node, last, Need(health.action, health.urgency), health.summary, now)
-        set_action(repair, health.action)
-        repair.gpus, repair.boot_id = _reset_group(health), health.boot_id
-        repair.fault_at = min((c.first_fault for c in health.faulty if c.first_fault), default=None)
+        _aim(repair, health)
         if last and last.outcome is Outcome.POSTPONED:
             repair.noticed_at = last.noticed_at
         if last and now - last.since < settings.relapse and _is_relapse(last, health):
@@ -42,6 +41,15 @@ class FaultCause(Cause):
             require_reboot(repair)
         self.update(repair, view)
         return repair
+
+    def take_over(self, repair: RepairDraft, view: NodeView) -> bool:
+        """Put a fault first. The other cause can open its repair again afterwards."""
+        if (health := view.health) is None or not health.action.needs_drain:
+            return False
+        _aim(repair, health)
+        repair.set_attempts({})
+        repair.cause, repair.fault, repair.approved_by = CauseName.FAULT, health.summary, None
+        return True
 
     def is_needed(self, repair: RepairDraft, health: NodeHealth) -> bool:
         """Say whether a fault may stand. A failed attempt needs a check, and wear never clears."""
@@ -75,6 +83,12 @@ class FaultCause(Cause):
         return True
 
 
+def _aim(repair: RepairDraft, health: NodeHealth) -> None:
+    set_action(repair, health.action)
+    repair.gpus, repair.boot_id = _reset_group(health), health.boot_id
+    repair.fault_at = min((c.first_fault for c in health.faulty if c.first_fault), default=None)
+
+
 def _is_relapse(last: RepairState, health: NodeHealth) -> bool:
     overruled = last.outcome in (Outcome.CANCELLED, Outcome.RELEASED)
     again = any(c.name in last.suspects and c.urgency is Urgency.NOW for c in health.faulty)
@@ -97,9 +111,10 @@ def _reset_group(health: NodeHealth) -> tuple[str, ...]:
 def _note_hits(repair: RepairDraft, view: NodeView, health: NodeHealth) -> None:
     """Record whom the urgent faults hit, now, since the cluster manager soon forgets."""
     urgent = [component for component in health.faulty if component.urgency is Urgency.NOW]
-    runs = [(work, None) for work in view.work] + [(w, w.end) for w in view.ended if w.end]
+    runs = [(w, None) for w in view.work if w is not UNLISTED]
+    ended = [(w, w.end) for w in view.ended if w.end]
     hit = dict(repair.hit)
-    for work, end in runs:
+    for work, end in [*runs, *ended]:
         # Slices and shares are counted as GPUs, so a count proves no more than one.
         run = Run(work.start, end, 1 if work.gpus else None if work.uses_gpus else 0)
         answers = {hit_now(work.name, run, component, health) for component in urgent}
