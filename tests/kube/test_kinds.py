@@ -35,6 +35,20 @@ def test_a_kind_of_another_group_is_not_taken_for_its_namesake(document):
     assert read(document) == [None]
 
 
+@pytest.mark.parametrize(
+    ("version", "kind", "item", "found"),
+    [
+        ("v1", "PodDisruptionBudgetList", {}, "PodDisruptionBudget"),
+        ("config.kubernetes.io/v1", "ResourceList", {"apiVersion": "v1", "kind": "Pod"}, "Pod"),
+        ("config.kubernetes.io/v1", "ResourceList", {"kind": "Deployment"}, "Deployment"),
+    ],
+)
+def test_a_list_hides_no_item_behind_its_own_kind_or_version(version, kind, item, found):
+    items = [item | {"metadata": {"name": "a"}}]
+    (read_item,) = read({"apiVersion": version, "kind": kind, "items": items})
+    assert type(read_item).__name__ == found
+
+
 @pytest.fixture
 def _volcano(monkeypatch):
     monkeypatch.setitem(KINDS, ("batch.volcano.sh", "Job"), VolcanoJob)

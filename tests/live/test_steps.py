@@ -165,6 +165,13 @@ def test_work_that_arrives_takes_an_order_back_without_using_up_the_attempt():
     assert (world.run(seconds=6).outcome, world[0].tasks) == ("repaired", ["reboot_node"])
 
 
+def test_an_order_is_taken_back_if_its_fault_clears_first():
+    world = world_with(REBOOT)
+    world.run_pass()
+    world[0].faults.clear()
+    assert (world.run().outcome, world[0].tasks) == ("cleared", [])
+
+
 def test_an_agent_that_keeps_refusing_ends_with_a_person():
     world = world_with(REBOOT)
     for _ in range(4):

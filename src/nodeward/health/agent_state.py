@@ -135,7 +135,7 @@ class AgentState(Struct):
             Burst(
                 *(host, t.kind, t.code, t.pci, t.detail),
                 *(moment(t.first), moment(t.last), t.count),
-                *(Origin("kmsg", t.sequences[0]), t.sequences[1], t.last),
+                *(Origin("kmsg", t.sequences[0]), t.sequences[1], self.clock),
             )
             for t in self.bursts
             if t.inherited is inherited

@@ -143,6 +143,9 @@ def _component(
         readings,
         serviced=max([boots.get((True, 0), 0), *(repair.time.timestamp() for repair in repairs)]),
         new=len(own) < len(slot.bursts),
+        answered=max(
+            (r.time.timestamp() for r in readings if r.self_dated and not r.lost), default=0
+        ),
     )
 
 

@@ -86,8 +86,9 @@ class _Reader:
             version = f"version {head.snapshot_version}, and this nodeward reads {SNAPSHOT_VERSION}"
             raise self._error(f"this snapshot has format {version}; upgrade")
         if head.kind.endswith("List") or (not head.kind and head.items is not None):
-            kind = head.kind.removesuffix("List")
-            yield from self.items(head.items or [], _Head(kind, head.api_version))
+            # People write `v1` on a list of any kind, as `List` has it.
+            version = "" if head.api_version == "v1" else head.api_version
+            yield from self.items(head.items or [], _Head(head.kind.removesuffix("List"), version))
         elif head.kind:
             yield self._typed(data, head)
         else:
@@ -100,13 +101,16 @@ class _Reader:
         for raw in items:
             try:
                 item = decoder.decode(raw) if decoder else None
-            except (msgspec.ValidationError, UnicodeDecodeError):
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 item = None
             if item and item.metadata.name and item.api_version in ("", item.api.versions[0]):
                 yield Found(item, self._line)
             elif head.kind and bytes(raw).startswith(b"{"):
-                own = msgspec.json.decode(files.as_text(bytes(raw))).get("apiVersion")
-                yield self._typed(bytes(raw), _Head(head.kind, str(own or head.api_version)))
+                own = msgspec.json.decode(files.as_text(bytes(raw)))
+                kind_name, version = own.get("kind"), own.get("apiVersion")
+                if kind_name in (None, head.kind):
+                    kind_name, version = head.kind, version or head.api_version
+                yield self._typed(bytes(raw), _Head(str(kind_name), str(version or "")))
             else:
                 yield from self.document(bytes(raw))
 

@@ -34,7 +34,7 @@ class NodeAddress(Part, frozen=True):
 
 
 class NodeSystemInfo(Part, frozen=True):
-    kubelet_version: str = ""
+    kubelet_version: str | float = ""  # as YAML reads a typed 1.34
 
 
 class NodeStatus(Part, frozen=True):

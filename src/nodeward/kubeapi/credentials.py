@@ -30,9 +30,9 @@ def connection_options(target: Target) -> Entry:
     user = _run_plugin(target) if target.user.get("exec") else target.user
     headers = [("Impersonate-User", target.user["as"])] if target.user.get("as") else []
     headers += [("Impersonate-Group", group) for group in target.user.get("as-groups") or ()]
-    token = Path(file).read_text().strip() if (file := user.get("tokenFile")) else user.get("token")
+    from_file = Path(file).read_text().strip() if (file := user.get("tokenFile")) else None
     basic = None
-    if token:
+    if token := from_file or user.get("token"):
         headers.append(("Authorization", f"Bearer {token}"))
     elif user.get("username") and user.get("password"):
         basic = user["username"], user["password"]
@@ -82,7 +82,7 @@ def _run_plugin(target: Target) -> Entry:
             check=True,
         )
         status = json.loads(result.stdout)["status"]
-        if "token" in status:
+        if status.get("token"):
             return {"token": status["token"]}
         return {
             "client-certificate-data": base64.b64encode(status["clientCertificateData"].encode()),
@@ -95,6 +95,6 @@ def _run_plugin(target: Target) -> Entry:
         raise NodewardError(f"{failed} ended with status {error.returncode}") from None
     except subprocess.TimeoutExpired:
         raise NodewardError(f"{failed} did not answer in {_LOGIN_SECONDS} s") from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         wanted = "ExecCredential with a token or certificate"
         raise NodewardError(f"{failed} printed no {wanted}") from None

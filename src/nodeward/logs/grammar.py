@@ -5,6 +5,7 @@ This package knows boots and OOM kills. Every fault comes from the grammar of a 
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -43,23 +44,27 @@ class Notes:
         self.host: str | None = None
         self.offset = 0
         self.line: Any = None
-        self._notes: dict[tuple[str | None, str], tuple[int, Any]] = {}
+        self._notes: dict[str | None, dict[str, tuple[int, Any]]] = defaultdict(dict)
 
     def put(self, key: str, value: object) -> None:
-        self._notes[self.host, key] = self.offset, value
+        self._notes[self.host][key] = self.offset, value
 
     def get(self, key: str) -> Any:
-        offset, value = self._notes.get((self.host, key), (0, None))
+        offset, value = self._notes[self.host].get(key, (0, None))
         return value if self.offset - offset <= LOOK_BACK_BYTES else None
 
     def pop(self, key: str) -> Any:
         value = self.get(key)
-        self._notes.pop((self.host, key), None)
+        self._notes[self.host].pop(key, None)
         return value
+
+    def clear(self) -> None:
+        """Forget what the host has said, as it has booted."""
+        self._notes.pop(self.host, None)
 
     def begin(self, key: str, value: object) -> None:
         """Note the first line of a message that spans several. The others may name no host."""
-        self._notes[None, key] = self._notes[self.host, key] = self.offset, (self.line, value)
+        self._notes[None][key] = self._notes[self.host][key] = self.offset, (self.line, value)
 
     def end(self, key: str) -> Any:
         """Return what `begin` noted, if anything, and make its line the event's."""

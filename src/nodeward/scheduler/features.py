@@ -24,7 +24,7 @@ class Features(NamedTuple):
     @classmethod
     def for_nodes(cls, nodes: Iterable[Node]) -> "Features":
         """Follow the newest kubelet: a dump has no control plane, and that is never older."""
-        texts = {node.status.node_info.kubelet_version for node in nodes}
+        texts = {str(node.status.node_info.kubelet_version) for node in nodes}
         matches = (re.match(r"v?(\d{1,3})\.(\d{1,3})\b", text) for text in texts)
         versions = [(int(match[1]), int(match[2])) for match in matches if match]
         return cls.for_version(max(versions, default=CHECKED_VERSION))

@@ -83,6 +83,8 @@ class Component(Struct, frozen=True):
     """When it was last booted or repaired, in epoch seconds."""
     new: bool = False
     """Whether it took the place of a card that had faults."""
+    answered: float = 0
+    """When a dated reading of any source last found it there, in epoch seconds."""
 
     @property
     def address(self) -> str | None:

@@ -54,6 +54,7 @@ class KernelGrammar(Grammar):
 
     def parse(self, message: str, notes: Notes) -> Subject | None:
         if _BANNER.match(message):
+            notes.clear()
             return Subject(BOOT)
         if match := _KILLED.match(message):
             cause = _cause_of(match[1], int(match[2]), notes.pop("oom"))

@@ -44,6 +44,7 @@ class RecordReader:
             return None
         # An escaped line break stays escaped: what follows it may be a name that a user chose.
         message = text.decode("ascii", "replace").removesuffix("\\x0a")
+        self._notes.offset = micros // 1000  # so a note lasts about a minute
         subject = self._grammar.parse(message, self._notes)
         if subject is None and (whole := self._grammar.parse_spanning(message, self._notes)):
             subject = whole[0]

@@ -82,6 +82,9 @@ class StepContext:
         """Say whether the phase's deadline has fallen, as `is_past` does."""
         return self.is_past(self.repair.since + self.settings.deadlines.of(self.repair.phase))
 
+    def has_cleared(self) -> bool:
+        return self.health is not None and not self.cause.is_needed(self.repair, self.health)
+
     def drain(self) -> Drain:
         drain = drain_of(self.repair, self.node, self.settings, self.now)
         if drain.patient:

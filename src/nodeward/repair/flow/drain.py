@@ -18,7 +18,7 @@ _MOST_LISTED = 50
 
 def noticed(step: StepContext) -> Effect:
     repair, blockers, drain = step.repair, step.blockers, step.drain()
-    if _has_cleared(step):
+    if step.has_cleared():
         return step.end(Outcome.CLEARED, step.cause.cleared)
     if step.node.cordon is Cordon.THEIRS and not repair.approved_by:
         return step.stay("Someone else has cordoned the node; it is theirs until they lift that.")
@@ -54,7 +54,7 @@ def cordoning(step: StepContext) -> Effect:
 
 def waiting(step: StepContext) -> Effect:
     repair, drain = step.repair, step.drain()
-    if _has_cleared(step) or (repair.failure and not repair.cards and remediate.seems_mended(step)):
+    if step.has_cleared() or (repair.failure and not repair.cards and remediate.seems_mended(step)):
         return _return_unrepaired(step)
     if repair.task and repair.attempts.get(repair.task):
         after = remediate.TASKS[repair.task].noun
@@ -87,7 +87,7 @@ def waiting(step: StepContext) -> Effect:
 
 def draining(step: StepContext) -> Effect:
     repair, drain = step.repair, step.drain()
-    if _has_cleared(step):
+    if step.has_cleared():
         return step.go(Phase.WAITING, step.cause.cleared)
     if reason := _blocked_by(step):
         return step.go(Phase.WAITING, reason)
@@ -152,10 +152,6 @@ def _plan_if(step: StepContext, wanted: object) -> Effect:
 
 def _accepted(step: StepContext) -> Set[Cost]:
     return set(ALLOWABLE) if step.repair.approved_by else step.settings.rules.allow
-
-
-def _has_cleared(step: StepContext) -> bool:
-    return step.health is not None and not step.cause.is_needed(step.repair, step.health)
 
 
 def _is_overdue(step: StepContext) -> bool:

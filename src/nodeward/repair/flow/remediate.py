@@ -103,14 +103,15 @@ def _untaken(step: StepContext, task: Task) -> Effect:
     repair = step.repair
     delivered = repair.order is not None and step.node.order == repair.order.id
     busy = "Work has arrived on the node." if step.drain().work else None
-    if not (step.is_late() or busy or step.blockers.repair):
+    called_off = step.cause.cleared if step.has_cleared() else step.blockers.repair
+    if not (step.is_late() or busy or called_off):
         effect = Effect.NOTHING if delivered else Effect.ORDER
         return step.stay(step.seen.last_error or repair.reason, effect)
     if delivered:
         return step.stay(repair.reason, Effect.WITHDRAW, overdue=False)
-    if step.blockers.repair:
+    if called_off:
         _count_attempt(step, task, -1)
-        return step.go(Phase.WAITING, step.blockers.repair)
+        return step.go(Phase.WAITING, called_off)
     late = f"The agent did not take the order for a {TASKS[task].noun} in time."
     return _not_tried(step, task, busy or late)
 

@@ -14,7 +14,7 @@ function story(node, fleet) {
     node.unchecked && element("p.callout", prose(node.unchecked)),
     chapter("Repair", node.repair && repairOf(node.repair)),
     chapter(node.repair ? "Timeline" : "Last repair", node.timeline && moments(node.timeline)),
-    chapter("GPUs", node.gpus?.map(gpuOf) ?? (!node.unchecked && element("p", "No fault is known."))),
+    chapter("Devices", node.gpus?.map(gpuOf) ?? (!node.unchecked && element("p", "No fault is known."))),
     chapter("Events", node.events && moments(node.events)),
     chapter(`${fleet.unit}s`, workOf(node, fleet)),
     chapter("Finished repairs", node.history && moments(node.history)),
@@ -31,7 +31,7 @@ const repairOf = ({ why, release }) => [
 const gpuOf = ({ name, order, reasons, card, wear, steps }) => [
   element("p", element("b", name), " ", badge(order)),
   reasons.map((line) => element("p", prose(line))),
-  element("p.note", `Wear: ${wear || "none so far"}.`, card && ` Card: ${card}.`),
+  (wear || card) && element("p.note", wear && `Wear: ${wear}. `, card && `Card: ${card}.`),
   steps &&
     element(
       "details",
