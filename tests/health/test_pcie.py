@@ -28,6 +28,17 @@ def found(nodeward, write):
         ([*lost(), no_handler(f"{GPU}.1", "snd_hda_intel")], [("gpu", GPU, "reboot_node")]),
         ([*lost(), xid(79)], [("gpu", GPU, "reboot_node")]),
         ([*lost(), BANNER], []),
+        (lost(NIC, "pci"), [("pci", NIC, "inspect")]),
+        ([error(), error(NONFATAL), no_handler(NIC, "igb")], [("pci", NIC, "inspect")]),
+        ([error(), BANNER, no_handler()], [("gpu", GPU, "inspect")]),
+        (
+            [
+                f"pcieport {PORT}: AER: Uncorrected (Fatal) error received: {GPU}.0",
+                f"pcieport {OTHER_PORT}: AER: {NONFATAL} error received: 0000:4c:00.0",
+                *(outcome("successful", OTHER_PORT), no_handler(), outcome("failed")),
+            ],
+            [("gpu", GPU, "reboot_node"), ("pci", "0000:4c:00.0", "inspect")],
+        ),
         (lost(NIC, "mlx5_core"), [("pci", NIC, "reboot_node")]),
         ([error(), outcome("failed")], [("pci", PORT, "inspect")]),
         ([no_handler(), outcome("failed")], [("pci", PORT, "inspect"), ("gpu", GPU, "inspect")]),

@@ -3,7 +3,7 @@ import json
 from nodeward.health import Policy
 from nodeward.live.agent.monitor import Monitor, MonitorOptions
 from nodeward.views import metrics
-from tests.health.aer import NIC, lost
+from tests.health.aer import NIC, error, lost, no_handler
 
 
 def check(machine, reset=False):
@@ -37,3 +37,16 @@ def test_an_error_that_an_older_agent_passed_over_needs_a_look_and_drains_nothin
     del older["sources"]
     file.write_text(json.dumps(older))
     assert [check(machine).action for _ in range(2)] == ["inspect"] * 2
+
+
+def test_a_gpu_is_given_time_to_recover_and_one_that_answers_needs_only_a_look(machine):
+    check(machine)
+    machine.log(error(address=f"{machine.pci(0)}.0", driver="nvidia"))
+    assert check(machine).action == "inspect"
+
+
+def test_an_old_error_lends_no_severity_to_a_later_recovery(machine):
+    check(machine)
+    machine.log(error(), uptime=1)
+    machine.log(no_handler(NIC, "mlx5_core"), uptime=600)
+    assert check(machine).action == "inspect"

@@ -13,9 +13,10 @@ from nodeward.logs.grammar import Grammar, Notes, Subject
 
 _ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _SEVERITY = r"Uncorrect(?:ed|able) \((?P<mild>Non-)?Fatal\)"
-_DEVICE = re.compile(rf"([\w-]{{1,40}}) ({_ADDRESS}): (?:AER: )?", re.A)
+_DEVICE = re.compile(rf"([\w-]{{1,40}}) ({_ADDRESS})(?::pcie\d+)?: (?:AER: )?", re.A)
+_BUS_ERROR = re.compile(rf"PCIe Bus Error: severity={_SEVERITY}")
 _ERRORS = (
-    re.compile(rf"PCIe Bus Error: severity={_SEVERITY}"),
+    _BUS_ERROR,
     re.compile(
         rf"(?:Multiple )?{_SEVERITY} error (?:message )?received(?::| from) (?P<on>{_ADDRESS})"
     ),
@@ -51,6 +52,16 @@ class Detail(NamedTuple):
         return ",".join(self)
 
 
+class _OpenError(NamedTuple):
+    """An error whose outcome has not been logged yet."""
+
+    kind: AerKind
+    port: str
+    """The one that announced it, if any did."""
+    announced: bool = False
+    """Whether that is all that has been logged of it."""
+
+
 class AerGrammar(Grammar):
     kinds = tuple(AerKind)
     needles = (b"Fatal)", b"containment event", b"t recover (no", b"AER-aware", b"evice recovery ")
@@ -59,27 +70,36 @@ class AerGrammar(Grammar):
         if not (device := _DEVICE.match(message)):
             return None
         (driver, address), text = device.groups(), message[device.end() :]
-        # The errors whose outcome has not been logged yet, by address, the latest last.
-        errors: dict[str, AerKind] = notes.get("aer") or {}
         if error := next(filter(None, (pattern.match(text) for pattern in _ERRORS)), None):
-            on = error.groupdict().get("on")
-            on = on if on and on != _NO_SOURCE else address
-            kind = AerKind.NONFATAL if error.groupdict().get("mild") else AerKind.FATAL
-            errors[on] = AerKind.FATAL if errors.pop(on, None) is AerKind.FATAL else kind
-            notes.put("aer", dict(list(errors.items())[-_MOST_OPEN:]))
-            return Subject(kind, None, on, str(Detail(driver if on == address else "")))
+            return _note_error(error, driver, address, notes)
+        errors: dict[str, _OpenError] = notes.get("aer") or {}
         if _NO_HANDLER.match(text):
-            above = [on for on in reversed(errors) if _is_at_or_below(address, on)]
+            above = [on for on in reversed(errors) if _covers(on, address)]
             reporter = max(above, key=_bus, default="")
-            detail = Detail(driver, errors.get(reporter, ""), reporter)
+            detail = Detail(driver, errors[reporter].kind if reporter else "", reporter)
             return Subject(AerKind.UNRECOVERED, None, address, str(detail))
         if outcome := _OUTCOME.match(text):
-            below = [on for on in reversed(errors) if _is_at_or_below(on, address)]
-            on = min(below, key=_bus, default=address)
-            detail = Detail(driver if on == address else "", errors.pop(on, ""), on)
+            own = [on for on in reversed(errors) if _ends_at(address, on, errors[on])]
+            on = min(own, key=_bus, default=address)
+            detail = Detail(driver if on == address else "", errors.pop(on).kind if own else "", on)
             kind = AerKind.UNRECOVERED if outcome[1] == "failed" else AerKind.RECOVERED
             return Subject(kind, None, on, str(detail))
         return None
+
+
+def _note_error(error: re.Match[str], driver: str, address: str, notes: Notes) -> Subject:
+    errors: dict[str, _OpenError] = notes.get("aer") or {}  # by address, the latest last
+    source, mild = error.groupdict().get("on"), error.groupdict().get("mild")
+    on = source if source and source != _NO_SOURCE else address
+    kind, earlier = AerKind.NONFATAL if mild else AerKind.FATAL, errors.pop(on, None)
+    if error.re is not _BUS_ERROR:
+        errors[on] = _OpenError(kind, address, announced=True)
+    elif earlier and earlier.announced:  # this line spells that error out
+        errors[on] = _OpenError(earlier.kind if mild else kind, earlier.port)
+    else:
+        errors[on] = _OpenError(kind, "")
+    notes.put("aer", dict(list(errors.items())[-_MOST_OPEN:]))
+    return Subject(kind, None, on, str(Detail(driver if on == address else "")))
 
 
 def slot_of(address: str) -> str:
@@ -90,7 +110,17 @@ def _bus(address: str) -> str:
     return address.split(":")[1]
 
 
-def _is_at_or_below(device: str, port: str) -> bool:
+def _is_below(device: str, port: str) -> bool:
     """Say whether a device can be: a bus below a port has a higher number, in the same domain."""
-    same_domain = device.partition(":")[0] == port.partition(":")[0]
-    return slot_of(device) == slot_of(port) or (same_domain and _bus(device) > _bus(port))
+    return device.partition(":")[0] == port.partition(":")[0] and _bus(device) > _bus(port)
+
+
+def _covers(reporter: str, device: str) -> bool:
+    """Say whether the recovery from an error at `reporter` can involve a device."""
+    return slot_of(reporter) == slot_of(device) or _is_below(device, reporter)
+
+
+def _ends_at(port: str, reporter: str, error: _OpenError) -> bool:
+    """Say whether an outcome that a port logs can be that of an error."""
+    same_tree = error.port in ("", port) or _is_below(port, error.port)
+    return reporter == port or (same_tree and _is_below(reporter, port))

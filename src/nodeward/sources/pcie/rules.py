@@ -10,6 +10,9 @@ from nodeward.sources.model import Component, Fault, Finding, sentence
 from nodeward.sources.pcie.log_lines import AerKind, Detail, slot_of
 
 _PORT_DRIVERS, _GPU_DRIVERS = ("pcieport", "dpc"), ("nvidia", "nouveau", "amdgpu")
+_NO_DRIVER = "pci"
+_RECOVERY_SECONDS = 60
+"""The kernel waits this long for a device to come back after a reset."""
 LABELS: dict[str, str] = {
     AerKind.FATAL: "AER fatal",
     AerKind.NONFATAL: "AER non-fatal",
@@ -28,7 +31,7 @@ def meaning(kind: str, detail: Detail) -> tuple[Need, str]:
     if detail.error == AerKind.FATAL:
         return REBOOT, "fatal PCIe error, from which the kernel could not recover it"
     # A driver with no handler fails every recovery, also from an error that left the link up.
-    return INSPECT, "PCIe error, not known to be fatal, which the kernel could not handle"
+    return INSPECT, "the kernel's recovery from a PCIe error failed"
 
 
 def locate(bursts: Sequence[Burst]) -> Iterator[tuple[Burst, Device, str | None]]:
@@ -52,17 +55,20 @@ def findings(component: Component, policy: Policy) -> list[Finding]:
         return []
     outcomes = [f.burst for f in standing if Detail.parse(f.burst.detail).error == AerKind.FATAL]
     last_outcome = max(map(_end, outcomes), default=None)
-    is_port = all(Detail.parse(f.burst.detail).driver in ("", *_PORT_DRIVERS) for f in standing)
-    is_port &= any(Detail.parse(f.burst.detail).driver for f in standing)
+    drivers = {Detail.parse(fault.burst.detail).driver for fault in standing} - {""}
+    unused = bool(drivers) and drivers <= {_NO_DRIVER, *_PORT_DRIVERS}
 
     def weighed(fault: Fault) -> Fault:
         if (fault.burst.kind, None) in policy.needs:
             return fault
         if component.device is not Device.GPU:
-            # With no device named, it may be a drive that somebody has pulled out.
-            return fault._replace(need=INSPECT) if is_port and fault.need == REBOOT else fault
-        unanswered = last_outcome is None or last_outcome < _end(fault.burst)
-        if fault.burst.kind == AerKind.FATAL and unanswered:
+            # Nothing uses a device with no driver, and a bare port may have had its drive pulled.
+            return fault._replace(need=INSPECT) if unused and fault.need == REBOOT else fault
+        burst = fault.burst
+        no_outcome = last_outcome is None or last_outcome < _end(burst)
+        overdue = burst.file_date - burst.last.at > _RECOVERY_SECONDS
+        answered = burst.last.dated and component.answered > burst.last.at
+        if burst.kind == AerKind.FATAL and no_outcome and overdue and not answered:
             return fault._replace(need=REBOOT, text="fatal PCIe error, and no sign of a recovery")
         return fault
 
