@@ -47,10 +47,11 @@ class Action(OpenEnum):
 
     @property
     def needs_drain(self) -> bool:
-        return self.strength >= Action.RESET_GPU.strength
+        return self in _REPAIRS
 
 
 _STRENGTH = {action: strength for strength, action in enumerate(Action)}
+_REPAIRS = {action for action in Action if action.strength >= Action.RESET_GPU.strength}
 
 
 class Urgency(OpenEnum):

@@ -11,20 +11,19 @@ from typing import NamedTuple
 
 from nodeward.logs.grammar import Grammar, Notes, Subject
 
+# These are compiled when first used, which most scans are spared.
 _ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _SEVERITY = r"Uncorrect(?:ed|able) \((?P<mild>Non-)?Fatal\)"
-_DEVICE = re.compile(rf"([\w-]{{1,40}}) ({_ADDRESS})(?::pcie\d+)?: (?:AER: )?", re.A)
-_BUS_ERROR = re.compile(rf"PCIe Bus Error: severity={_SEVERITY}")
+_DEVICE = rf"([\w-]{{1,40}}) ({_ADDRESS})(?::pcie\d+)?: (?:AER: )?"
+_BUS_ERROR = rf"PCIe Bus Error: severity={_SEVERITY}"
 _ERRORS = (
     _BUS_ERROR,
-    re.compile(
-        rf"(?:Multiple )?{_SEVERITY} error (?:message )?received(?::| from) (?P<on>{_ADDRESS})"
-    ),
+    rf"(?:Multiple )?{_SEVERITY} error (?:message )?received(?::| from) (?P<on>{_ADDRESS})",
     # Downstream Port Containment takes the link down, whatever the error was.
-    re.compile(rf"DPC:? containment event(?:.* received from (?P<on>{_ADDRESS}))?"),
+    rf"DPC:? containment event(?:.* received from (?P<on>{_ADDRESS}))?",
 )
-_NO_HANDLER = re.compile(r"[Cc]an't recover \(no error_detected|device has no AER-aware driver")
-_OUTCOME = re.compile(r"[Dd]evice recovery (failed|successful)")
+_NO_HANDLER = r"[Cc]an't recover \(no error_detected|device has no AER-aware driver"
+_OUTCOME = r"[Dd]evice recovery (failed|successful)"
 _NO_SOURCE, _MOST_OPEN = "0000:00:00.0", 8
 
 
@@ -64,21 +63,25 @@ class _OpenError(NamedTuple):
 
 class AerGrammar(Grammar):
     kinds = tuple(AerKind)
-    needles = (b"Fatal)", b"containment event", b"t recover (no", b"AER-aware", b"evice recovery ")
+    # Each starts with letters that are rare in logs, or the search takes twice as long.
+    needles = (
+        *(b"Fatal)", b"DPC: cont", b"DPC cont"),
+        *(b"(no error_", b"AER-aware", b"very failed", b"very success"),
+    )
 
     def parse(self, message: str, notes: Notes) -> Subject | None:
-        if not (device := _DEVICE.match(message)):
+        if not (device := re.match(_DEVICE, message, re.A)):
             return None
         (driver, address), text = device.groups(), message[device.end() :]
-        if error := next(filter(None, (pattern.match(text) for pattern in _ERRORS)), None):
+        if error := next(filter(None, (re.match(pattern, text) for pattern in _ERRORS)), None):
             return _note_error(error, driver, address, notes)
         errors: dict[str, _OpenError] = notes.get("aer") or {}
-        if _NO_HANDLER.match(text):
+        if re.match(_NO_HANDLER, text):
             above = [on for on in reversed(errors) if _covers(on, address)]
             reporter = max(above, key=_bus, default="")
             detail = Detail(driver, errors[reporter].kind if reporter else "", reporter)
             return Subject(AerKind.UNRECOVERED, None, address, str(detail))
-        if outcome := _OUTCOME.match(text):
+        if outcome := re.match(_OUTCOME, text):
             own = [on for on in reversed(errors) if _ends_at(address, on, errors[on])]
             on = min(own, key=_bus, default=address)
             detail = Detail(driver if on == address else "", errors.pop(on).kind if own else "", on)
@@ -92,7 +95,7 @@ def _note_error(error: re.Match[str], driver: str, address: str, notes: Notes) -
     source, mild = error.groupdict().get("on"), error.groupdict().get("mild")
     on = source if source and source != _NO_SOURCE else address
     kind, earlier = AerKind.NONFATAL if mild else AerKind.FATAL, errors.pop(on, None)
-    if error.re is not _BUS_ERROR:
+    if error.re.pattern != _BUS_ERROR:
         errors[on] = _OpenError(kind, address, announced=True)
     elif earlier and earlier.announced:  # this line spells that error out
         errors[on] = _OpenError(earlier.kind if mild else kind, earlier.port)
