@@ -29,12 +29,14 @@ FAULTS = {  # the line, and what the GPU then says of itself
 
 
 @functools.cache
-def _driver_root():
+def driver_root(*lacking):
+    """Builds the stand-in for NVML, without these functions."""
     root = tempfile.TemporaryDirectory(prefix="nodeward-driver-")
     library = Path(root.name, "usr/lib64/libnvidia-ml.so.1")
     library.parent.mkdir(parents=True)
     source = Path(__file__).with_name("nvml.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
+    hidden = [f"-D{name}=without_{name}" for name in lacking]
+    subprocess.run(["cc", "-shared", "-fPIC", *hidden, "-o", library, source], check=True)
     return root
 
 
@@ -67,7 +69,7 @@ class Machine:
     @property
     def environment(self):
         return {
-            "NODEWARD_DRIVER_ROOTS": _driver_root().name,
+            "NODEWARD_DRIVER_ROOTS": driver_root().name,
             "STAND_IN_GPUS": str(self.folder / "gpus"),
             "NODEWARD_CONFIG": "",
         }

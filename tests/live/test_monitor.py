@@ -14,6 +14,7 @@ from nodeward.logs.grammar import Grammars
 from nodeward.logs.parse.kmsg import RecordReader
 from nodeward.sources import GRAMMARS
 from tests.lines import SOFT_LINK, xid
+from tests.live.machine import driver_root
 
 
 def check(machine, *, probe=True, **sources):
@@ -208,3 +209,16 @@ def test_this_machines_own_kernel_log_is_read_record_by_record():
     for line in lines:
         reader.read(line)
     assert reader.sequence + 1 - reader.overwritten == sum(line[:1] != b" " for line in lines)
+
+
+def test_a_driver_that_lacks_the_newer_functions_is_read(machine, monkeypatch):
+    newer = (
+        "nvmlDeviceGetFieldValues",
+        "nvmlDeviceGetSramEccErrorStatus",
+        "nvmlDeviceGetArchitecture",
+    )
+    monkeypatch.setenv("NODEWARD_DRIVER_ROOTS", driver_root(*newer).name)
+    assert (check(machine).action, check(machine).unchecked) == ("none", None)
+    machine.fault("remap")
+    (gpu,) = check(machine).faulty
+    assert (gpu.action, gpu.remap_pending, gpu.reset_with) == ("reset_gpu", True, None)
