@@ -168,7 +168,7 @@ class BurstAggregator:
     def add(self, event: KmsgEvent, at: float, *, inherited: bool) -> bool:
         """Fold an event in, and say whether it began a new burst."""
         state, (subject, sequence, uptime, _) = self._state, event
-        at = at if at > state.floor else state.floor  # `max` is felt in a storm
+        at = at if at > state.floor else state.floor  # noqa: FURB136 (`max` is felt in a storm)
         if at > state.clock:
             state.clock = at
         alike = self._alike.setdefault((subject, inherited), [])
@@ -176,7 +176,7 @@ class BurstAggregator:
             alike and not is_apart(alike[-1].uptime, uptime, self._window)
         ):
             last = alike[-1]
-            last.last, last.uptime = at if at > last.last else last.last, uptime
+            last.last, last.uptime = at if at > last.last else last.last, uptime  # noqa: FURB136
             last.sequences, last.count = (last.sequences[0], sequence), last.count + 1
             return False
         burst = FaultBurst(*subject, at, at, (sequence, sequence), uptime, inherited=inherited)
