@@ -69,9 +69,8 @@ def hit_now(name: str, run: Run, component: ComponentHealth, health: NodeHealth)
     strike = Strike(None, component.first_fault, component.last_fault)
     if component.kind:  # any job may have used such a device
         return hit(run._replace(gpus=None), strike)
-    if (
-        gpus := sum(gpu.device is Device.GPU for gpu in health.components)
-    ) and not health.unchecked:
+    gpus = sum(gpu.device is Device.GPU for gpu in health.components)
+    if gpus and not health.unchecked:
         strike = strike._replace(sound_gpus=gpus - 1)
     held = [gpu.name for gpu in health.components if name in (gpu.holders or ())]
     if held and component.device is Device.GPU and component.holders is not None:

@@ -11,7 +11,7 @@ from nodeward.logs import Burst, History, Identity, Moment
 from nodeward.protocol.actions import Device
 from nodeward.sources import BY_KIND
 from nodeward.sources.base import FaultSource, Policy
-from nodeward.sources.model import Component, Cure, Fault, Reading
+from nodeward.sources.model import Component, Cure, Fault, Reading, slot_of
 
 
 class RecordedRepair(Struct, frozen=True):
@@ -26,7 +26,7 @@ class RecordedRepair(Struct, frozen=True):
     """Whether it was a GPU reset, which does nothing for any other component."""
 
     def covers(self, device: Device, pci: str | None) -> bool:
-        at_address = self.pci in (None, pci and pci.partition(".")[0])
+        at_address = self.pci in (None, pci and slot_of(pci))
         return at_address and (device.is_accelerator or not self.gpus_only)
 
 

@@ -12,7 +12,7 @@ from nodeward.health.incidents import Incident, merge_incidents
 from nodeward.health.verdicts import Verdict, verdicts_of, worst_first
 from nodeward.logs import Coverage, Event, History, HostIndex, OomKill, Skipped
 from nodeward.sources.base import Policy
-from nodeward.sources.model import Component, Reading
+from nodeward.sources.model import Component, Reading, slot_of
 
 
 class Scan(Struct, frozen=True):
@@ -71,7 +71,7 @@ def _spelled(index: HostIndex, host: str) -> str:
 def _warnings(
     cards: list[Component], repairs: Sequence[RecordedRepair], hosts: set[str]
 ) -> Iterable[str]:
-    slots = {(card.host, (card.pci or "").partition(".")[0]) for card in cards}
+    slots = {(card.host, slot_of(card.pci or "")) for card in cards}
     for repair in repairs:
         if repair.host not in hosts:
             hint = did_you_mean(repair.host, hosts)

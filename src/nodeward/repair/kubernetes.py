@@ -33,10 +33,11 @@ _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 def make_plan(scan: Scan, state: State, rules: Rules) -> planning.Plan:
     found = NodeVerdicts(scan, aliases_of(state.nodes), {n.name for n in state.nodes if n.gpus})
+    killed = killed_pods(state, found.verdicts)
     plan = planning.make_plan(
         found,
         lambda node: work_of(info.pod for info in state.on(state.number[node])),
-        lambda: KubernetesPredictor(state, found.verdicts, killed_pods(state, found.verdicts)),
+        lambda: KubernetesPredictor(state, found.verdicts, killed),
         rules,
     )
     messages = (pending.message for repair in plan.repairs for pending in repair.impact.pending)
@@ -104,10 +105,8 @@ class KubernetesPredictor:
         state = self._state
         if (number := state.number.get(drain.node)) is None:
             return Prediction(Impact())
-        trial, disruption = (
-            self._last_changes.enter_context(state.trial()),
-            Disruption(self._simulation),
-        )
+        trial = self._last_changes.enter_context(state.trial())
+        disruption = Disruption(self._simulation)
         names = {work.name for work in drain.work}
         leaving = [info for info in state.on(number) if info.pod.key in names]
         killed = [info.pod.key for info in state.on(number) if info.pod.key in self._killed]

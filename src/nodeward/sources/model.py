@@ -122,6 +122,10 @@ def whole_address(pci: str) -> str:
     return pci if "." in pci else f"{pci}.0"
 
 
+def slot_of(pci: str) -> str:
+    return pci.partition(".")[0]
+
+
 def chain(faults: Sequence[Fault]) -> str:
     """Name faults in their order: `Xid 48 → 63 → 94`."""
     labels = list(dict.fromkeys(fault.label for fault in faults))

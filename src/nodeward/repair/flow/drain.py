@@ -78,10 +78,11 @@ def waiting(step: StepContext) -> Effect:
         return step.stay(repair.reason, Effect.PLAN, overdue=_is_overdue(step))
     if repair.holds:
         return step.stay(" ".join(hold.reason for hold in repair.holds), overdue=_is_overdue(step))
-    names = some_of([work.name for work in drain.work]) if drain.work else ""
-    effect = step.go(Phase.DRAINING, f"Moving {names}." if names else "No work is in the way.")
+    leaving = tuple(work.name for work in drain.work)
+    reason = f"Moving {some_of(leaving)}." if leaving else "No work is in the way."
+    effect = step.go(Phase.DRAINING, reason)
     repair.started_at, repair.retry_at = repair.started_at or step.now, None
-    repair.leaving = tuple(work.name for work in drain.work)
+    repair.leaving = leaving
     return effect
 
 

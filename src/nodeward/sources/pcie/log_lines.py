@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from nodeward.logs.grammar import Grammar, Notes, Subject
+from nodeward.sources.model import slot_of
 
 # These are compiled when first used, which most scans are spared.
 _ADDRESS = r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
@@ -103,10 +104,6 @@ def _note_error(error: re.Match[str], driver: str, address: str, notes: Notes) -
         errors[on] = _OpenError(kind, "")
     notes.put("aer", dict(list(errors.items())[-_MOST_OPEN:]))
     return Subject(kind, None, on, str(Detail(driver if on == address else "")))
-
-
-def slot_of(address: str) -> str:
-    return address.partition(".")[0]
 
 
 def _bus(address: str) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from nodeward.logs import Burst
 from nodeward.protocol.actions import INSPECT, NOTHING, REBOOT, Device, Need, strongest
 from nodeward.sources.base import Policy
-from nodeward.sources.model import Component, Fault, Finding, sentence
-from nodeward.sources.pcie.log_lines import AerKind, Detail, slot_of
+from nodeward.sources.model import Component, Fault, Finding, sentence, slot_of
+from nodeward.sources.pcie.log_lines import AerKind, Detail
 
 _PORT_DRIVERS, _GPU_DRIVERS = ("pcieport", "dpc"), ("nvidia", "nouveau", "amdgpu")
 _NO_DRIVER = "pci"
