@@ -12,7 +12,7 @@ from tests.e2e.repair.clock import DAY
 from tests.lines import xid
 
 THEIRS = "bad DIMM, do not resume"
-RESET_DEADLINE = 20
+RESET_DEADLINE, RECOUNT_AFTER = 20, 60
 MALFORMED = [
     '{"nodeward":{"v":1,"health":{"bootId":7},"order":[]}}',
     '{"nodeward":{"v":1,"health":{"bootId":"","gpus":[{"pci":',
@@ -113,7 +113,14 @@ class Case:
         flags = ["-w", self.name, "--gres=gpu:4", "--no-requeue", "--nice=-1000"]
         while not (job := self.site.try_submit(*flags)):
             yield
-        yield from wait(lambda: job in self.site.busy(self.name))
+        since = time.monotonic()
+        while job not in self.site.busy(self.name):
+            yield
+            if time.monotonic() - since > RECOUNT_AFTER:
+                # Slurm 22.05 can lose count of the GPUs of a requeued job that ran through a
+                # restart of slurmctld ("bad node_offset"). They stay taken until it counts anew.
+                self.site.attempt("scontrol", "reconfigure")
+                since = time.monotonic()
         self.fault(*kinds)
         yield from wait(lambda: self.phase is Phase.WAITING)
         return job
