@@ -9,7 +9,7 @@ export K8S_BIN ?= $(CURDIR)/.tools/kubernetes-$(KUBERNETES)/bin
 
 SLOW := $(wildcard tests/e2e/*/test_upgrade.py tests/e2e/*/test_chaos.py) tests/e2e/slurm/test_why.py
 
-.PHONY: demo test lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser e2e-slow chaos pins
+.PHONY: demo test lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser e2e-slow e2e-node chaos pins
 
 demo: $(READY)
 	@$(BIN)/nodeward demo
@@ -42,6 +42,13 @@ e2e-browser: $(READY) $(K8S_BIN)/helm
 
 e2e-slow: $(READY) $(K8S_BIN)/helm
 	$(BIN)/pytest -q $(SLOW)
+
+# As root on Debian. The image's layers and the node's disk are kept in .tools/node.
+NODE_PACKAGES := buildah gcc libc6-dev mmdebstrap openssh-client openssl qemu-system-x86 qemu-utils socat
+e2e-node: $(READY) $(K8S_BIN)/helm
+	dpkg --status $(NODE_PACKAGES) >/dev/null 2>&1 || { apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(NODE_PACKAGES) >/dev/null; }
+	$(BIN)/pytest -q --durations=0 --durations-min=10 tests/e2e/node/test_*.py
 
 REPAIRS ?= 200
 SIMULATED_REPAIRS ?= 100000

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 import yaml
 
+from nodeward.kubeapi.definitions import schemas_of
 from nodeward.kubeapi.node_health import NodeHealth
 from nodeward.kubeapi.repairs import NodeMaintenance, NodeRepair, RepairFleet
 from nodeward.kubeapi.resources import GROUP, VERSION
@@ -36,25 +37,6 @@ _COLUMNS = {
 _COLUMN_TYPES = {"Heard": "date", "Since": "date", "Nodes": "integer", "Done": "integer"}
 
 
-def structural(schema, definitions):
-    """The API server takes no references, and no `anyOf` for a type."""
-    if "anyOf" in schema:
-        (given,) = (option for option in schema["anyOf"] if option.get("type") != "null")
-        return structural(given, definitions) | {"nullable": True}
-    if "$ref" in schema:
-        return structural(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    kept = {"type": schema.get("type", "string")}
-    kept |= {key: schema[key] for key in ("enum", "required") if schema.get(key)}
-    if "items" in schema:
-        kept["items"] = structural(schema["items"], definitions)
-    if "additionalProperties" in schema:
-        kept["additionalProperties"] = structural(schema["additionalProperties"], definitions)
-    if "properties" in schema:
-        fields = schema["properties"].items()
-        kept["properties"] = {name: structural(field, definitions) for name, field in fields}
-    return kept
-
-
 def unpinned(schema):
     """A status takes any value of a list, so that a later release's record is never refused."""
     if not isinstance(schema, dict):
@@ -63,8 +45,7 @@ def unpinned(schema):
 
 
 def crd(kind):
-    (schema,), definitions = msgspec.json.schema_components([kind])
-    parts = structural(schema, definitions)["properties"]
+    parts = schemas_of(kind)
     columns = [
         {
             "name": name,

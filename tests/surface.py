@@ -24,6 +24,7 @@ RECORD, SCHEMAS, MANUAL = ROOT / "tests/surface.txt", ROOT / "schemas", ROOT / "
 RESULTS = {
     "audit": "sizing.audit.Audit",
     "config": "cli.config.check.Config",
+    "doctor": "repair.checkup.Checkup",
     "evidence": "ticket.model.Ticket",
     "explain": "sources.explanation.Explanation",
     "fit": "scheduler.fit.Fit",

@@ -1,5 +1,5 @@
 image:
-  # Build it from the Dockerfile, and push it where your nodes can pull it.
+  # Build it from the Dockerfile, best with --target slim, and push it where your nodes can pull it.
   repository: ""
   tag: ""  # default: the chart's appVersion
   pullSecrets: []
@@ -18,24 +18,39 @@ controller:
   webhookSecret: ""  # a Secret whose key `url` is the webhook's
   envSecret: ""  # a Secret whose keys become variables, such as a password for --power-cycle-command
   schedulerConfig: ""  # your KubeSchedulerConfiguration, if it changes the scoring
+  # A Job that tests each node before it returns, such as ../examples/test-job.yaml with
+  # --set-file. The controller may then make Jobs in its namespace, which must not be the chart's.
+  testJob: ""
   resources:
     requests: {cpu: 100m, memory: 256Mi}
   nodeSelector: {}
   tolerations: []
 
 agent:
+  # Your own keys narrow this down. The key below stands for any of gpuLabels; null removes it.
   nodeSelector:
     nvidia.com/gpu.present: "true"
+  gpuLabels:
+    - nvidia.com/gpu.present
+    - cloud.google.com/gke-accelerator
+    - karpenter.k8s.aws/instance-gpu-name
+    - eks.amazonaws.com/instance-gpu-name
+    - k8s.amazonaws.com/accelerator
+    - kubernetes.azure.com/accelerator
+    - feature.node.kubernetes.io/amd-gpu
+    - amd.com/gpu.device-id
   args: []
   # Run in the agent's container, which can enter the host with nsenter. Empty means none.
   commands:
     stop: ""
-    # With the GPU Operator's driver container, put `chroot /run/nvidia/driver` before nvidia-smi.
-    reset: nsenter --target 1 --mount -- nvidia-smi --gpu-reset --id={gpus}
+    # {nvidia-smi} is the one in whichever of driverRoots has the driver.
+    reset: "{nvidia-smi} --gpu-reset --id={gpus}"
     restore: ""
     plugin: ""
     reboot: nsenter --target 1 --mount --pid -- systemctl reboot
     check: ""
+    # Tests a repaired node, if the host has DCGM.
+    dcgmi: nsenter --target 1 --mount --net -- dcgmi
     # For AMD's GPUs: nsenter --target 1 --mount -- amd-smi reset --gpureset --gpu all
     amd-reset: ""
     health: ""
@@ -65,9 +80,16 @@ agent:
   kubeletDir: /var/lib/kubelet
   resources:
     requests: {cpu: 10m, memory: 96Mi}
+  # Added to its pod, for what a command needs.
+  env: []
+  volumes: []
+  volumeMounts: []
+  securityContext: {}
 
-# These two need the Prometheus Operator. Without it, load files/alerts.yaml yourself.
 monitoring:
+  # These two need the Prometheus Operator. Without it, load files/alerts.yaml yourself.
   podMonitor: false
   prometheusRule: false
+  # A ConfigMap for Grafana's sidecar. Without one, import files/dashboard.json.
+  dashboard: false
   labels: {}

@@ -136,3 +136,11 @@ def describe_duration(span: timedelta) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def clock_problem(ahead: float, whose: str) -> str:
+    """Say how far a clock is off, given by how many seconds it is ahead. Half a minute is fine."""
+    if abs(ahead) <= 30:
+        return ""
+    span = describe_duration(timedelta(seconds=abs(ahead)))
+    return f"the clock is {span} {'ahead of' if ahead > 0 else 'behind'} {whose}"

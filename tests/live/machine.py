@@ -86,6 +86,7 @@ class Machine:
     def flags(self, commands=COMMANDS):
         """For `nodeward agent`."""
         flags = [f"--{name.replace('_', '-')}={path}" for name, path in self.paths.items()]
+        flags.append("--dcgmi-command=")  # or it would stress this machine's own GPUs
         return flags + [f"--{name}-command={shlex.join(self.command(name))}" for name in commands]
 
     def _fact(self, gpu, name):

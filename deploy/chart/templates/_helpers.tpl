@@ -25,3 +25,13 @@ livenessProbe:
   timeoutSeconds: 10
   failureThreshold: 20
 {{- end }}
+
+{{- define "nodeward.unprivileged" -}}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}

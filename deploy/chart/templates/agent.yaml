@@ -17,7 +17,20 @@ spec:
       priorityClassName: system-node-critical
       hostPID: true  # to see who holds a GPU, and to enter the host
       terminationGracePeriodSeconds: 600  # a reset that has begun is seen through
-      nodeSelector: {{ toJson .Values.agent.nodeSelector }}
+      {{- $selector := .Values.agent.nodeSelector | default dict }}
+      {{- if and .Values.agent.gpuLabels (eq (get $selector "nvidia.com/gpu.present" | toString) "true") }}
+      {{- $selector = omit $selector "nvidia.com/gpu.present" }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- range .Values.agent.gpuLabels }}
+              - matchExpressions:
+                  - {key: {{ quote . }}, operator: Exists}
+                  - {key: {{ quote . }}, operator: NotIn, values: ["false"]}
+              {{- end }}
+      {{- end }}
+      nodeSelector: {{ toJson $selector }}
       tolerations:
         - operator: Exists
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -29,12 +42,15 @@ spec:
             - --listen=0.0.0.0:9410
             - --sysfs=/host/sys  # the pod's own lacks the host's network interfaces
             - --pod-resources=/host{{ .Values.agent.kubeletDir }}/pod-resources/kubelet.sock
+            {{- if not (has "repair" .Values.enable) }}
+            - --no-repair
+            {{- end }}
             {{- range $name, $command := .Values.agent.commands }}
-            {{- if and $command (or (has "repair" $.Values.enable) (has $name (list "check" "health"))) }}
+            {{- if or $command (eq $name "dcgmi") }}
             - {{ printf "--%s-command=%s" $name $command | quote }}
             {{- end }}
             {{- end }}
-            {{- range $name, $command := has "repair" .Values.enable | ternary .Values.agent.tasks dict }}
+            {{- range $name, $command := .Values.agent.tasks }}
             - {{ printf "--task=%s=%s" $name $command | quote }}
             {{- end }}
             {{- range .Values.agent.park }}
@@ -48,6 +64,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: NODEWARD_DRIVER_ROOTS
               value: {{ printf "/host%s" (join ":/host" .Values.agent.driverRoots) | quote }}
+            - {name: NODEWARD_HOST_ROOT, value: /host}
+            {{- range .Values.agent.env }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 9410}
           {{- include "nodeward.probes" . | nindent 10 }}
@@ -56,12 +76,18 @@ spec:
             privileged: true  # for /dev/kmsg and the GPUs' devices
             runAsUser: 0
             readOnlyRootFilesystem: true
+            {{- with .Values.agent.securityContext }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           volumeMounts:
             - {name: config, mountPath: /etc/nodeward, readOnly: true}
             - {name: state, mountPath: /var/lib/nodeward}
             - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
             - {name: dev, mountPath: /dev}
             - {name: tmp, mountPath: /tmp}
+            {{- range .Values.agent.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
           terminationMessagePath: /tmp/termination-log
       volumes:
         - {name: config, configMap: {name: nodeward}}
@@ -69,3 +95,6 @@ spec:
         - {name: host, hostPath: {path: /}}
         - {name: dev, hostPath: {path: /dev}}
         - {name: tmp, emptyDir: {medium: Memory}}
+        {{- range .Values.agent.volumes }}
+        - {{ toJson . }}
+        {{- end }}

@@ -7,3 +7,6 @@ data:
   {{- with .Values.controller.schedulerConfig }}
   scheduler.yaml: {{ . | quote }}
   {{- end }}
+  {{- with .Values.controller.testJob }}
+  test-job.yaml: {{ . | quote }}
+  {{- end }}

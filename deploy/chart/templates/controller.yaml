@@ -10,7 +10,7 @@ spec:
     metadata:
       labels: {{- include "nodeward.selector" "controller" | nindent 8 }}
       annotations:
-        nodeward.io/config: {{ print .Values.config .Values.controller.schedulerConfig | sha256sum }}
+        nodeward.io/config: {{ print .Values.config .Values.controller.schedulerConfig .Values.controller.testJob | sha256sum }}
     spec:
       serviceAccountName: nodeward-controller
       priorityClassName: system-cluster-critical
@@ -36,6 +36,9 @@ spec:
             {{- if .Values.controller.schedulerConfig }}
             - --scheduler-config=/etc/nodeward/scheduler.yaml
             {{- end }}
+            {{- if .Values.controller.testJob }}
+            - --test-job=/etc/nodeward/test-job.yaml
+            {{- end }}
             {{- range .Values.controller.args }}
             - {{ quote . }}
             {{- end }}
@@ -52,14 +55,10 @@ spec:
             - {name: metrics, containerPort: 9411}
           {{- include "nodeward.probes" . | nindent 10 }}
           resources: {{ toJson .Values.controller.resources }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+          {{- include "nodeward.unprivileged" . | nindent 10 }}
           volumeMounts:
             - {name: config, mountPath: /etc/nodeward, readOnly: true}
+            - {name: tmp, mountPath: /tmp}  # for what --power-cycle-command prints
       volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 64Mi}}
         - {name: config, configMap: {name: nodeward}}

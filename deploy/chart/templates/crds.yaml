@@ -52,6 +52,7 @@ spec:
                     enum: [reboot_node, reset_gpu, restart_plugin, site_task, verify]
                     nullable: true
                   name: {type: string}
+                  level: {type: integer}
                 nullable: true
             nullable: true
           status:
@@ -102,6 +103,15 @@ spec:
                   order: {type: string}
                   result: {type: string}
                   detail: {type: string}
+                  tests:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, result]
+                      properties:
+                        name: {type: string}
+                        result: {type: string}
+                        detail: {type: string}
                 nullable: true
               notes:
                 type: array
@@ -114,6 +124,12 @@ spec:
                 type: array
                 items: {type: string}
               captureSeconds: {type: integer}
+              setup:
+                type: object
+                additionalProperties: {type: string}
+              unrunnable:
+                type: object
+                additionalProperties: {type: string}
             nullable: true
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -214,6 +230,7 @@ spec:
                       go: {type: boolean}
                       laterTask: {type: string, nullable: true}
                       name: {type: string}
+                      level: {type: integer}
                     nullable: true
                   failure: {type: string, nullable: true}
                   holds:
@@ -294,6 +311,7 @@ spec:
                       go: {type: boolean}
                       laterTask: {type: string, nullable: true}
                       name: {type: string}
+                      level: {type: integer}
                     nullable: true
                   unheardIn: {type: string, nullable: true}
                   memory: {type: string}
@@ -339,6 +357,19 @@ spec:
                   maintained:
                     type: array
                     items: {type: string}
+                  asksTest: {type: boolean}
+                  testJob: {type: string}
+                  tests:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, result]
+                      properties:
+                        name: {type: string}
+                        result: {type: string}
+                        detail: {type: string}
+                  retests: {type: boolean}
+                  untested: {type: string, nullable: true}
               earlier:
                 type: array
                 items:
@@ -392,6 +423,7 @@ spec:
                         go: {type: boolean}
                         laterTask: {type: string, nullable: true}
                         name: {type: string}
+                        level: {type: integer}
                       nullable: true
                     failure: {type: string, nullable: true}
                     holds:
@@ -472,6 +504,7 @@ spec:
                         go: {type: boolean}
                         laterTask: {type: string, nullable: true}
                         name: {type: string}
+                        level: {type: integer}
                       nullable: true
                     unheardIn: {type: string, nullable: true}
                     memory: {type: string}
@@ -517,6 +550,19 @@ spec:
                     maintained:
                       type: array
                       items: {type: string}
+                    asksTest: {type: boolean}
+                    testJob: {type: string}
+                    tests:
+                      type: array
+                      items:
+                        type: object
+                        required: [name, result]
+                        properties:
+                          name: {type: string}
+                          result: {type: string}
+                          detail: {type: string}
+                    retests: {type: boolean}
+                    untested: {type: string, nullable: true}
               untold:
                 type: array
                 items:
@@ -598,6 +644,7 @@ spec:
                     repair: {type: string, nullable: true}
                     phase: {type: string, nullable: true}
                     laterPhase: {type: string, nullable: true}
+              hasTestJob: {type: boolean}
             nullable: true
 ---
 apiVersion: apiextensions.k8s.io/v1

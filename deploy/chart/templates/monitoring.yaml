@@ -22,3 +22,13 @@ metadata:
   labels: {{ toJson .Values.monitoring.labels }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: nodeward-dashboard
+  labels: {{ toJson (merge (dict "grafana_dashboard" "1") .Values.monitoring.labels) }}
+data:
+  nodeward.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

@@ -115,3 +115,26 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeward-events
 subjects:
   - {kind: ServiceAccount, name: nodeward-agent, namespace: {{ .Release.Namespace }}}
   - {kind: ServiceAccount, name: nodeward-controller, namespace: {{ .Release.Namespace }}}
+{{- if and .Values.controller.testJob (has "repair" .Values.enable) }}
+{{- $namespace := dig "metadata" "namespace" "" (fromYaml .Values.controller.testJob) }}
+{{- if or (not $namespace) (eq $namespace .Release.Namespace) }}
+{{- fail "controller.testJob needs a metadata.namespace of its own: in the chart's, a Job could act as the agent" }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeward-test-job
+  namespace: {{ quote $namespace }}
+rules:
+  - {apiGroups: [batch], resources: [jobs], verbs: [create, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodeward-test-job
+  namespace: {{ quote $namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodeward-test-job}
+subjects:
+  - {kind: ServiceAccount, name: nodeward-controller, namespace: {{ .Release.Namespace }}}
+{{- end }}

@@ -21,15 +21,15 @@ from nodeward.live.programs import Command, parse_command
 from nodeward.live.server import ListenAddress
 from nodeward.live.service import log_as_json
 from nodeward.protocol.captures import LONGEST_CAPTURE
-from nodeward.protocol.maintenance import HOLD, REBOOT, RESET, TASK_NAME
+from nodeward.protocol.maintenance import OWN_TASKS, TASK_NAME
 
 _COMMANDS = {
     "stop": "Stops what holds the GPUs, before a reset.",
-    "reset": "Resets them: 'nvidia-smi --gpu-reset --id={gpus}'.",
+    "reset": "Resets them: '{nvidia-smi} --gpu-reset --id={gpus}'.",
     "restore": "Starts again what was stopped.",
     "plugin": "Restarts the device plugin, after a reset.",
     "reboot": "Reboots the node: 'systemctl reboot'. On Slurm the default is scontrol.",
-    "check": "The site's own check after a repair: 'dcgmi diag -r 2'.",
+    "check": "The site's own check after a repair. Any status but 0 fails it.",
     "amd-reset": "Resets AMD's GPUs, all at once: 'amd-smi reset --gpureset --gpu all'.",
     "health": "The site's own check, run with every probe. Any status but 0 is a finding.",
     "systemctl": "The host's systemctl. A reset then stops and starts DCGM, IMEX and Fabric Manager.",
@@ -42,6 +42,8 @@ _TIMEOUTS = {
     "task": ("55m", "For a task of the site's."),
 }
 _USUAL = MonitorOptions()
+_SLURMS_REBOOT = ("scontrol", "reboot")
+"""With neither ASAP nor nextstate, Slurm waits for the jobs and leaves the drain in place."""
 
 
 def _site_commands(values: Values) -> SiteCommands:
@@ -55,6 +57,9 @@ def _site_commands(values: Values) -> SiteCommands:
         capture=values.pop("capture_command") or (),
         capture_timeout=timeout,
         capture_size=values.pop("capture_size"),
+        dcgmi=values.pop("dcgmi_command") or (),
+        test_timeout=values.pop("test_timeout"),
+        no_repair=values.pop("no_repair"),
     )
 
 
@@ -66,7 +71,7 @@ def _parse_size(text: str) -> int:
 
 def _parse_task(text: str) -> tuple[str, Command]:
     name, _, command = text.partition("=")
-    if not re.fullmatch(TASK_NAME, name) or name in (RESET, REBOOT, HOLD) or not command.strip():
+    if not re.fullmatch(TASK_NAME, name) or name in OWN_TASKS or not command.strip():
         raise ValueError(f"{text!r} is not NAME=COMMAND, with a name of your own in small letters")
     return name, parse_command(command)
 
@@ -106,6 +111,19 @@ def _monitor_options(values: Values) -> MonitorOptions:
     seconds_flag("--capture-timeout", "2m", "For the capture. The repair then goes on."),
     parsed_flag(
         "--capture-size", _parse_size, "SIZE", "For all captures; one may take a quarter.", "1Gi"
+    ),
+    parsed_flag(
+        "--dcgmi-command",
+        parse_command,
+        "COMMAND",
+        "DCGM's client, which tests a repaired node if it is installed. Empty means none.",
+        "dcgmi",
+    ),
+    seconds_flag("--test-timeout", "55m", "For `dcgmi diag`."),
+    click.option(
+        "--no-repair",
+        is_flag=True,
+        help="Run only the checks. The other commands are looked for, for `nodeward doctor`.",
     ),
 )
 @flag_group(
@@ -160,7 +178,7 @@ def command(
     Examples:
       nodeward agent --node gpu-017
       nodeward agent --node gpu-017 --reboot-command 'systemctl reboot' \\
-        --reset-command 'nvidia-smi --gpu-reset --id={gpus}'
+        --reset-command '{nvidia-smi} --gpu-reset --id={gpus}'
       nodeward agent --slurm --once
     """
     log_as_json()
@@ -176,9 +194,9 @@ def command(
         from nodeward.slurm.live.agent_backend import SlurmAgentBackend
 
         name = node_name(client := Slurm.installed(), node)
-        backend = SlurmAgentBackend(client, name, lambda: monitor.gpus(), heartbeat, slurm.poll)
-        # With neither ASAP nor nextstate, Slurm waits for the jobs and leaves the drain in place.
-        commands = commands._replace(reboot=commands.reboot or ("scontrol", "reboot", name))
+        on_slurm = SlurmAgentBackend(client, name, lambda: monitor.gpus(), heartbeat, slurm.poll)
+        backend, on_slurm.reboots_by_slurm = on_slurm, not commands.reboot
+        commands = commands._replace(reboot=commands.reboot or (*_SLURMS_REBOOT, name))
     elif node:
         from nodeward.live.kubernetes.agent_backend import KubernetesAgentBackend
 
@@ -188,3 +206,13 @@ def command(
         raise click.UsageError("name this node with --node, or use --slurm")
     monitor = Monitor(options, policy, opinions=opinions.asking(commands, conditions, policy))
     return run_agent(monitor, backend, commands, Pace(heartbeat, nvml_interval), listen)
+
+
+def as_configured(config_file: str) -> tuple[SiteCommands, MonitorOptions]:
+    """Return what an agent would be started with by a configuration file, or by none if that is empty."""
+    parent = click.get_current_context().parent
+    values = command.make_context("agent", [f"--config={config_file}"], parent).params
+    commands = _site_commands(values)
+    if values["slurm"]:
+        commands = commands._replace(reboot=commands.reboot or _SLURMS_REBOOT)
+    return commands, _monitor_options(values)

@@ -21,6 +21,7 @@ _TASKS = {
         "agent": "Watch one node's GPUs, and carry out the controller's orders.",
         "controller": "Carry out the plan, continuously.",
         "repairs": "List, approve, cancel and pause live repairs.",
+        "doctor": "Whether live repair would work here.",
     },
     "Read kernel logs": {
         "scan": "What each GPU needs, from its kernel log.",
@@ -57,6 +58,7 @@ _SHARED_MODULES = {
 }
 """The modules that hold several commands. Any other command is `command` in a module of its name."""
 COULD_NOT_RUN, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_ONLY_IN_THE_FULL_IMAGE = ("polars", "scipy")
 _SWITCHES = ("-A", "--all-namespaces")
 _WITH_VALUE = (
     *("-n", "--namespace", "-l", "--selector", "-o", "--output"),
@@ -140,12 +142,25 @@ def run(arguments: Sequence[str] | None = None, name: str = "nodeward") -> int:
         return PIPE_CLOSED
     except OSError as error:  # such as a full disk
         output.complain("error", str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _ONLY_IN_THE_FULL_IMAGE:
+            return _report_bug(arguments)
+        output.complain("error", f"this needs {error.name}; use the full image, or `pip install`")
     except MemoryError:
         output.complain("error", "the input does not fit in memory; give it in parts")
     except Exception:
-        # Python's own status for this is 1, which would read as "something to act on".
-        sys.excepthook(*sys.exc_info())
-        output.complain("error", "this is a bug in nodeward; please report it")
+        return _report_bug(arguments)
+    return _could_not_run(arguments)
+
+
+def _report_bug(arguments: Sequence[str] | None) -> int:
+    # Python's own status for this is 1, which would read as "something to act on".
+    sys.excepthook(*sys.exc_info())
+    output.complain("error", "this is a bug in nodeward; please report it")
+    return _could_not_run(arguments)
+
+
+def _could_not_run(arguments: Sequence[str] | None) -> int:
     return 0 if _is_slurms_hook(sys.argv[1:] if arguments is None else arguments) else COULD_NOT_RUN
 
 

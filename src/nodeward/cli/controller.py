@@ -38,6 +38,11 @@ from nodeward.repair.flow import Settings
     "COMMAND",
     "Power-cycles a node that hangs: 'ipmitool -H {node}-bmc ... chassis power cycle'.",
 )
+@text_flag(
+    "--test-job",
+    "FILE",
+    "Tests a node before it returns: a Job's manifest, or on Slurm a batch script.",
+)
 @kubernetes_flags
 @text_flag("--lease-namespace", "NAME", "Where its Lease is.", "nodeward")
 @seconds_flag("--lease", "15s", "How soon another controller takes over.")
@@ -50,6 +55,7 @@ def command(
     page: ListenAddress | None,
     webhook: str | None,
     power_cycle_command: Command | None,
+    test_job: str | None,
     kubeconfig: Kubeconfig,
     lease_namespace: str,
     lease: float,
@@ -67,12 +73,15 @@ def command(
       nodeward controller --slurm --enable cordon
     """
     backend: ClusterBackend
+    settings = settings._replace(has_test_job=bool(test_job))
     if slurm:
-        backend = slurm.backend(settings, agent_silence)
+        backend = slurm.backend(settings, agent_silence, test_job)
     else:
         from nodeward.live.kubernetes.cluster_backend import KubernetesBackend
+        from nodeward.live.kubernetes.testing import read_manifest
 
         profiles = ClusterSource(scheduler_config=scheduler_config).profiles()
+        manifest = read_manifest(test_job) if test_job else None
         backend = KubernetesBackend(
             kubeconfig.connect(),
             profiles,
@@ -80,6 +89,7 @@ def command(
             max(1, round(lease)),
             agent_silence,
             site_kinds=config.current().workloads,
+            test_job=manifest,
         )
     return run_controller(
         backend,

@@ -12,11 +12,11 @@ from nodeward.cli import output
 from nodeward.cli.flags import Values, flag_group, text_flag, timezone_flag
 from nodeward.cli.flags.live import kubernetes_flags
 from nodeward.cli.flags.rules import tasks_flag
-from nodeward.cli.flags.slurm import journal_flags
+from nodeward.cli.flags.slurm import journal_flags, was_typed
 from nodeward.cli.output import Command, Output
 from nodeward.errors import NodewardError, parsed
 from nodeward.live.controller.backend import RepairClient
-from nodeward.protocol.maintenance import Maintenance, check_selector
+from nodeward.protocol.maintenance import TEST, Maintenance, check_selector, parse_tasks
 from nodeward.repair.flow import OperatorRequest, Verb, listing
 from nodeward.repair.flow.listing import Told
 from nodeward.views import repairs as view
@@ -138,6 +138,9 @@ for _each in _REQUESTS:
     "--selector", "KEY=VALUE", "The nodes with these labels; on Slurm, partition= or features=.", ""
 )
 @tasks_flag
+@click.option(
+    "--test", is_flag=True, help="Run the long test: after any --task, or else once a node is idle."
+)
 @text_flag("--reason", "TEXT", "Why, for those who see the nodes go.", "")
 @text_flag("--not-before", "TIME", "When it may begin, such as 2027-01-05T22:00.")
 @text_flag("--not-after", "TIME", "When the last drain may begin.")
@@ -150,6 +153,7 @@ def start(
     nodes: tuple[str, ...],
     selector: str,
     task: tuple[str, ...],
+    test: bool,
     reason: str,
     not_before: str | None,
     not_after: str | None,
@@ -160,6 +164,10 @@ def start(
     now = datetime.now(UTC)
     if not nodes and not selector:
         raise click.UsageError("name some nodes, or give --selector")
+    if test and TEST not in task:
+        task = parsed(
+            "--test", f"{','.join(task) if was_typed('task') else ''},{TEST}", parse_tasks
+        )
     parsed("--selector", selector, check_selector)
     opens, closes = _time("--not-before", not_before, zone), _time("--not-after", not_after, zone)
     if closes and closes <= max(now, opens or now):

@@ -3,6 +3,8 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx2
@@ -76,6 +78,14 @@ class Client:
             if (wait := _wait_before_retry(response, attempt)) is None:
                 return self._accepted(response).content
             self._sleep(wait)
+
+    def time(self) -> datetime:
+        """Ask what time it is by the server's clock."""
+        response = self._accepted(self._exchange("GET", "/version", {}))
+        try:
+            return parsedate_to_datetime(response.headers.get("Date", ""))
+        except ValueError:
+            raise NodewardError(f"{self.server} does not say what time it is") from None
 
     def send(self, method: str, path: str, body: object = None, media: str = JSON) -> bytes:
         """Send a request once, with a short timeout. The caller decides whether to try again.

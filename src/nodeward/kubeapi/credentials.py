@@ -14,6 +14,7 @@ import httpx2
 
 from nodeward.errors import NodewardError
 from nodeward.kubeapi.kubeconfig import Entry, Target
+from nodeward.tls import as_go_verifies
 
 _CLUSTER_INFO = (
     "server",
@@ -60,7 +61,7 @@ def _tls_context(cluster: Entry, user: Entry) -> ssl.SSLContext:
             context = httpx2.create_ssl_context(cluster.get("insecure-skip-tls-verify") is not True)
         if certificate := path_of(user, "client-certificate"):
             context.load_cert_chain(certificate, path_of(user, "client-key"))
-        return context
+        return as_go_verifies(context)
 
 
 def _run_plugin(target: Target) -> Entry:

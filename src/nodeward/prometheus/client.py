@@ -9,6 +9,7 @@ import httpx2
 import msgspec
 
 from nodeward.errors import InputError, NodewardError
+from nodeward.tls import as_go_verifies
 
 _TIMEOUT = httpx2.Timeout(150, connect=10)
 """Prometheus itself gives up after two minutes, and says so."""
@@ -62,7 +63,7 @@ class PrometheusClient:
     def __init__(self, server: Server) -> None:
         self.warnings: dict[str, None] = {}
         try:
-            trust = ssl.create_default_context(cafile=server.ca_file)
+            trust = as_go_verifies(ssl.create_default_context(cafile=server.ca_file))
         except OSError as error:
             cause = f"not a usable CA file ({error.strerror})"
             raise InputError(server.ca_file or "", cause) from None

@@ -6,10 +6,13 @@ from msgspec import field
 from msgspec.structs import force_setattr
 
 from nodeward.protocol.actions import Action, Device, Need, Urgency, strongest
+from nodeward.protocol.node_tests import NodeTest
 from nodeward.protocol.stored import OpenEnum, Stored, restore, with_zones
 
 OWN_CONDITION = "GPURepairNeeded"
 """The node condition in which an agent sums its health up."""
+UNSET = "no command is set"
+"""In an agent's `setup`, for a task that the site has left out."""
 
 
 class Task(OpenEnum):
@@ -24,6 +27,18 @@ class Task(OpenEnum):
     def takes_gpus(self) -> bool:
         """Whether it ends the work on the GPUs, and so needs a drained node."""
         return self not in (Task.VERIFY, Task.RESTART_PLUGIN)
+
+
+class SetupTopic(OpenEnum):
+    """What an agent checks of its own installation."""
+
+    RESET = "reset"
+    REBOOT = "reboot"
+    TEST = "test"
+    COMMANDS = "commands"
+    """All of the site's others."""
+    HOLDERS = "holders"
+    CLOCK = "clock"
 
 
 class TaskRequest(Stored, frozen=True):
@@ -44,6 +59,8 @@ class TaskRequest(Stored, frozen=True):
     later_task: Task | None = None
     name: str = ""
     """Of the site's task."""
+    level: int = 0
+    """Of `dcgmi diag`, which a verification runs unless this is 0."""
 
     def __post_init__(self) -> None:
         restore(self, "task")
@@ -63,6 +80,7 @@ class TaskStatus(Stored, frozen=True):
     order: str
     result: Result
     detail: str = ""
+    tests: tuple[NodeTest, ...] = ()
 
     @property
     def ended(self) -> bool:
@@ -146,6 +164,10 @@ class NodeHealth(Stored, frozen=True):
     site_tasks: tuple[str, ...] = ()
     capture_seconds: int = 0
     """How long the agent may capture the node's state before it takes a reset or reboot."""
+    setup: dict[str, str] = {}
+    """By `SetupTopic`, what is wrong. It is empty where nothing is, and absent where unchecked."""
+    unrunnable: dict[str, str] = {}
+    """By task, why the command that the site has given for it cannot be run."""
 
     def __post_init__(self) -> None:
         """Keep the needs that are understood, and vouch for nothing beside one that is not."""
@@ -162,6 +184,11 @@ class NodeHealth(Stored, frozen=True):
     @property
     def beyond_this_release(self) -> bool:
         return not all(component.action.known for component in self.components)
+
+    @property
+    def can_test(self) -> bool:
+        """Whether the agent has DCGM or a check of the site's."""
+        return self.setup.get(SetupTopic.TEST) == ""
 
     @property
     def faulty(self) -> list[ComponentHealth]:

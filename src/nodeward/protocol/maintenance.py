@@ -7,7 +7,7 @@ from datetime import datetime
 from nodeward.protocol.actions import Action
 from nodeward.protocol.stored import OpenEnum, Stored, with_zones
 
-RESET, REBOOT, HOLD = "reset", "reboot", "hold"
+RESET, REBOOT, HOLD, TEST = OWN_TASKS = "reset", "reboot", "hold", "test"
 """The tasks that every agent knows. Any other name is a task of the site's."""
 TASK_NAME = r"[a-z0-9][a-z0-9-]{0,39}"
 
@@ -83,7 +83,9 @@ def check_tasks(tasks: Sequence[str]) -> None:
         raise ValueError("name at least one task, and each only once")
     if HOLD in tasks and tasks[1:]:
         raise ValueError(f"{HOLD} leaves the work to a person, so it goes with no other task")
-    if len({*tasks} - {RESET, REBOOT}) > 1:
+    if TEST in tasks[:-1]:
+        raise ValueError(f"{TEST} comes after the other tasks")
+    if len({*tasks} - {*OWN_TASKS}) > 1:
         raise ValueError("only one of the site's own tasks fits in a request")
 
 
@@ -104,4 +106,4 @@ def action_of(tasks: Sequence[str]) -> Action:
     """Return the action that takes as much of a node as these tasks do."""
     if HOLD in tasks:
         return Action.SERVICE_NODE
-    return Action.RESET_GPU if list(tasks) == [RESET] else Action.REBOOT_NODE
+    return Action.RESET_GPU if {*tasks} <= {RESET, TEST} else Action.REBOOT_NODE

@@ -7,6 +7,7 @@ from msgspec.structs import astuple, force_setattr, replace
 
 from nodeward.protocol.actions import Action, Urgency
 from nodeward.protocol.health import Task, TaskRequest
+from nodeward.protocol.node_tests import NodeTest, NodeTestResult
 from nodeward.protocol.notices import Notice
 from nodeward.protocol.stored import OpenEnum, Stored, StoredDraft, restore, with_zones
 
@@ -269,10 +270,32 @@ class RepairDraft(StoredDraft):
     """When the cloud will take the node."""
     maintained: tuple[str, ...] = ()
     """The latest requests that earlier repairs of the node have settled."""
+    asks_test: bool = False
+    """Whether the request asks for the long test, so that the node cannot return without a pass."""
+    test_job: str = ""
+    """The name of the last job that was to test the node."""
+    tests: tuple[NodeTest, ...] = ()
+    """The latest, oldest first."""
+    retests: bool = False
+    """Whether it is stuck only because its test gave no answer."""
+    untested: str | None = None
+    """Why the node went back into service without having passed a test."""
 
     @property
     def planned(self) -> bool:
         return self.cause is CauseName.MAINTENANCE
+
+    @property
+    def only_tests(self) -> bool:
+        return self.planned and self.asks_test and not self.tasks
+
+    @property
+    def halts_maintenance(self) -> bool:
+        """Whether no other node of its request may begin. To find a bad node is what a test is for."""
+        is_finding = (
+            self.only_tests and self.tests and self.tests[-1].result is NodeTestResult.FAILED
+        )
+        return self.phase is not Phase.DONE and bool(self.failure) and not is_finding
 
     @property
     def settled(self) -> tuple[str, ...]:

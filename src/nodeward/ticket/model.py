@@ -110,6 +110,8 @@ class RepairTried(Struct, frozen=True):
     """Empty for the whole node."""
     outcome: str | None = None
     steps: list[RepairStep] = []
+    tests: list[str] = []
+    """What the tests before a return have shown."""
 
 
 class Capture(Struct, frozen=True):

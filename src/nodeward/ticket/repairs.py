@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from nodeward.health import RecordedRepair
 from nodeward.logs import Boot
 from nodeward.protocol.health import Task
+from nodeward.protocol.node_tests import NodeTest
 from nodeward.protocol.repairs import Outcome, Phase, RepairState
 from nodeward.sources.model import whole_address
 from nodeward.ticket.model import RepairStep, RepairTried
@@ -38,7 +39,13 @@ def of_controller(states: Iterable[RepairState]) -> Iterator[RepairTried]:
             [whole_address(pci) for pci in state.gpus],
             str(state.outcome or state.phase),
             list(_steps(state)),
+            [_without_tenants(test) for test in state.tests],
         )
+
+
+def _without_tenants(test: NodeTest) -> str:
+    """Word a test. What DCGM says is about the card, but the site's own may say anything."""
+    return (test if test.name.startswith("dcgmi ") else NodeTest(test.name, test.result)).story
 
 
 def _steps(state: RepairState) -> Iterator[RepairStep]:

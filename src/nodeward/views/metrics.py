@@ -79,7 +79,7 @@ def _fleet(overview: "Overview") -> Iterator[Any]:
     states = [record.repair for record in overview.records.values()]
     phases = Counter(state.phase for state in states)
     nodes = {"managed": status.nodes, "faulty": status.faulty, "silent": status.silent}
-    nodes["erring"] = len(status.errors)
+    nodes |= {"erring": len(status.errors), "untested": len(overview.untested)}
     yield _gauge("nodes", "Nodes that are managed, and of those.", nodes, ["state"])
     enabled = {switch: switch in status.enabled for switch in Switch}
     yield _gauge("enabled", "What is switched on.", enabled, ["step"])

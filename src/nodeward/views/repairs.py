@@ -2,8 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import astuple
+
 from nodeward import times
 from nodeward.protocol.maintenance import Stage
+from nodeward.protocol.node_tests import NodeTest
 from nodeward.protocol.repairs import CauseName
 from nodeward.repair.flow import Phase
 from nodeward.repair.flow.listing import Listed, ListedMaintenance, Listing, Outages, Told
@@ -25,6 +28,10 @@ def show_list(page: Page, listing: Listing) -> None:
     person = f"; {counted(waiting, 'needs', 'need')} a person" if waiting else ""
     page.say(f"{opened} open{person}.", Style.BOLD)
     _fleet(page, listing, now)
+    if untested := listing.untested:
+        nodes = counted(len(untested), "node was", "nodes were")
+        names = some_of(untested, page.limit(3) or len(untested))
+        page.say(f"{nodes} returned untested: {names}. `nodeward doctor` says why.", Style.WAIT)
     for request in listing.maintenance:
         _maintenance(page, request)
     shown = [repair for repair in repairs if page.limit(1) is None or not _awaits_turn(repair)]
@@ -134,6 +141,8 @@ def show_stories(page: Page, listing: Listing) -> None:
         for label, names in [("Hit      ", hit), ("Evicted  ", repair.evicted)]:
             if names:
                 page.say(some_of(names, page.limit(8) or len(names)), indent=2, label=label)
+        for test in repair.tests:
+            page.say(NodeTest(*astuple(test)).story, indent=2, label="Test     ")
         page.gap()
         rows = [[_local(e.time), e.phase, e.reason] for e in repair.timeline]
         page.table(rows, ["TIME", "PHASE", "WHY"], indent=2)

@@ -129,6 +129,8 @@ def _show_repairs(page: Page, ticket: Ticket) -> None:
         page.say(f"{_time(repair.time)}  {text}", indent=2)
         for step in repair.steps:
             page.say(f"{_time(step.time)}  {step.text}", indent=4)
+        for test in repair.tests:
+            page.say(test, indent=4, label="Test: ")
     page.rest(len(ticket.repairs), len(shown), indent=2)
 
 

@@ -36,6 +36,17 @@ def wait(condition, what, timeout=45):
     return until(condition, what, timeout, pause=0.05)
 
 
+def run_tool(folder, name, *arguments, check=True):
+    """Runs kubectl or helm on the control plane in a folder, and returns what it prints."""
+    homes = {f"HELM_{part}_HOME": str(folder / "helm") for part in ("CACHE", "CONFIG", "DATA")}
+    environment = os.environ | homes | {"KUBECACHEDIR": str(folder / "cache")}
+    program = Path(os.environ.get("K8S_BIN", ""), name)
+    command = [program, "--kubeconfig", folder / "kubeconfig", *arguments]
+    result = subprocess.run(command, env=environment, text=True, capture_output=True)
+    assert not (check and result.returncode), result.stderr
+    return result.stdout
+
+
 class Process:
     def __init__(self, folder, arguments, environment):
         self.log = Path(folder, f"{arguments[0]}-{next(_numbers)}.log")
@@ -79,15 +90,7 @@ class Testbed:
             wait(lambda path=path: self.tool("kubectl", "get", "--raw", path, check=False), path)
 
     def tool(self, name, *arguments, check=True):
-        homes = {
-            f"HELM_{part}_HOME": str(self.folder / "helm") for part in ("CACHE", "CONFIG", "DATA")
-        }
-        environment = os.environ | homes | {"KUBECACHEDIR": str(self.folder / "cache")}
-        program = Path(os.environ.get("K8S_BIN", ""), name)
-        command = [program, "--kubeconfig", self.folder / "kubeconfig", *arguments]
-        result = subprocess.run(command, env=environment, text=True, capture_output=True)
-        assert not (check and result.returncode), result.stderr
-        return result.stdout
+        return run_tool(self.folder, name, *arguments, check=check)
 
     def install(self, enable, chart=CHART):
         values = {"image": {"repository": "nodeward"}, "enable": enable, "controller": _CONTROL}

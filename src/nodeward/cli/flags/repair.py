@@ -1,5 +1,7 @@
 """The flags that say what live repair may do."""
 
+from collections.abc import Iterable
+
 import click
 
 from nodeward import times
@@ -15,6 +17,7 @@ _DEADLINES = {
     "reset": ("10m", "A reset that takes longer has failed."),
     "reboot": ("30m", "A reboot that takes longer has failed."),
     "verify": ("30m", "A node that has not passed by then has failed."),
+    "test": ("1h", "What a verification gets on top, for DCGM or --test-job."),
     "replace": ("7d", "A card that is not swapped by then is told of again."),
     "task": ("1h", "A task of the site's that takes longer has failed."),
     "notice": ("30m", "The most time that a job gets for its checkpoint."),
@@ -33,35 +36,27 @@ _relapse = parsed_flag(
 )
 
 
-def _simulated_settings(values: Values) -> Settings:
-    take = values.pop
-    rules: Rules = take("rules")
-    deadlines = {name: take(f"{name}_deadline") for name in _SIMULATED_DEADLINES}
+def _limits(values: Values, deadlines: Iterable[str]) -> Settings:
+    """Take the settings that a controller and a simulation share."""
+    rules: Rules = values.pop("rules")
+    given = {name: values.pop(f"{name}_deadline") for name in deadlines}
     return Settings(
         rules=rules,
-        max_waiting=take("max_waiting"),
-        max_per_hour=take("max_per_hour"),
-        deadlines=Deadlines(idle=rules.assumptions.longest_wait, **deadlines),
-        relapse=take("relapse"),
+        max_waiting=values.pop("max_waiting"),
+        max_per_hour=values.pop("max_per_hour"),
+        deadlines=Deadlines(idle=rules.assumptions.longest_wait, **given),
+        relapse=values.pop("relapse"),
     )
 
 
 def _settings(values: Values) -> Settings:
-    take = values.pop
-    rules: Rules = take("rules")
-    deadlines = {name: take(f"{name}_deadline") for name in _DEADLINES}
-    return Settings(
-        take("enable"),
-        rules,
-        take("max_waiting"),
-        take("max_per_hour"),
-        Deadlines(idle=rules.assumptions.longest_wait, **deadlines),
-        take("relapse"),
-        take("keep_repairs"),
-        take("keep_for"),
-        take("reboot_unkillable"),
-        maintenance_label=take("maintenance_label") or "",
-        maintenance_lead=take("maintenance_lead"),
+    return _limits(values, _DEADLINES)._replace(
+        enabled=values.pop("enable"),
+        keep_repairs=values.pop("keep_repairs"),
+        keep_for=values.pop("keep_for"),
+        reboots_unkillable=values.pop("reboot_unkillable"),
+        maintenance_label=values.pop("maintenance_label") or "",
+        maintenance_lead=values.pop("maintenance_lead"),
     )
 
 
@@ -99,7 +94,7 @@ settings_flags = flag_group(
 )
 simulated_settings_flags = flag_group(
     "settings",
-    _simulated_settings,
+    lambda values: _limits(values, _SIMULATED_DEADLINES),
     *_caps,
     *(period_flag(f"--{name}-deadline", *_DEADLINES[name]) for name in _SIMULATED_DEADLINES),
     _relapse,

@@ -37,14 +37,23 @@ class SlurmControllerFlags(NamedTuple):
     requeue: str
     poll: float
 
-    def backend(self, settings: "Settings", agent_silence: float) -> "ClusterBackend":
+    def backend(
+        self, settings: "Settings", agent_silence: float, test_job: str | None
+    ) -> "ClusterBackend":
         from nodeward.slurm.client.control import Slurm
         from nodeward.slurm.live.cluster_backend import Options, SlurmBackend
         from nodeward.slurm.live.journal import Journal
+        from nodeward.slurm.live.testing import Script
         from nodeward.slurm.predictor import Requeue
 
+        script = Script(test_job, settings.deadlines.test) if test_job else None
         options = Options(
-            settings.enabled, Requeue(self.requeue), self.poll, agent_silence, settings.rules.allow
+            settings.enabled,
+            Requeue(self.requeue),
+            self.poll,
+            agent_silence,
+            settings.rules.allow,
+            script,
         )
         return SlurmBackend(Slurm.installed(), Journal(self.journal, leading=True), options)
 

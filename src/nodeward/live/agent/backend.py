@@ -44,6 +44,9 @@ class AgentBackend(Protocol):
     def restart_plugin(self) -> None:
         """Have the cluster manager restart the device plugin."""
 
+    def setup_problems(self) -> Mapping[str, str]:
+        """Check what a repair needs of the cluster manager here, by topic. Empty stands for sound."""
+
     def health_error(self) -> str | None:
         """Say why orders would not arrive."""
 

@@ -6,25 +6,43 @@ from collections.abc import Callable, Sequence
 
 from nodeward.errors import NodewardError
 from nodeward.health.agent_state import Undo
-from nodeward.live.agent import site_commands
+from nodeward.live.agent import node_tests, setup, site_commands
 from nodeward.live.agent.backend import AgentBackend
 from nodeward.live.agent.holders import holders_of
 from nodeward.live.agent.monitor import Monitor
 from nodeward.live.agent.services import Services
 from nodeward.live.agent.site_commands import SiteCommands
-from nodeward.live.programs import Command
-from nodeward.protocol.health import Result, Task, TaskRequest, TaskStatus
-from nodeward.sources.amd import Amd
+from nodeward.live.programs import Command, Run
+from nodeward.protocol.health import Result, SetupTopic, Task, TaskRequest, TaskStatus
+from nodeward.protocol.node_tests import NodeTest, NodeTestResult
 from nodeward.sources.model import whole_address
 from nodeward.words import some_of
 
 log = logging.getLogger(__name__)
 
 
+class _NeverBeganError(Exception):
+    """A task's program could not be started, so nothing was tried."""
+
+
 class TaskExecutor:
     def __init__(self, monitor: Monitor, backend: AgentBackend, commands: SiteCommands) -> None:
         self._monitor, self._backend, self._commands = monitor, backend, commands
         self._services = Services(commands.systemctl, commands.timeout)
+        self._would_not_start: dict[str, str] = {}
+
+    def unrunnable(self) -> dict[str, str]:
+        """Say for each task why its command cannot be run, by a look for it or by the last try."""
+        return self._would_not_start | setup.unrunnable(
+            self._commands, is_amd=self._monitor.has_amd_gpus
+        )
+
+    def setup_problems(self) -> dict[str, str]:
+        found = setup.problems(
+            self._commands, self._monitor.gpus(), is_amd=self._monitor.has_amd_gpus
+        )
+        topics = {Task.RESET_GPU.value: SetupTopic.RESET, Task.REBOOT_NODE.value: SetupTopic.REBOOT}
+        return found | {topics[task].value: why for task, why in self._would_not_start.items()}
 
     def refusal_reason(self, order: TaskRequest) -> str | None:
         state = self._monitor.state
@@ -32,10 +50,16 @@ class TaskExecutor:
             return "the node has rebooted since it was given"
         if not order.task.known:
             return f"this agent does not know the task {order.task}; upgrade it"
+        if self._commands.no_repair and order.task is not Task.VERIFY:
+            return "this agent was started with --no-repair"
+        if why := self.unrunnable().get(order.task):
+            return why
         if order.task is Task.SITE_TASK and order.name not in self._commands.tasks:
             return f"this agent has no task {order.name}"
-        if not order.task.takes_gpus:
-            return None
+        return self._why_unsafe(order) if order.task.takes_gpus else None
+
+    def _why_unsafe(self, order: TaskRequest) -> str | None:
+        state = self._monitor.state
         if unknown := [pci for pci in order.gpus if pci not in state.slots]:
             return f"this node has no GPU {some_of(unknown)}"
         # A DaemonSet's pod can hold a GPU too, which stands in the way of a reset but not of a reboot.
@@ -48,6 +72,7 @@ class TaskExecutor:
 
     def carry_out(self, order: TaskRequest) -> None:
         """Run a task. It gets a receipt only once something may have been done."""
+        tests: list[NodeTest] = []
         try:
             if order.task is Task.REBOOT_NODE:
                 # Only the next boot shows that it has worked, and it is never tried again.
@@ -57,20 +82,30 @@ class TaskExecutor:
                 failure = self._restart_plugin()
             else:
                 with self._monitor.gpu_access:
-                    tasks = {Task.RESET_GPU: self._reset, Task.SITE_TASK: self._site_task}
-                    failure = tasks.get(order.task, self._check)(order)
+                    if order.task is Task.VERIFY:
+                        tests, failure = self._test(order)
+                    else:
+                        work = self._reset if order.task is Task.RESET_GPU else self._site_task
+                        failure = work(order)
                     self._monitor.probe()
+        except _NeverBeganError as error:
+            self._would_not_start[order.task.value] = str(error)
+            self.leave(order, Result.REFUSED, str(error))
+            return
         except NodewardError as error:  # such as an API server that is away, or a full disk
             receipt, failure = self._monitor.state.receipt, str(error)
             if receipt is None or receipt.order != order.id:
                 self.leave(order, Result.REFUSED, failure)
                 return
-        self.leave(order, Result.FAILED if failure else Result.SUCCEEDED, failure or "")
+        self.leave(order, Result.FAILED if failure else Result.SUCCEEDED, failure or "", tests)
 
-    def leave(self, order: TaskRequest, result: Result, detail: str = "") -> None:
+    def leave(
+        self, order: TaskRequest, result: Result, detail: str = "", tests: Sequence[NodeTest] = ()
+    ) -> None:
         log.info("%s: %s %s", order.task, result, detail, extra={"order": order.id})
         with self._monitor.changing() as state:
-            state.receipt, state.task = TaskStatus(order.id, result, detail), order.task
+            state.receipt = TaskStatus(order.id, result, detail, tuple(tests))
+            state.task = order.task
 
     def recover(self) -> None:
         """Fail the reset or the site's task that a restart of the agent has interrupted, if any."""
@@ -99,7 +134,7 @@ class TaskExecutor:
         if not self._backend.await_go(order):
             raise NodewardError("the controller did not confirm that the node is still empty")
         self.leave(order, Result.RUNNING)
-        return self._run(self._commands.reboot, ())
+        return self._attempt(self._commands.reboot, ())
 
     @property
     def can_restart_plugin(self) -> bool:
@@ -110,18 +145,22 @@ class TaskExecutor:
             self._backend.restart_plugin()
         return self._run(self._commands.plugin, ())
 
-    def _check(self, order: TaskRequest) -> str | None:
-        return self._run(self._commands.check, order.gpus, self._commands.check_timeout)
+    def _test(self, order: TaskRequest) -> tuple[list[NodeTest], str | None]:
+        """Run the tests, and say why the node has not passed, if one says so."""
+        gpus, slots = self._monitor.gpus(), sorted(self._monitor.state.slots)
+        tests = list(node_tests.run_tests(order, self._commands, gpus, slots))
+        bad = (NodeTestResult.FAILED, NodeTestResult.BROKE)
+        return tests, next((test.detail for test in tests if test.result in bad), None)
 
     def _reset(self, order: TaskRequest) -> str | None:
         monitor = self._monitor
-        is_amd = any(isinstance(source, Amd) for source in monitor.probes)
-        if not (command := self._commands.amd_reset if is_amd else self._commands.reset):
-            return f"the agent has no {'--amd-reset-command' if is_amd else '--reset-command'}"
+        flag, command = setup.reset_command(self._commands, is_amd=self._monitor.has_amd_gpus)
+        if not command:
+            return f"the agent has no {flag}"
 
         def reset() -> str | None:
             began = monitor.begin_reset()
-            if (failure := self._run(command, order.gpus)) is None:
+            if (failure := self._attempt(command, order.gpus)) is None:
                 monitor.note_reset(order.gpus, began)
             return failure
 
@@ -202,7 +241,16 @@ class TaskExecutor:
     def _run(
         self, command: Command, gpus: Sequence[str], timeout: float | None = None
     ) -> str | None:
+        return self._execute(command, gpus, timeout).failure if command else None
+
+    def _attempt(self, command: Command, gpus: Sequence[str]) -> str | None:
+        """Run a reset or reboot. One that never began has not failed."""
+        if (run := self._execute(command, gpus)).never_began:
+            raise _NeverBeganError(run.failure)
+        return run.failure
+
+    def _execute(self, command: Command, gpus: Sequence[str], timeout: float | None = None) -> Run:
         named, every = (
             [*map(whole_address, some)] for some in (gpus, sorted(self._monitor.state.slots))
         )
-        return site_commands.run(command, named, timeout or self._commands.timeout, every=every)
+        return site_commands.execute(command, named, timeout or self._commands.timeout, every=every)

@@ -1,9 +1,11 @@
 """The agent's loops. The log, the probes and an order each have a thread, so none stalls another."""
 
+import contextlib
 import logging
 import math
 import threading
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 _GATHER, _GATHERINGS = 0.005, 6
 """The lines of one fault come in a row, and the first alone can mean something else."""
 _RECOUNT, _HOLDERS, _PROBE_SOON, _RESTORE_AFTER = 30, 2, 3, 1
+_SETUP_EVERY = 3600
 _EAGER_HEARTBEAT, _EAGER_SHARE = 2, 0.1
 """In a repair the controller escalates only on a fresh word, so the heartbeat begins short."""
 
@@ -56,6 +59,8 @@ class Agent:
         self._busy_at = time.monotonic()
         self._unparked_at = float("-inf")
         self._changed = True
+        self._check_commands()
+        self._backend_setup: Mapping[str, str] = {}
         self.health = monitor.health()
         self.writes = 0
 
@@ -64,6 +69,7 @@ class Agent:
         self._backend.start(self._news.set)
         self._service.spawn("kernel log", self._follow)
         self._service.spawn("probes", self._probe)
+        self._service.spawn("setup", self._check_backend)
         try:
             self._service.loop(self._loop_once)
             if self._worker:  # a GPU must not be left with its services stopped
@@ -92,10 +98,24 @@ class Agent:
         while not self._service.stopping.is_set():
             self._probe_now.clear()
             settled = self._monitor.probe()
+            self._check_commands()
             self._note_change()
             time.sleep(min(_PROBE_SOON, self._probe_every))
             # A repair waits for a driver that is loading after a boot, or a port that is coming up.
             self._probe_now.wait(self._probe_every if settled else min(self._probe_every, 10))
+
+    def _check_commands(self) -> None:
+        self._setup, self._unrunnable = self._executor.setup_problems(), self._executor.unrunnable()
+
+    def _check_backend(self) -> None:
+        """Look seldom while all is well, as this asks the cluster manager."""
+        pause = 0.0
+        while not self._service.stopping.wait(pause):
+            pause = self._heartbeat
+            with contextlib.suppress(NodewardError):  # the main loop reports a manager that is away
+                self._backend_setup = self._backend.setup_problems()
+                pause = pause if any(self._backend_setup.values()) else _SETUP_EVERY
+                self._note_change()
 
     def _note_change(self) -> None:
         self._changed = True
@@ -143,6 +163,9 @@ class Agent:
             restarts_plugin=self._executor.can_restart_plugin,
             site_tasks=self._site_tasks,
             capture_seconds=math.ceil(self._captures.seconds),
+            setup=self._setup
+            | {t: why or self._setup.get(t, "") for t, why in self._backend_setup.items()},
+            unrunnable=self._unrunnable,
         )
         if (order := self._claimed) and not (health.receipt and health.receipt.order == order.id):
             health = replace(health, receipt=TaskStatus(order.id, Result.RUNNING))
@@ -216,6 +239,7 @@ class Agent:
             except NodewardError as error:
                 log.error("%s", error)
                 time.sleep(1)
+            self._check_commands()
             self._note_change()
 
         self._worker = self._service.spawn("order", work, lasting=False)
@@ -237,4 +261,5 @@ def _gist(health: NodeHealth) -> tuple[object, ...]:
         )
         for g in health.components
     ]
-    return health.boot_id, health.unchecked, health.receipt, bool(health.notes), gpus
+    setup = {topic: bool(why) for topic, why in health.setup.items()}, list(health.unrunnable)
+    return health.boot_id, health.unchecked, health.receipt, bool(health.notes), setup, gpus

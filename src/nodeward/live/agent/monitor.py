@@ -18,6 +18,7 @@ from nodeward.logs.grammar import Grammars
 from nodeward.logs.parse.kmsg import RecordReader
 from nodeward.protocol.health import NodeHealth
 from nodeward.sources import GRAMMARS, SOURCES, probes_of
+from nodeward.sources.amd import Amd
 from nodeward.sources.base import Machine
 from nodeward.sources.model import Reading, Snapshot
 from nodeward.sources.nvidia.kinds import LOST_FOR
@@ -84,6 +85,10 @@ class Monitor:
     @property
     def state_dir(self) -> str:
         return self._options.state_dir
+
+    @property
+    def has_amd_gpus(self) -> bool:
+        return any(isinstance(source, Amd) for source in self.probes)
 
     @property
     def is_new(self) -> bool:

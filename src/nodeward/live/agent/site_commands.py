@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from nodeward.live import programs
 from nodeward.live.programs import Command
+from nodeward.sources.nvidia import installation
 
 log = logging.getLogger(__name__)
-GPUS = "{gpus}"
+GPUS, NVIDIA_SMI = "{gpus}", "{nvidia-smi}"
 _SELECTION = re.compile(r"""\s(?:-i\s*|--id[=\s]\s*)(["']?)\{gpus\}\1(?=[\s;&|)]|$)""")
 """nvidia-smi's option for some GPUs, within a script."""
 
@@ -39,6 +40,10 @@ class SiteCommands(NamedTuple):
     capture_timeout: float = 120
     capture_size: int = 1 << 30
     """The bytes that all captures together may take."""
+    dcgmi: Command = ()
+    test_timeout: float = 3300
+    no_repair: bool = False
+    """Whether all but the checks are only looked at, for `nodeward doctor`."""
 
 
 def run(
@@ -49,17 +54,36 @@ def run(
     every: Sequence[str] = (),
 ) -> str | None:
     """Run a command for some GPUs, or with none named for `every` one. Say why it failed, if it did."""
-    if not command:
-        return None
+    return execute(command, gpus, timeout, level, every).failure if command else None
+
+
+def execute(
+    command: Command,
+    gpus: Sequence[str],
+    timeout: float,
+    level: int = logging.INFO,
+    every: Sequence[str] = (),
+) -> programs.Run:
     words = filled(command, gpus, every)
     log.log(level, "running %s", shlex.join(words))
-    return programs.run(words, {"NODEWARD_GPUS": ",".join(gpus)}, timeout)
+    return programs.execute(words, {"NODEWARD_GPUS": ",".join(gpus)}, timeout)
 
 
 def filled(command: Command, gpus: Sequence[str], every: Sequence[str]) -> list[str]:
-    """Put the GPUs' addresses in place of `{gpus}`."""
-    words = command if gpus else _for_all(command)
+    """Put the GPUs' addresses in place of `{gpus}`, and the driver's own in place of `{nvidia-smi}`."""
+    words = _with_nvidia_smi(command if gpus else _for_all(command))
     return [word.replace(GPUS, ",".join(gpus or every)) for word in words]
+
+
+def _with_nvidia_smi(command: Command) -> Command:
+    if not any(NVIDIA_SMI in word for word in command):
+        return command
+    driver = installation.find()
+    smi = driver.smi if driver and driver.smi else ("nvidia-smi",)
+    words: list[str] = []
+    for word in command:
+        words += smi if word == NVIDIA_SMI else [word.replace(NVIDIA_SMI, shlex.join(smi))]
+    return tuple(words)
 
 
 def _for_all(command: Command) -> Command:

@@ -97,6 +97,12 @@ class ClusterBackend(Protocol):
     def withdraw(self, node: str) -> None:
         """Take the node's order away, unless the agent has spoken since `view`."""
 
+    def test(self, state: RepairState) -> None:
+        """Start the job `state.test_job` on its cordoned node. This is called in every pass until it ends."""
+
+    def end_test(self, state: RepairState) -> None:
+        """Stop that job, and take down what was set up for it."""
+
     def uncordon(self, state: RepairState) -> None: ...
 
     def announce(self, notice: Notice) -> None:

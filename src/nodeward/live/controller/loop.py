@@ -206,6 +206,7 @@ class Controller:
             budget.max_per_hour,
             errors=dict(errors[:100]),
             untold=self._outbox.plus(self._outbox.left(last.untold), notice),
+            has_test_job=self._settings.has_test_job,
         )
         dated = replace(status, heard_at=self._clock.now())
         if status != self._status or self._clock.monotonic() - self._published_at > _HEARTBEAT:

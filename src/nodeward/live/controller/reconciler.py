@@ -229,6 +229,8 @@ class NodeReconciler:
                     Effect.CORDON: backend.cordon,
                     Effect.NOTIFY: backend.notify,
                     Effect.ORDER: backend.order,
+                    Effect.TEST: backend.test,
+                    Effect.END_TEST: backend.end_test,
                     Effect.UNCORDON: backend.uncordon,
                 }
                 calls[effect](state)

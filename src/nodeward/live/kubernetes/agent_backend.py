@@ -5,10 +5,11 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
+from pathlib import Path
 
 import msgspec
 
-from nodeward import files
+from nodeward import roots
 from nodeward.errors import NodewardError
 from nodeward.kube.meta import StatusCondition
 from nodeward.kubeapi import node_health, pod_resources
@@ -142,10 +143,10 @@ class KubernetesAgentBackend:
         return allowed and time.monotonic() - began <= _GO_WITHIN
 
     def holders(self) -> Mapping[str, Sequence[str]] | None:
-        if not files.exists(self._socket):
+        if (socket := self._find_socket()) is None:
             return None
         try:
-            self._holders = pod_resources.gpu_holders(self._socket, self._claimed.card_of)
+            self._holders = pod_resources.gpu_holders(socket, self._claimed.card_of)
             self._answered_at, self._socket_failure = time.monotonic(), None
         except NodewardError as error:
             if self._socket_failure != str(error):
@@ -153,6 +154,24 @@ class KubernetesAgentBackend:
             self._socket_failure = str(error)
         # One slow answer must not turn the reset of one GPU into the drain of the node.
         return self._holders if time.monotonic() - self._answered_at < _HOLDERS_LAST else None
+
+    def _find_socket(self) -> str | None:
+        """Follow the host's links, as the kubelet's folder is often one to another disk."""
+        given, host = Path(self._socket).absolute(), roots.host()
+        root = host if given.is_relative_to(host) else Path("/")
+        found = roots.resolve(root, str(given.relative_to(root)))
+        return str(found) if found else None
+
+    def setup_problems(self) -> dict[str, str]:
+        problem = ""
+        try:
+            if (socket := self._find_socket()) is None:
+                problem = f"there is no {self._socket}"
+            elif pod_resources.gpu_holders(socket, lambda _: "") is None:
+                problem = "the kubelet does not say which card each pod has"
+        except NodewardError as error:
+            problem = str(error)
+        return {health.SetupTopic.HOLDERS.value: problem}
 
     def park(self, parked: bool) -> None:
         self._switch(self._parking, parked=parked)

@@ -22,6 +22,7 @@ from nodeward.live.controller.backend import FleetSnapshot
 from nodeward.live.kubernetes import views
 from nodeward.live.kubernetes.cache import ClusterCache, KnownNode
 from nodeward.live.kubernetes.drains import Drains
+from nodeward.live.kubernetes.testing import Manifest, NodeTestJobs
 from nodeward.protocol.health import Task
 from nodeward.protocol.maintenance import Request
 from nodeward.protocol.notices import Notice
@@ -45,6 +46,7 @@ class KubernetesBackend:
         silence: float,
         clock: Clock = REAL_CLOCK,
         site_kinds: SiteKinds | None = None,
+        test_job: Manifest | None = None,
     ) -> None:
         self._client, self._profiles = client, profiles
         self._site_kinds = site_kinds or {}
@@ -53,6 +55,7 @@ class KubernetesBackend:
         self._wake: Callable[[], None] = lambda: None
         self.cache = ClusterCache(client, lambda: self._wake(), clock, silence)
         self._drains = Drains(client, self.cache)
+        self._test_jobs = NodeTestJobs(client, self.cache, test_job) if test_job else None
         self._events = Events(client, "nodeward-controller")
         self._term: int | None = None
         self._repairs: dict[str, NodeRepair] = {}
@@ -96,7 +99,8 @@ class KubernetesBackend:
         pods, repair = self.cache.pods_on(node), self._repairs.get(node)
         view = views.view_of(*self._viewed, repair, pods, self.cache)
         state = repair.status.repair if repair and repair.status else None
-        return replace(view, evicted=self._drains.evicted.of(state))
+        job = self._test_jobs.view(state) if self._test_jobs and state and state.open else None
+        return replace(view, evicted=self._drains.evicted.of(state), test_job=job)
 
     def labels(self) -> dict[str, Mapping[str, str]]:
         return {name: known.marks.labels for name, known in self.cache.nodes.copy().items()}
@@ -158,6 +162,14 @@ class KubernetesBackend:
             # A pod that tolerates the cordon can come at any time, and the agent cannot list pods.
             order = replace(order, needs_go=True, go=views.awaits_go(self._viewed[1]))
         self._put_order(state.node, Orders(order))
+
+    def test(self, state: RepairState) -> None:
+        if self._test_jobs:
+            self._test_jobs.start(state)
+
+    def end_test(self, state: RepairState) -> None:
+        if self._test_jobs:
+            self._test_jobs.end(state)
 
     def withdraw(self, node: str) -> None:
         self._put_order(node, Orders())

@@ -6,7 +6,8 @@
                                └──── the cause has more to try ───────┴─ it has not ─► stuck
 
 `step` decides for one node from its present state alone. The phases are in `drain` and `remediate`,
-and what differs between causes is in `causes`, `power` and `plugin`. `cordon` says what a lost cordon
+and what differs between causes is in `causes`, `power` and `plugin`. `testing` chooses the test
+before a return. `cordon` says what a lost cordon
 means. The limits of the fleet are in `budget` and `brakes`.
 """
 
@@ -25,6 +26,7 @@ from nodeward.repair.flow.observation import (
     Blockers,
     Contact,
     Cordon,
+    NodeTestJob,
     NodeView,
     Observation,
     in_the_way,
@@ -40,6 +42,7 @@ __all__ = [
     "Deadlines",
     "Effect",
     "Entry",
+    "NodeTestJob",
     "NodeView",
     "Observation",
     "OperatorRequest",

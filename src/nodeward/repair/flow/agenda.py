@@ -86,7 +86,8 @@ class Agenda:
         spared = {
             s.node for s in own if s.outcome is not Outcome.REPAIRED and request.id in s.settled
         }
-        stage, message = self._stage(request, nodes, left, failed)
+        halting = sorted(state.node for state in own if state.halts_maintenance)
+        stage, message = self._stage(request, nodes, left, halting)
         if strangers := sorted({*request.spec.nodes} - nodes):
             message = f"{message} No managed node is called {some_of(strangers)}.".lstrip()
         return MaintenanceStatus(

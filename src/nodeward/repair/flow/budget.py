@@ -80,7 +80,7 @@ class RepairBudget:
         self._hangs.count(state)
         if state.maintenance:
             failed = self._failed[state.maintenance]
-            (failed.add if state.open and state.failure else failed.discard)(state.node)
+            (failed.add if state.halts_maintenance else failed.discard)(state.node)
         # One that is far ahead was dated by a clock that has been put right since.
         if (
             state.started_at

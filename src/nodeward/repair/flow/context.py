@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nodeward.protocol.actions import Need, Urgency
 from nodeward.protocol.captures import LONGEST_CAPTURE
-from nodeward.protocol.health import NodeHealth
+from nodeward.protocol.health import NodeHealth, Task
 from nodeward.protocol.repairs import Entry, Outcome, Phase, RepairDraft, RepairState
 from nodeward.repair.flow.causes import CAUSES, fault
 from nodeward.repair.flow.causes.base import Cause
@@ -32,6 +32,9 @@ class Effect(StrEnum):
     WITHDRAW = "withdraw"
     POWER_CYCLE = "power-cycle"
     """It alone must not be repeated, so only the step that enters its phase asks for it."""
+    TEST = "test"
+    """Start the job in `test_job`, or see that it goes on."""
+    END_TEST = "end the test"
     UNCORDON = "uncordon"
     """Lift the cordon if it is ours, and remove our mark."""
 
@@ -108,12 +111,16 @@ class StepContext:
         return self.is_past((self.repair.timed_from or self.repair.since) + self._limit())
 
     def _limit(self) -> timedelta:
-        """Return how long the phase may last. An agent's capture comes on top of the deadline."""
+        """Return how long the phase may last. An agent's capture, or a test, comes on top of the deadline."""
         repair, health = self.repair, self.node.health
         limit = self.settings.deadlines.of(repair.phase)
         if health and repair.order and repair.phase in (Phase.RESETTING, Phase.REBOOTING):
             most = LONGEST_CAPTURE.total_seconds()
             return limit + timedelta(seconds=min(max(health.capture_seconds, 0), most))
+        if repair.order and repair.phase is Phase.VERIFYING:
+            by_agent = repair.order.level and health and health.can_test
+            if by_agent or self.settings.has_test_job:
+                return limit + self.settings.deadlines.test
         return limit
 
     def has_lasted(self, seconds: float, limit: timedelta) -> bool:
@@ -185,6 +192,15 @@ class StepContext:
             self.repair.harmed_at = None
         self.repair.outcome, self.repair.holds = outcome, ()
         return self.go(Phase.RETURNING, reason)
+
+    def unrunnable_reason(self) -> str | None:
+        """Say why the agent cannot run the next task. That is no failed attempt, so nothing escalates."""
+        repair, health = self.repair, self.health
+        why = health.unrunnable.get(repair.task) if health and repair.task else None
+        if why is None or repair.approved_by or self.blockers.repair:
+            return None
+        noun = "reset" if repair.task is Task.RESET_GPU else "reboot"
+        return f"Its agent cannot {noun}: {why}. Mend that, or approve the repair to go on without."
 
     def unready_reason(self) -> str | None:
         """Say why the node cannot be called fit for work, apart from a fault."""

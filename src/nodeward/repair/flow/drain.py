@@ -36,6 +36,8 @@ def noticed(step: StepContext) -> Effect:
         if jobs := drain._replace(patient=False).awaited:
             return step.stay(f"{blockers.cordon} {_waiting_for(step, jobs)}")
         return step.stay(blockers.cordon, _plan_if(step, drain.work))
+    if repair.urgency is Urgency.WHEN_IDLE and (reason := step.unrunnable_reason()):
+        return step.stay(reason, overdue=True)
     if repair.urgency is Urgency.WHEN_IDLE and blockers.wait:
         # It may leave service only if its drain can start at once.
         if may_start := not (_blocked_by(step) or drain.awaited):
@@ -51,7 +53,8 @@ def _await_turn(step: StepContext, drain: Drain) -> Effect:
     repair, blockers, prediction = step.repair, step.blockers, step.seen.prediction
     if reason := blockers.cordon or _blocked_by(step):
         # Thousands may wait for a place, and a change of words is a write for each.
-        return step.stay(_ITS_TURN if reason == blockers.place else reason, overdue=_is_due(step))
+        overdue = _is_due(step) or reason == step.unrunnable_reason()
+        return step.stay(_ITS_TURN if reason == blockers.place else reason, overdue=overdue)
     if not drain.awaited:
         _note_prediction(step)
         if prediction is None:
@@ -148,6 +151,9 @@ def draining(step: StepContext) -> Effect:
     repair.drained_at, repair.notified = repair.drained_at or step.now, ()
     if repair.action is Action.SERVICE_NODE:
         return step.go(Phase.SERVICING, remediate.AWAITS_SERVICE)
+    if repair.only_tests:
+        repair.repaired_at = step.now
+        return remediate.verify(step)
     if repair.task is None:
         return step.go(Phase.REPLACING, f"Swap {some_of(repair.cards)}, or release the node.")
     if reason := step.blockers.tasks.get(repair.task):
@@ -171,6 +177,7 @@ def _return_unrepaired(step: StepContext) -> Effect:
     if reason := step.unready_reason():
         return step.stay(reason)
     if not step.repair.failure and any(work.uses_gpus for work in step.node.work):
+        step.repair.untested = "work was using its GPUs"
         return step.end(Outcome.CLEARED, step.cause.cleared)
     if step.blockers.place:
         return step.stay(step.blockers.place)
@@ -245,7 +252,7 @@ def _accepted(step: StepContext) -> Allowed:
 def _is_overdue(step: StepContext) -> bool:
     """Say whether a wait needs a person. The time in which work may finish does not count."""
     repair, deadlines = step.repair, step.settings.deadlines
-    if _is_due(step):
+    if _is_due(step) or step.unrunnable_reason():
         return True
     if repair.outlook.startswith(CHEAPER_LATER) or (
         repair.urgency is Urgency.WHEN_IDLE and not repair.holds
@@ -273,12 +280,11 @@ def _waits(step: StepContext) -> bool:
 
 def _blocked_by(step: StepContext) -> str | None:
     """Say what keeps a drain from starting or going on, whatever it would cost."""
-    blockers, needs_agent = step.blockers, bool(step.repair.tasks)
+    blockers, needs_agent = step.blockers, bool(step.repair.tasks or step.repair.only_tests)
     switched_off = blockers.evict if step.drain().work else blockers.repair if needs_agent else None
     silent = SILENT if step.health is None and needs_agent else None
-    return (
-        switched_off or silent or (None if step.repair.phase is Phase.DRAINING else blockers.start)
-    )
+    start = None if step.repair.phase is Phase.DRAINING else blockers.start
+    return switched_off or silent or step.unrunnable_reason() or start
 
 
 def _note_prediction(step: StepContext) -> None:

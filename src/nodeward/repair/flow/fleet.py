@@ -30,6 +30,7 @@ class FleetStatus(Stored, frozen=True):
     errors: dict[str, str] = {}
     """By node, why the controller cannot deal with it. The first hundred."""
     untold: tuple[Notice, ...] = ()
+    has_test_job: bool = False
 
     def __post_init__(self) -> None:
         with_zones(self, "heard_at")
@@ -46,14 +47,24 @@ class Overview(Struct, frozen=True):
     labels: Mapping[str, Mapping[str, str]] = {}
     work: Mapping[str, Sequence[Work]] = {}
     cordoned: frozenset[str] = frozenset()
+    busy: Mapping[str, int] = {}
+    """The cards in use, on the nodes where that is not the sum of the work's GPUs."""
 
     @property
     def harms(self) -> tuple[str, ...]:
         """The marks of all the harm on record, for a person to acknowledge."""
         return tuple(s.harm for record in self.records.values() for s in record.all if s.harm)
 
-    busy: Mapping[str, int] = {}
-    """The cards in use, on the nodes where that is not the sum of the work's GPUs."""
+    @property
+    def untested(self) -> list[str]:
+        """The nodes that were not tested when they last came back into service."""
+        returns = {
+            node: next((s for s in reversed(record.all) if s.cordoned_at), None)
+            for node, record in self.records.items()
+        }
+        return sorted(
+            node for node, last in returns.items() if last and last.untested and not last.open
+        )
 
 
 def notice_of(old: RepairState | None, new: RepairState) -> Notice | None:

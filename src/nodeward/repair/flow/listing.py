@@ -11,6 +11,7 @@ from nodeward.errors import NodewardError, did_you_mean
 from nodeward.health import Action, Urgency
 from nodeward.protocol.health import Task
 from nodeward.protocol.maintenance import MaintenanceStatus, Request, Stage
+from nodeward.protocol.node_tests import NodeTestResult
 from nodeward.protocol.repairs import (
     CauseName,
     Estimate,
@@ -33,6 +34,12 @@ class Step(Struct, frozen=True):
     time: datetime
     phase: Phase
     reason: str
+
+
+class ListedTest(Struct, frozen=True):
+    name: str
+    result: NodeTestResult
+    detail: str
 
 
 class Listed(Struct, frozen=True):
@@ -69,6 +76,9 @@ class Listed(Struct, frozen=True):
     evicted: tuple[str, ...]
     cost: Estimate | None
     outlook: str
+    tests: tuple[ListedTest, ...]
+    untested: str | None
+    """Why the node went back into service without having passed a test."""
 
 
 class Fleet(Struct, frozen=True):
@@ -109,6 +119,8 @@ class Listing(Struct, frozen=True):
     """Those that need a person first, then the other open ones, and of those alike the newest."""
     fleet: Fleet | None
     maintenance: list[ListedMaintenance] = []
+    untested: list[str] = []
+    """The nodes that their last repair has returned untested."""
 
     def silence(self, now: datetime) -> timedelta | None:
         """Say for how long the controller has not been heard, if that is too long."""
@@ -152,7 +164,7 @@ def listing_of(
     requests = [
         _listed_request(each) for each in overview.maintenance if finished or not each.is_finished
     ]
-    return Listing(list(map(_listed, ordered)), fleet, requests)
+    return Listing(list(map(_listed, ordered)), fleet, requests, overview.untested)
 
 
 def _listed_request(request: Request) -> ListedMaintenance:
@@ -166,7 +178,8 @@ def _listed_request(request: Request) -> ListedMaintenance:
 
 def _listed(state: RepairState) -> Listed:
     timeline = tuple(_copied(Step, entry) for entry in state.timeline)
-    return replace(_copied(Listed, state), timeline=timeline)
+    tests = tuple(_copied(ListedTest, test) for test in state.tests)
+    return replace(_copied(Listed, state), timeline=timeline, tests=tests)
 
 
 def outages_of(overview: Overview) -> Outages:

@@ -1,6 +1,6 @@
 """Where a repair for maintenance differs from one for a fault."""
 
-from nodeward.protocol.maintenance import Stage
+from nodeward.protocol.maintenance import TEST, Stage
 from nodeward.protocol.repairs import Outcome, Phase
 from nodeward.repair.flow.causes.fault import note_relapse
 from nodeward.repair.flow.causes.maintenance import serve, site_task_of, title_of
@@ -18,7 +18,7 @@ def is_wanted(step: StepContext) -> bool:
 
 def intervene(step: StepContext) -> Effect | None:
     """Take the step of maintenance that has run no task yet, if it cannot go on."""
-    repair, health = step.repair, step.health
+    repair = step.repair
     if repair.attempts:
         return None
     if (request := step.node.maintenance) and request.id != repair.maintenance:
@@ -29,11 +29,23 @@ def intervene(step: StepContext) -> Effect | None:
         return step.end(Outcome.CLEARED, step.cause.cleared)
     if step.node.hung and repair.phase is Phase.NOTICED:
         return step.end(Outcome.CLEARED, "The node hangs, which comes first.")
-    if repair.site_task and health and repair.site_task not in health.site_tasks:
-        reason = f"Its agent has no task {repair.site_task}; give it one with --task."
+    is_busy = repair.only_tests and not repair.approved_by and step.drain().work
+    lacking = _what_it_lacks(step, repair.site_task, asks_test=repair.asks_test)
+    if reason := lacking or (is_busy and "It is tested once no work uses its GPUs."):
         if repair.phase is Phase.NOTICED:
-            return step.stay(reason, overdue=True)
-        return step.end(Outcome.POSTPONED, reason)
+            return step.stay(reason, overdue=bool(lacking))
+        if not repair.failure:
+            return step.end(Outcome.POSTPONED, reason)
+    return None
+
+
+def _what_it_lacks(step: StepContext, site_task: str, *, asks_test: bool) -> str | None:
+    if (health := step.health) is None:
+        return None
+    if site_task and site_task not in health.site_tasks:
+        return f"Its agent has no task {site_task}; give it one with --task."
+    if asks_test and not (health.can_test or step.settings.has_test_job):
+        return "Nothing can test it; give it DCGM, a --check-command or a --test-job."
     return None
 
 
@@ -41,7 +53,7 @@ def leave_to_a_fault(step: StepContext) -> None:
     """Forget the request, which is taken up again once the fault is repaired."""
     repair = step.repair
     repair.maintenance, repair.site_task, repair.due_at = "", "", None
-    repair.noticed_at = step.now
+    repair.noticed_at, repair.asks_test = step.now, False
     note_relapse(repair, None, step.node, step.settings, step.now)
 
 
@@ -59,7 +71,8 @@ def take_up(step: StepContext) -> Effect | None:
     if repair.planned or not (request and health) or step.node.work or step.blockers.repair:
         return None
     halted = request.status and request.status.stage is Stage.HALTED
-    if halted or step.blockers.breaker or site_task_of(request) not in ("", *health.site_tasks):
+    lacking = _what_it_lacks(step, site_task_of(request), asks_test=TEST in request.spec.tasks)
+    if halted or step.blockers.breaker or lacking:
         return None
     serve(repair, request)
     repair.set_attempts({})

@@ -10,6 +10,7 @@ from msgspec import Struct
 from nodeward.protocol.actions import Device
 from nodeward.protocol.health import NodeHealth
 from nodeward.protocol.maintenance import Request
+from nodeward.protocol.node_tests import NodeTest
 from nodeward.protocol.repairs import OperatorRequest, RepairDraft, RepairState
 from nodeward.repair.planner import Prediction, Work
 
@@ -31,6 +32,17 @@ class Contact(NamedTuple):
     """Since its agent came back from a silence."""
     watched_for: float = math.inf
     """Since the controller could last not see or act."""
+
+
+class NodeTestJob(NamedTuple):
+    """The job that a repair has started to test its node."""
+
+    outcome: NodeTest | None
+    """None until it has ended."""
+    waits_for: str = ""
+    """Why it has not begun, if it has not."""
+    is_active: bool = True
+    """Whether it runs or may yet, or anything that was set up for it is still there."""
 
 
 class NodeView(Struct, frozen=True):
@@ -74,6 +86,7 @@ class NodeView(Struct, frozen=True):
     """The request that its open repair serves, or else the next that is due."""
     checkpoints: Mapping[str, float] = {}
     """The last checkpoints of the pods or jobs that were given notice, and still run."""
+    test_job: NodeTestJob | None = None
 
     @property
     def hung(self) -> bool:
@@ -112,6 +125,8 @@ def in_the_way(repair: RepairDraft, node: NodeView) -> list[Work]:
 
     GPU work that the agent has not placed yet may hold one of them.
     """
+    if repair.only_tests:
+        return [work for work in node.work if work.uses_gpus]
     components = node.health.components if node.health else ()
     gpus = [gpu for gpu in components if gpu.device is Device.GPU]
     if not repair.gpus or not gpus or any(gpu.holders is None for gpu in gpus):

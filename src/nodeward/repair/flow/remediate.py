@@ -1,12 +1,14 @@
 """The phases of an empty node: the agent's tasks, a person's work, the checks and the way back."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
 from nodeward.protocol.actions import Action
 from nodeward.protocol.health import Result, Task, TaskRequest, TaskStatus
+from nodeward.protocol.node_tests import SITE_CHECK, NodeTest, NodeTestResult
 from nodeward.protocol.repairs import Outcome, Phase
-from nodeward.repair.flow import maintenance, power
+from nodeward.repair.flow import maintenance, power, testing
 from nodeward.repair.flow.causes.base import set_action
 from nodeward.repair.flow.causes.fault import is_forgotten
 from nodeward.repair.flow.context import SILENT, Effect, StepContext
@@ -66,6 +68,7 @@ def give_order(step: StepContext, task: Task) -> None:
         repair.gpus,
         repair.borrowed_cordon,
         name=repair.site_task if task is Task.SITE_TASK else "",
+        level=testing.agents_level(step) if task is Task.VERIFY else 0,
     )
 
 
@@ -86,6 +89,7 @@ def has_reset_after_all(step: StepContext) -> bool:
     if (
         not (health and task and receipt and repair.failure)
         or repair.repaired_at
+        or repair.retests
         or repair.tasks[repair.tasks_done + 1 :]
     ):
         return False
@@ -268,14 +272,17 @@ def stuck(step: StepContext) -> Effect:
         repair.failure, repair.harmed_at = None, None
         repair.order = None if phase is Phase.VERIFYING else repair.last_task
         return effect
-    if (seems_mended(step) or has_reset_after_all(step)) and not step.blockers.place:
-        step.repair.repaired_at = step.now
+    is_retest = repair.retests and repair.approved_by
+    if (is_retest or seems_mended(step) or has_reset_after_all(step)) and not step.blockers.place:
+        if is_retest:
+            repair.failure = repair.harmed_at = None
+        repair.repaired_at = step.now
         return verify(step)
-    return step.stay(step.repair.reason)
+    return step.stay(repair.reason)
 
 
 def verify(step: StepContext) -> Effect:
-    step.repair.refusals = 0
+    step.repair.refusals, step.repair.retests = 0, False
     return step.go(Phase.VERIFYING, "Checking the node.")
 
 
@@ -285,17 +292,76 @@ def _verification_failure(step: StepContext) -> str | None:
 
 
 def verifying(step: StepContext) -> Effect:
-    repair, receipt = step.repair, receipt_of(step)
+    receipt = receipt_of(step)
     if failure := _verification_failure(step):
         return fail(step, failure)
     if receipt and receipt.result is Result.REFUSED and _rebooted(step):
         receipt = None  # it was ordered for the boot before, and is ordered again
     if receipt and receipt.result in (Result.FAILED, Result.REFUSED):
-        return fail(step, f"The site's check failed: {receipt.detail}.")
+        unnamed = NodeTest(SITE_CHECK, NodeTestResult.FAILED, receipt.detail)  # by an older agent
+        return _conclude(step, receipt.tests or [unnamed])
     unready = step.unready_reason()  # a driver or a device plugin can take minutes to come up
-    if receipt and receipt.result is Result.SUCCEEDED and not unready and not _rebooted(step):
-        outcome = Outcome.REPAIRED if repair.repaired_at or repair.failure else Outcome.CLEARED
-        return maintenance.take_up(step) or step.end(outcome, "The node passed its checks.")
+    is_checked = receipt and receipt.result is Result.SUCCEEDED and not _rebooted(step)
+    if receipt and is_checked and not unready:
+        return _await_job(step, receipt.tests) or _conclude(step, receipt.tests)
+    return _await_agent(step, unready)
+
+
+def _await_job(step: StepContext, earlier: Sequence[NodeTest]) -> Effect | None:
+    """Have the site's job test the node, if it is to. `earlier` are the agent's tests."""
+    repair, job = step.repair, step.node.test_job
+    if repair.order is None:
+        return None
+    if not testing.has_job(repair):
+        if repair.order.level or testing.why_no_job(step):
+            return None
+        repair.test_job = testing.job_name(repair.order)
+        return step.stay("The site's job tests the node.")
+    if job and job.outcome:
+        return _conclude(step, [*earlier, job.outcome])
+    trouble = step.seen.last_error or (job.waits_for if job else "")
+    if step.has_run_out():
+        late = NodeTest(
+            f"job {repair.test_job}", NodeTestResult.BROKE, trouble or "its time ran out"
+        )
+        return _conclude(step, [*earlier, late])
+    return step.stay(
+        f"The site's job tests the node. {trouble}".rstrip(), Effect.TEST, overdue=False
+    )
+
+
+def _conclude(step: StepContext, tests: Sequence[NodeTest]) -> Effect:
+    """End a verification. Only a test that has failed says that the repair has not worked."""
+    repair, untested = step.repair, testing.why_untested(step, tests)
+    testing.record(repair, tests)
+    for test in tests:
+        if test.result not in (NodeTestResult.PASSED, NodeTestResult.SKIPPED):
+            reason = f"{test.story[0].upper()}{test.story[1:]}.".replace("Dcgmi", "dcgmi", 1)
+            is_failure = test.result is NodeTestResult.FAILED
+            return fail(step, reason) if is_failure else _leave_to_a_person(step, reason)
+    if untested and repair.asks_test:
+        return _leave_to_a_person(step, f"The node cannot be tested: {untested}.")
+    repair.untested = untested
+    if untested:
+        reason = f"The node passed its checks, but returns untested: {untested}."
+    else:
+        passed = [test.name for test in tests if test.result is NodeTestResult.PASSED]
+        reason = f"The node passed its checks, and {some_of(passed)}."
+    outcome = Outcome.REPAIRED if repair.repaired_at or repair.failure else Outcome.CLEARED
+    return maintenance.take_up(step) or step.end(outcome, reason)
+
+
+def _leave_to_a_person(step: StepContext, reason: str) -> Effect:
+    """Keep a node out whose test has given no answer. An approval runs the test again."""
+    repair = step.repair
+    repair.failure, repair.retests, repair.approved_by = reason, True, None
+    repair.harmed_at = step.now if _has_harmed(step) else None
+    return step.go(Phase.STUCK, reason)
+
+
+def _await_agent(step: StepContext, unready: str | None) -> Effect:
+    """Wait for the node to be ready, and then for the agent's checks."""
+    repair, receipt = step.repair, receipt_of(step)
     is_ordered = repair.order is not None and not _rebooted(step)
     if step.agent_has_run_out():
         # A check that never began has not failed.

@@ -42,6 +42,8 @@ class Deadlines(NamedTuple):
     """The most that a job gets for its checkpoint."""
     write: timedelta = timedelta(minutes=5)
     """For a cordon or its lifting."""
+    test: timedelta = timedelta(hours=1)
+    """What a verification gets on top, if it runs DCGM or the site's job."""
 
     def of(self, phase: Phase) -> timedelta:
         return {
@@ -74,3 +76,5 @@ class Settings(NamedTuple):
     maintenance_label: str = ""
     """The label in which a cloud announces when it will take a node."""
     maintenance_lead: timedelta = timedelta(hours=2)
+    has_test_job: bool = False
+    """Whether the site has named a job that tests a node."""

@@ -19,7 +19,7 @@ from nodeward.protocol.repairs import (
     RepairState,
     Verb,
 )
-from nodeward.repair.flow import cordon, drain, maintenance, plugin, power, remediate
+from nodeward.repair.flow import cordon, drain, maintenance, plugin, power, remediate, testing
 from nodeward.repair.flow.causes import CAUSES, fault
 from nodeward.repair.flow.context import Effect, StepContext, StepResult, capacity_of
 from nodeward.repair.flow.observation import Cordon, NodeView, Observation
@@ -53,6 +53,8 @@ def step(
     wanted = state.order.id if state and state.order else None
     if seen.node.order not in (None, wanted):
         return StepResult(state, Effect.WITHDRAW)
+    if state and (job := seen.node.test_job) and job.is_active and not testing.has_job(state):
+        return StepResult(state, Effect.END_TEST)
     view = seen.node
     if state and state.dismissed and view.health:
         view = replace(view, health=fault.standing(view.health, state.dismissed))
@@ -172,7 +174,7 @@ def _answer(step: StepContext, request: OperatorRequest) -> Effect:
     if request.verb is not Verb.APPROVE:
         outcome = Outcome.CANCELLED if request.verb is Verb.CANCEL else Outcome.RELEASED
         return _break_off(step, outcome, f"{outcome.capitalize()} by {by}.")
-    if repair.phase is Phase.STUCK:
+    if repair.phase is Phase.STUCK and not repair.retests:
         repair.outcome = None
         repair.set_attempts(
             {t: n for t, n in repair.attempts.items() if t not in (*repair.tasks, POWER_CYCLE)}

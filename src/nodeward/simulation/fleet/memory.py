@@ -11,7 +11,7 @@ from nodeward.live.controller.backend import Evictions
 from nodeward.live.controller.contact import Hearing
 from nodeward.protocol.maintenance import Request
 from nodeward.protocol.notices import Notice
-from nodeward.repair.flow import Contact, Record
+from nodeward.repair.flow import Contact, Record, RepairState
 from nodeward.repair.flow.fleet import FleetStatus, Overview
 
 P = ParamSpec("P")
@@ -82,6 +82,11 @@ class MemoryBackend:
             self.records[node] = record
 
     def announce(self, notice: Notice) -> None: ...
+
+    def test(self, state: RepairState) -> None:
+        raise NotImplementedError("a simulated site has no test job")
+
+    def end_test(self, state: RepairState) -> None: ...
 
     def detailed(self, overview: Overview) -> Overview:
         return overview

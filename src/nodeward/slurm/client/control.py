@@ -1,11 +1,12 @@
 """What live repair asks of Slurm, and tells it."""
 
+import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from nodeward import files
 from nodeward.errors import InputError
@@ -24,6 +25,18 @@ _JOB_FIELDS = (
     "JobID JobArrayID State NodeList StartTime EndTime TimeUsed Requeue BatchFlag "
     "tres-alloc tres-per-job tres-per-node tres-per-socket tres-per-task Partition"
 )
+_PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER")
+
+
+class OwnJob(NamedTuple):
+    """A job that nodeward has submitted."""
+
+    name: str
+    number: int
+    state: str
+    wait_status: int
+    """As wait(2) gives it."""
+    reason: str
 
 
 class Slurm:
@@ -70,6 +83,24 @@ class Slurm:
         starts = re.findall(rb"(?:^BOOT_TIME +=| SlurmdStartTime=) ?(\d{9,11})\b", shown, re.M)
         return max(map(int, starts), default=0)
 
+    def config(self) -> dict[str, str]:
+        """Read the settings of slurm.conf. One that is not set is empty."""
+        shown = files.as_text(self._run(["scontrol", "show", "config"]))
+        pairs = re.findall(r"^(\w+) *= *(.*?) *$", shown, re.M)
+        return {name: "" if value == "(null)" else value for name, value in pairs}
+
+    def is_administrator(self, user: str) -> bool:
+        said = self._run(
+            ["sacctmgr", "-n", "-P", "show", "user", f"name={user}", "format=AdminLevel"]
+        )
+        return said.strip() == b"Administrator"
+
+    def time(self) -> int:
+        """Return the time by slurmctld's clock, in epoch seconds."""
+        if not (match := re.search(rb"sdiag output at .*\((\d+)\)", self._run(["sdiag"]))):
+            raise SlurmError("sdiag does not say what time it is")
+        return int(match[1])
+
     def name_of(self, host: str) -> str:
         """Find a host's node, which slurm.conf can call something else."""
         names = files.as_text(self._run(["scontrol", "show", "aliases", host])).split()
@@ -95,6 +126,34 @@ class Slurm:
     def resume(self, node: str) -> None:
         """Resume a node. Unlike UNDRAIN, this revives one that a slow reboot has left DOWN."""
         self._update(f"NodeName={node}", "State=RESUME")
+
+    def reservations(self) -> set[str]:
+        shown = files.as_text(self._run(["scontrol", "-o", "show", "reservation"]))
+        return set(re.findall(r"^ReservationName=(\S+)", shown, re.M))
+
+    def reserve(self, name: str, node: str) -> None:
+        """Keep every job off a node that does not name the reservation, until that is deleted."""
+        when, who = ("StartTime=now", "Duration=UNLIMITED"), f"Users={os.getuid()}"
+        what = f"ReservationName={name}", f"Nodes={node}", "Flags=MAINT,IGNORE_JOBS"
+        self._run(["scontrol", "create", "reservation", *what, *when, who])
+
+    def delete_reservation(self, name: str) -> None:
+        self._run(["scontrol", "delete", f"ReservationName={name}"])
+
+    def submit(self, script: str, flags: Sequence[str], variables: Mapping[str, str]) -> None:
+        """Submit a batch job. Of this process's environment, which has secrets, it gets only the paths."""
+        kept = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        settings = (f"{name}={value}" for name, value in {**kept, **variables}.items())
+        self._run(["env", "-i", *settings, "sbatch", *flags, script])
+
+    def own_jobs(self, names: Iterable[str]) -> list[OwnJob]:
+        """List this user's jobs of these names, until Slurm forgets them."""
+        command = ["squeue", "-t", "all", "-u", str(os.getuid()), "-n", ",".join(names)]
+        rows = self._table(command, "Name JobID State exit_code Reason")
+        return [OwnJob(name, int(n), state, int(code), why) for name, n, state, code, why in rows]
+
+    def cancel(self, job: OwnJob) -> None:
+        self._run(["scancel", str(job.number)])
 
     def set_field(self, node: str, field: Literal["Comment", "Extra"], text: str) -> None:
         self._update(f"NodeName={node}", f"{field}={text}")

@@ -29,6 +29,14 @@ def repair_of(node: Node) -> str | None:
     return match and match[1]
 
 
+def is_erased(node: Node) -> bool:
+    """Say whether Slurm has taken a node's reason away.
+
+    It does when it powers a drained node up, and for a second reboot puts its own words in place.
+    """
+    return not _SLURMS_ADDITIONS.sub("", f" : {node.reason}" if node.reason else "")
+
+
 def is_spoken_for(node: Node) -> bool:
     """Say whether a drain would overwrite somebody's reason, or be undone by their reboot."""
     if is_only_unreachable(node):

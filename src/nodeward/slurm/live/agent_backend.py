@@ -1,5 +1,6 @@
 """The agent's side: it reports in its node's Extra field, and finds orders in Comment."""
 
+import contextlib
 import logging
 import math
 import threading
@@ -9,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from nodeward.errors import NodewardError
-from nodeward.protocol.health import NodeHealth, TaskRequest
+from nodeward.protocol.health import NodeHealth, SetupTopic, TaskRequest
 from nodeward.slurm.client import messages, reasons
 from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.client.messages import AgentReport
@@ -17,6 +18,7 @@ from nodeward.slurm.live import reports
 from nodeward.slurm.live.cache import JobCache
 from nodeward.slurm.model import Node
 from nodeward.sources.model import Reading
+from nodeward.times import clock_problem
 from nodeward.words import some_of
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ _BEATS_AT_REST = 5
 class SlurmAgentBackend:
     """Reads its node with each heartbeat, and polls once it needs a repair or is out for one."""
 
-    report_is_lost = can_restart_plugin = False
+    report_is_lost = can_restart_plugin = reboots_by_slurm = False
 
     def __init__(
         self,
@@ -150,6 +152,17 @@ class SlurmAgentBackend:
 
     def park(self, parked: bool) -> None:
         """Do nothing: Slurm has no service of its own that holds a GPU."""
+
+    def setup_problems(self) -> dict[str, str]:
+        problems = {}
+        if self.reboots_by_slurm:
+            has_one = self._slurm.config().get("RebootProgram")
+            problems[SetupTopic.REBOOT.value] = "" if has_one else "slurm.conf has no RebootProgram"
+        with contextlib.suppress(NodewardError):  # a node may have no sdiag
+            before, theirs, after = time.time(), self._slurm.time(), time.time()
+            ahead = min(max(theirs, before), after) - theirs
+            problems[SetupTopic.CLOCK.value] = clock_problem(ahead, "slurmctld's")
+        return problems
 
     def health_error(self) -> str | None:
         waited = time.monotonic() - self._answered_at

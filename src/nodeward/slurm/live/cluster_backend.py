@@ -37,6 +37,7 @@ from nodeward.slurm.live.housekeeping import Housekeeping
 from nodeward.slurm.live.journal import Journal
 from nodeward.slurm.live.lease import DoubtfulRivalError, Leader, RivalError
 from nodeward.slurm.live.node_view import cordon_of, detailed, is_down, require_drain, view_of
+from nodeward.slurm.live.testing import NodeTestJobs, Script
 from nodeward.slurm.model import SlurmCluster
 from nodeward.slurm.predictor import Requeue, SlurmPredictor, work_of
 
@@ -51,6 +52,7 @@ class Options(NamedTuple):
     poll: float = 2
     agent_silence: float = 300
     allow: Allowed = frozenset()
+    test_job: Script | None = None
 
 
 class SlurmBackend:
@@ -68,6 +70,7 @@ class SlurmBackend:
         self._cache = NodeCache(slurm, options.poll, clock)
         self._leader = Leader(self._cache, journal.identity()) if options.enabled else None
         self._housekeeping = Housekeeping(slurm, self._cache)
+        self._test_jobs = NodeTestJobs(slurm, self._cache, options.test_job)
         self._pages_jobs = JobCache(slurm, clock)
         self._requests: dict[str, OperatorRequest] = {}
         self._drain_seen_at: dict[str, float] = {}
@@ -104,7 +107,8 @@ class SlurmBackend:
         cache.jobs(faulty | watched | unsettled | hung, _JOBS_KEPT)  # all in one call
         paused = self._journal.paused()
         if self._leader:
-            repairs = (record.repair for record in self._records.values() if record.repair.open)
+            repairs = [record.repair for record in self._records.values() if record.repair.open]
+            self._test_jobs.follow(repairs)
             self._housekeeping.reconcile(
                 repairs, frees_hit_jobs=self._frees_hit_jobs and not paused
             )
@@ -161,6 +165,10 @@ class SlurmBackend:
             self._requeue,
             self._allowed,
         )
+        if state and state.open and state.test_job:
+            view = replace(view, test_job=self._test_jobs.view(state))
+            if view.cordon is Cordon.NONE and self._test_jobs.has_reserved(state):
+                view = replace(view, cordon=Cordon.OURS, marked=True)
         ended = [work_of(job) for job in self._cache.job_cache.last_on(node) if not job.on_nodes]
         notified = {name for job in state.notified for name in job.members} if state else set()
         running = (job.id for job in jobs if job.id in notified and not job.ending)
@@ -239,6 +247,12 @@ class SlurmBackend:
             if in_the_way(state, self.view(state.node)):
                 raise NodewardError("a job is on the node")
         self._cache.put_order(state.node, state.order)
+
+    def test(self, state: RepairState) -> None:
+        self._test_jobs.advance(state)
+
+    def end_test(self, state: RepairState) -> None:
+        self._test_jobs.end(state)
 
     def withdraw(self, node: str) -> None:
         """Remove the order. The agent leaves its receipt before it looks, so one sees the other."""

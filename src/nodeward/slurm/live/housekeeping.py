@@ -84,16 +84,18 @@ class Housekeeping:
     def _keep_drained(self, state: RepairState) -> None:
         """Renew a drain that Slurm has half undone.
 
-        It erases the reason when it powers a node up. And 22.05 drops the drain when a reboot
-        times out, and may then revive the node.
+        It can erase the reason. And 22.05 drops the drain when a reboot times out, and may then
+        revive the node.
         """
-        if "DRAIN" in (node := self._cache.nodes[state.node]).state and node.reason:
+        node = self._cache.nodes[state.node]
+        is_rebooting = node.reason and any(flag.startswith("REBOOT") for flag in node.state)
+        if "DRAIN" in node.state and (is_rebooting or not reasons.is_erased(node)):
             return
         if cordon_of(node, state) is Cordon.OURS:
             node = self._cache.refresh(state.node)
             if cordon_of(node, state) is Cordon.OURS:
-                reason = node.reason or reasons.reason_for(state.fault, state.id)
-                self._slurm.drain(node.name, reason)
+                own = reasons.reason_for(state.fault, state.id)
+                self._slurm.drain(node.name, own if reasons.is_erased(node) else node.reason)
 
     def _note(self, fault: _Fault) -> None:
         try:

@@ -34,13 +34,10 @@ def cordon_of(node: Node, state: RepairState | None) -> Cordon:
 
 
 def _lost_reason(node: Node, state: RepairState) -> bool:
-    """Say whether Slurm has erased our reason, as it does when it powers a drained node up.
-
-    No person can drain a node without giving one.
-    """
+    """Say whether Slurm has erased our reason. No person can drain a node without giving one."""
     was_ours = state.cordoned_at is not None and not state.borrowed_cordon
     still_is = state.outcome is not Outcome.HANDED_OVER
-    return was_ours and still_is and "DRAIN" in node.state and not node.reason
+    return was_ours and still_is and "DRAIN" in node.state and reasons.is_erased(node)
 
 
 def require_drain(node: Node, state: RepairState) -> None:

@@ -1,6 +1,7 @@
 """NVML, at arm's length: see `nvml_child`."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeward.sources.base import Machine, Probe
+from nodeward.sources.nvidia import installation
 from nodeward.sources.nvidia.driver import PROGRAMS
 from nodeward.sources.nvidia.readings import DriverReading, GpuReading, NvmlSnapshot
 from nodeward.sources.sysfs import entries
@@ -90,12 +92,14 @@ class Nvml(Probe):
             if late.returncode == 0:  # it was only slow, as when each GPU must be started first
                 self._timeout = max(self._timeout, min(2 * self._timeout, _LONGEST_WAIT))
                 return NvmlSnapshot(error="it answered too late")
+        driver = installation.find()
         try:
             child = subprocess.Popen(
                 [*_CHILD, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                env=os.environ | {"NODEWARD_NVML": str(driver.library) if driver else ""},
             )
         except OSError as error:
             return NvmlSnapshot(error=str(error))

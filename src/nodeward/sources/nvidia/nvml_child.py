@@ -2,6 +2,7 @@
 
 A call into a hung driver never returns, and a process that keeps NVML open blocks a reset.
 With `inforom` it also validates each infoROM. With `persistence 0|1 UUID...` it sets persistence mode instead.
+$NODEWARD_NVML names the library, so that a container can start without a driver.
 """
 
 import contextlib
@@ -167,17 +168,10 @@ def _survey(*, inforom: bool) -> dict[str, Any]:
     return {"gpus": gpus}
 
 
-def _load_from(roots: str) -> None:
-    """Load the driver's library from under these folders, so a container can start without it."""
-    for root in filter(None, roots.split(":")):
-        for folder in (f"usr/lib/{os.uname().machine}-linux-gnu", "usr/lib64", "lib64"):
-            with contextlib.suppress(OSError):
-                nvml.nvmlLib = ctypes.CDLL(f"{root}/{folder}/libnvidia-ml.so.1")
-                return
-
-
 def main(arguments: list[str]) -> dict[str, Any]:
-    _load_from(os.environ.get("NODEWARD_DRIVER_ROOTS", ""))
+    if library := os.environ.get("NODEWARD_NVML"):
+        with contextlib.suppress(OSError):  # the loader may know of another
+            nvml.nvmlLib = ctypes.CDLL(library)
     try:
         nvml.nvmlInitWithFlags(nvml.NVML_INIT_FLAG_NO_GPUS)  # or one lost GPU can hide the rest
         if arguments[:1] != ["persistence"]:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from nodeward.protocol.actions import Need, Urgency
 from nodeward.protocol.health import NodeHealth, Task
-from nodeward.protocol.maintenance import HOLD, REBOOT, RESET, Request, action_of
+from nodeward.protocol.maintenance import HOLD, OWN_TASKS, REBOOT, RESET, TEST, Request, action_of
 from nodeward.protocol.repairs import CauseName, RepairDraft, RepairState
 from nodeward.repair.flow.causes.base import Cause, new_repair
 from nodeward.repair.flow.observation import NodeView
@@ -43,7 +43,7 @@ def title_of(request: Request) -> str:
 
 
 def site_task_of(request: Request) -> str:
-    return next((task for task in request.spec.tasks if task not in (*_TASKS, HOLD)), "")
+    return next((task for task in request.spec.tasks if task not in OWN_TASKS), "")
 
 
 def serve(repair: RepairDraft, request: Request) -> None:
@@ -55,5 +55,7 @@ def serve(repair: RepairDraft, request: Request) -> None:
         request.due_at,
     )
     repair.action, repair.urgency, repair.gpus = action_of(names), Urgency.WHEN_IDLE, ()
-    repair.tasks = tuple(_TASKS.get(name, Task.SITE_TASK) for name in names if name != HOLD)
+    by_agent = (name for name in names if name not in (HOLD, TEST))
+    repair.tasks = tuple(_TASKS.get(name, Task.SITE_TASK) for name in by_agent)
+    repair.asks_test = TEST in names
     repair.tasks_done, repair.site_task = 0, site_task_of(request)
