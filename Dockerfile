@@ -1,10 +1,12 @@
 # The last stage has every command. `--target slim` leaves out the study's libraries, which the
 # agent and the controller do not need.
-FROM python:3.13-slim AS libraries
+FROM python:3.13-slim AS requirements
 COPY pyproject.toml /
-RUN python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' >requirements.txt \
- && python -m venv /opt/nodeward \
- && /opt/nodeward/bin/pip install --no-cache-dir -r requirements.txt
+RUN python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' >requirements.txt
+
+FROM python:3.13-slim AS libraries
+COPY --from=requirements /requirements.txt /
+RUN python -m venv /opt/nodeward && /opt/nodeward/bin/pip install --no-cache-dir -r requirements.txt
 
 FROM libraries AS slim-libraries
 RUN /opt/nodeward/bin/pip uninstall --yes polars polars-runtime-32 scipy pip \

@@ -11,6 +11,8 @@ def resolve(root: Path, path: str) -> Path | None:
 
     An absolute link, such as one into Debian's /etc/alternatives, is followed within the root.
     """
+    if "\0" in path:
+        return None
     done: list[str] = []
     left, links = list(PurePosixPath(path).parts), 0
     while left:

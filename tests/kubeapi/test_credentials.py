@@ -233,3 +233,42 @@ def test_a_proxy_carries_the_connection(connect, https, monkeypatch, named_in):
 def test_an_unusable_entry_is_an_error_that_names_its_context(connect, cluster, user, why):
     with pytest.raises(NodewardError, match=f"context test is unusable: .*{why}"):
         connect(cluster, user)
+
+
+@pytest.mark.parametrize("trusted", ["root", "middle"])
+def test_a_chain_that_kubectl_accepts_is_accepted(trusted, tmp_path, write, monkeypatch):
+    """Its authorities have no key identifiers. The flags are those that Python has from 3.13."""
+    (tmp_path / "bare.cnf").write_text("[req]\ndistinguished_name=name\n[name]\n")
+    for name, issuer in [("root", None), ("middle", "root"), ("server", "middle")]:
+        command = f"openssl req -config bare.cnf -x509 -newkey rsa:2048 -nodes -subj /CN={name}"
+        command += f" -keyout {name}.key -out {name}.crt"
+        command += f" -CA {issuer}.crt -CAkey {issuer}.key" if issuer else ""
+        own = "subjectAltName=IP:127.0.0.1" if name == "server" else "basicConstraints=CA:TRUE"
+        for extension in (own, "subjectKeyIdentifier=none", "authorityKeyIdentifier=none"):
+            command += f" -addext {extension}"
+        subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    (chain := tmp_path / "chain.crt").write_text(
+        "".join((tmp_path / f"{n}.crt").read_text() for n in ("server", "middle"))
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(chain, tmp_path / "server.key")
+
+    def strictly(*, cafile, usual=ssl.create_default_context):
+        (made := usual(cafile=cafile)).verify_flags |= ssl.VERIFY_X509_STRICT
+        return made
+
+    monkeypatch.setattr(ssl, "create_default_context", strictly)
+    with serving(context) as server:
+        cluster = {
+            "server": f"https://127.0.0.1:{server.server_port}",
+            "certificate-authority": f"{trusted}.crt",
+        }
+        config = {
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "c"}}],
+            "clusters": [{"name": "c", "cluster": cluster}],
+        }
+        with contextlib.closing(
+            Client(find_target(str(tmp_path / write("config", config)), None))
+        ) as client:
+            assert "Host" in seen(client)

@@ -14,6 +14,7 @@ from nodeward.protocol.health import (
     TaskStatus,
     health_of,
 )
+from nodeward.protocol.node_tests import NodeTest, NodeTestResult
 from nodeward.protocol.repairs import Cost, OperatorRequest
 from nodeward.repair.flow import Cordon
 
@@ -57,6 +58,9 @@ class SimulatedNode:
     withdrawn: set[str] = field(default_factory=set)
     """The GPUs that have logged an error, for which the device plugin does not offer them."""
     restarts_plugin: bool = True
+    dcgm: list[NodeTestResult] | None = None
+    """The results of its next runs, after which it passes. None if it has no DCGM."""
+    unrunnable: dict[str, str] = field(default_factory=dict)
     capacity: dict[str, int] = field(default_factory=dict)
     unmanaged: str | None = None
     unchecked: str | None = None
@@ -87,6 +91,8 @@ class SimulatedNode:
                 memory=str(self.memory),
                 site_tasks=self.site_tasks,
                 restarts_plugin=self.restarts_plugin,
+                setup={} if self.dcgm is None else {"test": ""},
+                unrunnable=self.unrunnable,
             )
 
     def _gpu(self, pci: str) -> ComponentHealth:
@@ -154,3 +160,8 @@ class SimulatedNode:
         self.running = None
         outcome = (Result.SUCCEEDED, "") if works else (Result.FAILED, "no")
         self.receipt = TaskStatus(order.id, *outcome)
+        if order.level and self.dcgm is not None:
+            result = self.dcgm.pop(0) if self.dcgm else NodeTestResult.PASSED
+            test = NodeTest(f"dcgmi diag -r {order.level}", result, "as it says")
+            ended = Result.FAILED if result in ("failed", "broke") else Result.SUCCEEDED
+            self.receipt = TaskStatus(order.id, ended, tests=(test,))

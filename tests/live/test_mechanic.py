@@ -196,9 +196,8 @@ def test_no_reboot_begins_without_the_controllers_last_look(machine, bench):
         ("amd-smi reset -g {gpus} -G", "amd-smi reset -g a,b -G"),
     ],
 )
-def test_a_command_still_works_for_all_gpus(command, ran, monkeypatch):
-    monkeypatch.setattr(site_commands.programs, "run", lambda words, *_: shlex.join(words))
-    assert site_commands.run(parse_command(command), [], 1, every=["a", "b"]) == ran
+def test_a_command_still_works_for_all_gpus(command, ran):
+    assert shlex.join(site_commands.filled(parse_command(command), [], ["a", "b"])) == ran
 
 
 SYSTEMCTL = """

@@ -7,7 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from tests import objects
-from tests.e2e.api import control_plane, url
+from tests.e2e.api import Api, control_plane, url
 from tests.e2e.node.machines import VirtualMachine, wait
 from tests.e2e.repair.kubelet import PatientApi
 from tests.e2e.repair.rig import CHART, OURS, PLUGIN, run_tool
@@ -80,7 +80,9 @@ class Cluster:
             machine.add_gpus()
         wait(lambda: machine.attempt("ctr version").returncode == 0, "containerd starts")
         machine.load_image()
-        config = (self.folder / "kubeconfig").read_text().replace(self.api.address, "10.96.0.1")
+        config = (
+            (self.folder / "kubeconfig").read_text().replace(Api(self.folder).address, "10.96.0.1")
+        )
         machine.write("/etc/kubernetes/kubeconfig", config)
         machine.run("systemctl start kubelet")
         ready = "wait", f"node/{machine.name}", "--for=condition=Ready"
@@ -153,5 +155,7 @@ def started():
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(control_plane(K8S_CONTROLLERS="*"))
         api = PatientApi(folder)
-        machines = [VirtualMachine(name, folder, api.address) for name in ("control", "gpu")]
+        machines = [
+            VirtualMachine(name, folder, Api(folder).address) for name in ("control", "gpu")
+        ]
         yield Cluster(folder, api, *map(stack.enter_context, machines))

@@ -92,11 +92,11 @@ class Testbed:
     def tool(self, name, *arguments, check=True):
         return run_tool(self.folder, name, *arguments, check=check)
 
-    def install(self, enable, chart=CHART):
+    def install(self, enable, chart=CHART, *flags):
         values = {"image": {"repository": "nodeward"}, "enable": enable, "controller": _CONTROL}
         (file := self.folder / "values.json").write_text(json.dumps(values))
         release = "nodeward", chart, "--namespace", "nodeward", "--create-namespace"
-        self.tool("helm", "upgrade", "--install", *release, "--values", file)
+        self.tool("helm", "upgrade", "--install", *release, "--values", file, *flags)
 
     def create(self, *items):
         for item in items:
@@ -366,9 +366,9 @@ class Fleet:
         path = f"{url('Pod', *pod.split('/'))}/status"
         self.api.call("PATCH", path, {"status": {"phase": "Succeeded"}}, allow=(404,))
 
-    def nodeward(self, *arguments):
+    def nodeward(self, *arguments, kubeconfig=None):
         command = [sys.executable, "-m", "nodeward", *arguments]
-        config = f"--kubeconfig={self.bed.folder / 'kubeconfig'}"
+        config = f"--kubeconfig={kubeconfig or self.bed.folder / 'kubeconfig'}"
         return subprocess.run([*command, config], text=True, capture_output=True)
 
     def logs(self):
