@@ -1,3 +1,6 @@
+import io
+import zipfile
+
 import pytest
 
 from nodeward.errors import InputError
@@ -55,3 +58,41 @@ def test_errors_name_the_place(tmp_path, text, message):
     (path := tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         [row.value("gpus", int) for row in read_table(str(path), COLUMNS)]
+
+
+def zipped(*members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in members:
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+SPREADSHEETS = {
+    "xlsx": zipped(("[Content_Types].xml", "<Types/>"), ("xl/workbook.xml", "<workbook/>")),
+    "ods": zipped(("mimetype", "application/vnd.oasis.opendocument.spreadsheet")),
+    "xls": bytes.fromhex("d0cf11e0a1b11ae1").ljust(512, b"\0"),
+}
+SIMULATE = "simulate --nodes 1 --days 1"
+
+
+@pytest.mark.parametrize("kind", SPREADSHEETS)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "report --inventory",
+        "report --outages",
+        "report --jobs",
+        "spares --fleet-size 8 --outages",
+        f"{SIMULATE} --jobs",
+        f"{SIMULATE} --faults",
+    ],
+)
+def test_a_spreadsheet_is_to_be_saved_as_csv(nodeward, write, command, kind):
+    result = nodeward(*command.split(), write(f"fleet.{kind}", SPREADSHEETS[kind]))
+    assert result.error == f"fleet.{kind}: this is a spreadsheet, not text; save it as CSV"
+
+
+def test_another_archive_is_no_spreadsheet(nodeward, write):
+    archive = write("logs.zip", zipped(("xxl/kern.log", bytes(range(256)))))
+    assert "binary file" in nodeward("report", "--inventory", archive).error

@@ -32,6 +32,12 @@ _CONTROL_BYTES = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
 _NARROW = ("utf-8", "utf-8-sig", "cp1252")
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
 """What Linux and Windows write. Given more to choose from, a detector misjudges short files."""
+_SPREADSHEET = re.compile(
+    rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"  # xls, and xlsx with a password
+    rb"|(?=PK\x03\x04).*?PK\x03\x04.{26}xl/"  # xlsx: a zip with that folder
+    rb"|PK\x03\x04.{26}(?:xl/|mimetypeapplication/vnd\.oasis\.opendocument\.spreadsheet)",
+    re.S,
+)
 
 
 def _encoding(data: bytes, among: tuple[str, ...]) -> str:
@@ -59,6 +65,10 @@ def looks_binary(head: bytes) -> bool:
     sample = re.sub(rb"\0+", b"\x01", head.strip(b"\0"))
     controls = len(sample) - len(sample.translate(None, _CONTROL_BYTES))
     return controls > max(2, len(sample) // 25)
+
+
+def is_spreadsheet(head: bytes) -> bool:
+    return bool(_SPREADSHEET.match(head))
 
 
 def os_cause(error: OSError) -> str:
@@ -103,6 +113,8 @@ def is_bulky(path: str, limit: int) -> bool:
             head, stream = peek(file)
             if method := compression(head):
                 head, stream = peek(decompress(stream, method))
+            if is_spreadsheet(head):
+                return False  # it was meant as a table, and `read_bytes` says what to do
             return looks_binary(head) or len(stream.read(limit + 1)) > limit
     except (OSError, DamagedError):
         return False  # whoever reads it says why not
@@ -129,6 +141,8 @@ def read_bytes(path: str) -> bytes:
             head, stream = peek(file)
             if method := compression(head):
                 head, stream = peek(_unpacked(name, stream, method))
+            if is_spreadsheet(head):
+                raise InputError(name, "this is a spreadsheet, not text; save it as CSV")
             if looks_binary(head):
                 raise InputError(name, "this is a binary file, not text")
             size = os.fstat(file.fileno()).st_size if path != STDIN and not method else 0
