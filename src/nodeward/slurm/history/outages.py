@@ -33,7 +33,7 @@ def parse_outages(
     if reasons := sinfo.find_table(name, data):
         return _open_outages(reasons, zone, warn)
     if not (header := text_table.find_header(data, "nodename", "timestart")):
-        return _parse_log(name, data, zone)
+        return _parse_log(name, formats.as_printed(data), zone)
     if "timeend" not in header.titles:
         raise InputError(name, f"it has no TimeEnd; {_ADVICE}")
     table = pl.concat(text_table.read_columns(name, data, header, _COLUMNS)).sort(LINE)

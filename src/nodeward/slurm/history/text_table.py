@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nodeward import files, tables
 from nodeward.errors import InputError
+from nodeward.slurm.parse import formats
 
 _TITLE_LINES = 20
 _BLOCK_BYTES = 8 << 20
@@ -53,24 +54,30 @@ class Header(NamedTuple):
     body: int
     lines: int
     """How many lines come before the body."""
+    quoted: bool = False
+    """Whether the titles are in quotes."""
+    spaced: bool = False
+    """Whether spaces stand around the delimiter."""
 
 
 def find_header(data: bytes, *known: str) -> Header | None:
     """Find the first line that has all the `known` titles, each a pattern."""
     lines, offset = data[: 1 << 16].splitlines(keepends=True)[:_TITLE_LINES], 0
     for number, (raw, following) in enumerate(zip(lines, [*lines[1:], b""], strict=False), 1):
-        line, offset = files.as_text(raw).lower().replace('"', "").strip("\r\n "), offset + len(raw)
+        line = files.as_text(formats.as_printed(raw)).lower().replace('"', "").strip("\r\n ")
+        offset += len(raw)
         if not all(re.search(rf"(?<![a-z])(?:{title})(?![a-z])", line) for title in known):
             continue
-        if re.fullmatch(rb"(?:-+ +)+-*\s*", following):
-            edges = [dashes.end() for dashes in re.finditer(rb"-+", following)]
+        if re.fullmatch(rb"(?:-+ +)+-*\s*", rule := formats.as_printed(following)):
+            edges = [dashes.end() for dashes in re.finditer(rb"-+", rule)]
             if len(edges) == len(titles := line.split()):
                 return Header(titles, None, edges, offset + len(following), number + 1)
         elif match := re.match(r"[a-z]+([^a-z]+)[a-z]", line):
             delimiter = match[1].strip(" ") or match[1]
             titles = [title.strip() for title in line.split(delimiter)]
             if all(re.fullmatch(r"[a-z]*", title) for title in titles):
-                return Header(titles, delimiter, [], offset, number)
+                quoted, spaced = b'"' in raw, delimiter != match[1]
+                return Header(titles, delimiter, [], offset, number, quoted, spaced)
     return None
 
 
@@ -79,9 +86,9 @@ def read_columns(
 ) -> Iterator[pl.DataFrame]:
     """Yield blocks of the wanted columns that the table has, and `LINE`. An empty cell is `""`."""
     places = {title: header.titles.index(title) for title in wanted if title in header.titles}
-    if header.delimiter in (",", ";", "\t") and re.search(rb'(?:^|[,;\t])"', data[: 1 << 20]):
-        # Slurm writes no quotes, so this has been through a spreadsheet.
-        rows = tables.parse_table(name, files.as_text(data), list(map(tables.Column, places)))
+    if _is_from_a_spreadsheet(data, header):
+        text = files.as_text(formats.as_printed(data))
+        rows = tables.parse_table(name, text, list(map(tables.Column, places)))
         yield _frame([[*map(row.text, places), row.line] for row in rows], places)
         return
     yield _frame([], places)
@@ -101,9 +108,20 @@ def read_columns(
                 raise
             size += 1 << 18
             continue
+        if header.spaced:
+            frame = frame.with_columns(pl.exclude(LINE).str.strip_chars(" "))
         first = next(iter(places))  # joined files repeat the header
         yield frame.filter(pl.col(first).str.to_lowercase() != first)
         start, line, size = stop, line + count, _BLOCK_BYTES
+
+
+def _is_from_a_spreadsheet(data: bytes, header: Header) -> bool:
+    """Say if cells are in quotes, which Slurm never writes."""
+    if header.delimiter == "|":  # Slurm's own, beside which a quote is likelier part of a name
+        return header.quoted
+    return header.delimiter in (",", ";", "\t") and bool(
+        re.search(rb'(?:^|[,;\t])"', data[: 1 << 20])
+    )
 
 
 def _cleaned(block: bytes) -> bytes:
@@ -168,6 +186,7 @@ class _DelimitedReader:
     def read(self, block: bytes, first: int) -> tuple[pl.DataFrame, int]:
         if not block.isascii():
             block = files.as_text(block).encode()
+        block = formats.as_printed(block)
         if self._separator != self._delimiter:
             block = block.replace(self._delimiter, self._separator)
         starts, ends = _lines(block)
@@ -213,11 +232,19 @@ class _DelimitedReader:
         raise InputError(self._name, cause, f"line {first + number}")
 
 
+def _realigned(line: bytes, edges: list[int]) -> bytes:
+    """Undo what copying did to a line. One that lines up is left: Slurm has counted its bytes."""
+    lines_up = not line[edges[-1] :].strip() and not any(line[e : e + 1].strip() for e in edges)
+    return line if lines_up else formats.as_printed(line)
+
+
 def _read_fixed(
     name: str, edges: list[int], places: Mapping[str, int], block: bytes, first: int
 ) -> tuple[pl.DataFrame, int]:
     """Read columns of fixed width. They are padded by bytes, of which a line break is one."""
     lines, width = block.split(b"\n")[:-1], edges[-1] + 1
+    if formats.as_printed(block) != block:
+        lines = [_realigned(line, edges) for line in lines]
     rows, numbers, pieces = [], [], list[bytes]()
     for number, line in enumerate(lines, first):
         if pieces and len(joined := b" ".join([*pieces, line])) <= width and line.strip():

@@ -16,16 +16,27 @@ _SIGNS = re.compile(
     rb'^[ \t]*(?:NodeName|JobId)=\S|"slurmSnapshotVersion"|"burstbuffer_network_address"'
     rb'|\A\s*\{\s*"sinfo"\s*:|"openapi\\?/slurm|"data_parser\\?/v'
     # The header of sinfo or squeue.
-    rb"|^(?=.*\b(?:NODELIST|HOSTNAMES)\b)(?=.*\b(?:PARTITION|STATE|GRES|TIMESTAMP))[A-Z_:/() \t|,;]+\r?$",
+    rb"|^(?=.*\b(?:NODELIST|HOSTNAMES)\b)(?=.*\b(?:PARTITION|STATE|GRES|TIMESTAMP))[A-Z_:/() \t|,;\x22]+\r?$",
     re.M,
 )
 _KUBERNETES = re.compile(rb'^apiVersion: |"apiVersion"\s*:', re.M)
 """A dump of Kubernetes may quote Slurm, as in a ConfigMap with a slurm.conf."""
+_COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")
 
 
 def with_line_feeds(data: bytes) -> bytes:
     """Turn lone carriage returns, with which some spreadsheets end lines, into line feeds."""
     return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
+def as_printed(data: bytes) -> bytes:
+    """Undo what copying does to text: a terminal's colours, a page's no-break spaces, and NULs."""
+    # A search for one byte is many times faster than one for a sequence.
+    if b"\x1b" in data:
+        data = _COLOUR.sub(b"", data)
+    if b"\xa0" in data:
+        data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    return data.replace(b"\0", b"")
 
 
 def lists(data: bytes, key: str) -> bool:
@@ -71,4 +82,4 @@ def _head(file: Path) -> bytes:
         head, whole = streams.peek(stream)
         if method := streams.compression(head):
             head, _ = streams.peek(streams.decompress(whole, method))
-    return head.decode(files.wide_encoding(head) or "utf-8-sig", "replace").encode()
+    return as_printed(head.decode(files.wide_encoding(head) or "utf-8-sig", "replace").encode())

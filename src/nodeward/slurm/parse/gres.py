@@ -9,6 +9,7 @@ from typing import NamedTuple
 from nodeward.slurm.parse import hostlist
 
 _FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
+_SIGN = re.compile(r".*\bName=gpu\b|\s*(?:NodeName=\S+\s+)?AutoDetect=", re.I)
 
 
 class GpuOrder(NamedTuple):
@@ -26,9 +27,13 @@ class GpuOrder(NamedTuple):
 
 
 def looks_like_conf(text: str) -> bool:
-    return bool(
-        re.search(r"^[^#\n]*\bName=gpu\b|^\s*(?:NodeName=\S+\s+)?AutoDetect=", text, re.M | re.I)
-    )
+    return any(map(_SIGN.match, _settings(text)))
+
+
+def _settings(text: str) -> list[str]:
+    """Split the file into lines without comments, and join those that a backslash continues."""
+    lines = (line.partition("#")[0].rstrip() for line in re.split(r"\r\n?|\n", text))
+    return "\n".join(lines).replace("\\\n", " ").split("\n")
 
 
 def installed_conf() -> str:
@@ -45,7 +50,7 @@ def installed_conf() -> str:
 class GresConf:
     def __init__(self, text: str) -> None:
         self._lines: list[tuple[set[str] | None, dict[str, str]]] = []
-        for line in re.sub("#.*", "", text).replace("\\\n", " ").splitlines():
+        for line in _settings(text):
             line = re.sub(r"^\s*include\s+", "include=", line, flags=re.I)
             field = {key.lower(): value for key, value in re.findall(r'(\w+)="?([^\s"]*)', line)}
             try:

@@ -46,7 +46,7 @@ def parse_jobs(name: str, data: bytes, zone: tzinfo | None) -> list[Job] | None:
     """Parse scontrol's jobs. Return None for other data."""
     if formats.lists(data, "jobs"):
         return _parse_json(name, data)
-    text = files.as_text(formats.with_line_feeds(data)).replace("\t", " ")
+    text = files.as_text(formats.as_printed(formats.with_line_feeds(data))).replace("\t", " ")
     records = _START.split("\n" + text)[1:]
     if not records:
         return [] if _NO_JOBS in data else None

@@ -59,7 +59,7 @@ def parse_nodes(name: str, data: bytes) -> list[Node] | None:
     """Parse scontrol's nodes. Return None for other data."""
     if formats.lists(data, "nodes") and b'"gres"' in data and not formats.lists(data, "sinfo"):
         return list(map(_from_json, formats.decode(name, data, _Document).nodes))
-    data = formats.with_line_feeds(data)
+    data = formats.as_printed(formats.with_line_feeds(data))
     if b"NodeName=" not in data or not re.search(rb"^[ \t]*NodeName=\S", data, re.M):
         return None
     nodes = []

@@ -1,5 +1,7 @@
 """`sinfo`: its tables and its JSON, as far as they have the columns that are needed."""
 
+import contextlib
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -21,7 +23,7 @@ _TITLES = frozenset(
     PARTITION PORT PREEMPT_MODE PRIO_JOB_FACTOR PRIO_TIER REASON RESERVATION ROOT S:C:T SOCKETS STATE
     STATECOMPLETE THREADS TIMELIMIT TIMESTAMP TMP_DISK USER VERSION WEIGHT""".split()  # noqa: SIM905 (a list would take 40 lines)
 )
-_HEADER = re.compile(r"^[ \t]*[A-Z][A-Z_:/() \t|,;]*$", re.M)
+_HEADER = re.compile(r'^[ \t]*"?[A-Z][A-Z_:/() \t|,;"]*$', re.M)
 _TITLE = re.compile(r"[A-Z][A-Z_:/()]*")
 _NO_ROW = re.compile(r"```|(?:\[[^]]+@[^]]+\]|\S+@\S+:\S*|)[$#](?: |$)|.*[ \t]0[ \t]+n/a[ \t]")
 """A fence or a shell's prompt after a pasted table, or the row of a partition that has no nodes."""
@@ -120,7 +122,7 @@ class Table(NamedTuple):
     def _split(self, line: str) -> list[str]:
         """Split a line into its cells. Only a reason may hold the delimiter."""
         delimiter = mark[0] if (mark := re.search(r"[|,;\t]", self.header)) else None
-        cells = line.split(delimiter)
+        cells = _cells(line, delimiter)
         if delimiter and self.header.rstrip().endswith(delimiter):
             cells.pop()
         extra = len(cells) - len(self.titles)
@@ -146,9 +148,21 @@ class Table(NamedTuple):
         return flush_left is not None and len(cells[title]) >= len(flush_left[0]) - 1
 
 
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    """Split at each delimiter, except within the quotes that a spreadsheet puts around a cell."""
+    if delimiter and '"' in line:
+        with contextlib.suppress(csv.Error):  # then the quotes are part of a reason
+            return next(csv.reader([line], delimiter=delimiter, strict=True))
+    return line.split(delimiter)
+
+
+def _text(data: bytes) -> str:
+    return files.as_text(formats.as_printed(formats.with_line_feeds(data))).replace("\r", "")
+
+
 def find_table(name: str, data: bytes) -> Table | None:
     """Find sinfo's table, after a date or a prompt at most. Return None for other data."""
-    head = files.as_text(formats.with_line_feeds(data[:_HEAD_CHARACTERS])).replace("\r", "")
+    head = _text(data[:_HEAD_CHARACTERS])
     for header in _HEADER.finditer(head):
         titles = _TITLE.findall(header[0])
         if (
@@ -157,11 +171,11 @@ def find_table(name: str, data: bytes) -> Table | None:
             and {"NODELIST", "HOSTNAMES"} & {*titles}
         ):
             first = head.count("\n", 0, header.start()) + 1
-            lines = files.as_text(formats.with_line_feeds(data)).replace("\r", "").split("\n")
+            lines = _text(data).split("\n")
             body = [
                 (number, line)
                 for number, line in enumerate(lines[first:], first + 1)
-                if line.strip() and line != header[0] and not _NO_ROW.match(line)
+                if line.strip(' \t|,;"') and line != header[0] and not _NO_ROW.match(line)
             ]
             if "NODELIST" not in titles:
                 titles[titles.index("HOSTNAMES")] = "NODELIST"
