@@ -49,7 +49,8 @@ def test_a_node_has_a_cell_for_each_gpu_and_its_pods_their_fates(plan):
     fates = [(name, fate["text"]) for name, _, fate, *_ in shown.nodes["gpu-1"]["work"]]
     assert fates == [("ml/big-0", "Pending"), ("ml/small-0", "moves to gpu-2")]
     assert [event["what"] for event in shown.nodes["gpu-1"]["events"]] == ["Xid 79", "Xid 63"]
-    assert shown.calls[0].startswith("held gpu-1: Draining would leave ml/big-0 Pending")
+    assert shown.calls[0] == "first Cordon gpu-1. No drain can begin yet."
+    assert shown.calls[1].startswith("held gpu-1: reboot node, now. Draining would leave ml/big-0")
 
 
 def test_a_node_without_a_log_is_not_called_healthy(plan):

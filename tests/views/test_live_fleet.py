@@ -32,7 +32,7 @@ def test_every_phase_is_shown_and_only_some_need_a_person():
     shown = Shown(live_page(overview(*(repair(f"n-{p}", p) for p in phases)), time(9)))
     assert all(node["timeline"] for node in shown.nodes.values())
     assert [call.split()[1] for call in shown.calls] == ["n-replacing:", "n-servicing:", "n-stuck:"]
-    assert shown.calls[2].endswith("nodeward repairs release n-stuck")
+    assert shown.calls[2].endswith("nodeward repairs release n-stuck returns it as it is.")
 
 
 def test_approval_is_not_offered_against_a_budget():

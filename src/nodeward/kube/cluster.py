@@ -79,6 +79,17 @@ class Cluster:
             return None
         return cast(Workload | None, self._by_kind[kind].get(f"{item.namespace}/{owner.name}"))
 
+    def owner_names(self, pod: Object) -> list[str]:
+        """Name a pod's controller and those above it, each as `Kind/namespace/name`."""
+        names: list[str] = []
+        item: Object | None = pod
+        while item and (owner := item.controller):
+            if (name := f"{owner.kind}/{pod.namespace}/{owner.name}") in names:
+                break
+            names.append(name)
+            item = self.owner_of(item)
+        return names
+
     def namespace_labels(self, name: str) -> Labels:
         found = self.all(Namespace).get(name)
         return {**(found.labels if found else {}), "kubernetes.io/metadata.name": name}

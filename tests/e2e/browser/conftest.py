@@ -33,6 +33,24 @@ def demo(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def barriers():
+    """Lists what axe-core finds wrong with a page, by all of its usual rules."""
+    checker = Path(os.environ["AXE"]).read_text()
+
+    def of(page):
+        page.evaluate(f"() => {{ {checker} }}")
+        found = page.evaluate("axe.run()")
+        assert len(found["passes"]) > 10
+        return [
+            (each["id"], node["html"][:120])
+            for each in found["violations"]
+            for node in each["nodes"]
+        ]
+
+    return of
+
+
 @pytest.fixture
 def cache(request):
     def take(page, moment):

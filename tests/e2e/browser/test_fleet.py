@@ -21,7 +21,9 @@ def planned(nodeward, write, tmp_path):
 
 def test_what_needs_a_person_comes_first_and_leads_to_the_nodes_story(visit, demo):
     page = visit(demo / "fleet.html")
-    expect(page.locator("h1")).to_have_text("5 of 24 nodes need repair.")
+    expect(page.locator("h1")).to_have_text(
+        "5 of 24 nodes need repair: 3 in 2 waves, at most 2 at once; 2 held."
+    )
     expect(page.locator("#map .cell")).to_have_count(24 * 8)
     held = page.locator("#now li", has_text="held gpu-18")
     expect(held).to_contain_text("72 GPUs idle")
@@ -31,7 +33,7 @@ def test_what_needs_a_person_comes_first_and_leads_to_the_nodes_story(visit, dem
         expect(story).to_contain_text(text)
     page.get_by_role("button", name="gpu-12: wave 2").click()
     expect(page.locator("#story .moments b")).to_have_text(["Xid 48", "Xid 63", "Xid 94"])
-    expect(page.locator("#story tbody")).to_contain_text("moves to gpu-03")
+    expect(page.locator("#story tbody")).to_contain_text("moves to gpu-03, once it is back")
 
 
 def test_filters_narrow_the_map_and_the_repairs_and_outlast_a_reload(visit, demo):
@@ -46,7 +48,9 @@ def test_filters_narrow_the_map_and_the_repairs_and_outlast_a_reload(visit, demo
     page.locator(".node").click()
     page.reload()
     expect(page.locator("#map h3")).to_have_text(["zone a 1 faulty"])
-    expect(page.locator("#count")).to_have_text("1 of 24 nodes shown.")
+    expect(page.locator("#count")).to_have_text(
+        "1 of 24 nodes shown, for “llm-serve” and “With a repair”."
+    )
     expect(page.get_by_role("dialog", name="gpu-12")).to_be_visible()
 
 
@@ -60,7 +64,7 @@ def test_the_keyboard_is_enough(visit, demo):
     expect(page.get_by_role("dialog")).to_be_hidden()
     expect(page.get_by_role("button", name="gpu-03")).to_be_focused()
     page.keyboard.press("Tab")  # the map is one stop
-    expect(page.locator("#repairs :focus")).to_have_text("gpu-03")
+    expect(page.locator("#repairs :focus")).to_have_text("Show all")
 
 
 def test_cells_differ_in_more_than_colour(visit, demo):

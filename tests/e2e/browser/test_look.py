@@ -62,3 +62,9 @@ def test_the_report_leads_with_findings_and_draws_its_charts(visit, demo):
     expect(page.locator(".findings > li").first).to_be_in_viewport()
     boxes = [chart.bounding_box() for chart in page.locator("figure svg").all()]
     assert sum(box["width"] > 200 and box["height"] > 40 for box in boxes) >= 6
+
+
+@pytest.mark.parametrize("name", [*PAGES, "fleet.html#filter=held&node=nope"])
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+def test_the_accessibility_checker_finds_nothing(visit, demo, barriers, name, width, scheme):
+    assert barriers(visit(f"{demo.as_uri()}/{name}", width=width, color_scheme=scheme)) == []

@@ -107,8 +107,15 @@ def detailed(overview: Overview, cache: ClusterCache) -> Overview:
         work = work_of(cache.pods_on(node), claims=devices.claims_in(cache))
         return [replace(item, gpus=held[item.name]) if item.name in held else item for item in work]
 
+    cluster = cache.cluster()
+
+    def owners_on(node: str) -> list[str]:
+        pods = (pod for pod in cache.pods_on(node) if not (pod.finished or pod.belongs_to_node))
+        return sorted({name for pod in pods for name in cluster.owner_names(pod)})
+
     return replace(
         overview,
+        owners={name: owners_on(name) for name in marks},
         busy=busy,
         labels={name: mark.labels for name, mark in marks.items()},
         work={name: work_on(name) for name in marks},

@@ -22,10 +22,10 @@ def plan_page(
     """Render a plan, with all times in the zone of `now`."""
     if isinstance(cluster, SlurmCluster):
         members = slurm.cluster_nodes(plan, cluster, now)
-        fleet = replace(planned.summary(plan, scan, members, now, slurm.FIRST_STEP), unit="job")
+        fleet = replace(planned.summary(plan, scan, members, now), unit="job")
     else:
         members = kubernetes.cluster_nodes(plan, cluster)
-        fleet = planned.summary(plan, scan, members, now, kubernetes.FIRST_STEP)
+        fleet = planned.summary(plan, scan, members, now)
         fleet = replace(fleet, hint="To see where they would go: `nodeward whatif --drain NODE`")
     if synthetic:
         fleet = replace(fleet, source="A plan for a synthetic fleet.")

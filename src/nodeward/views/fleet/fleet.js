@@ -1,15 +1,9 @@
-// What the reader has chosen, and keeping the page fresh.
+// What the reader has chosen.
 
 const FIELDS = ["filter", "show", "group"];
-const SHOWS = {
-  person: (node) => fleet.called.has(node.name),
-  repair: (node) => node.repair,
-  fault: (node) => node.status || node.gpus || node.events,
-  unchecked: (node) => node.unchecked,
-};
 
 // The choices live in the address, so that a link or a reload shows the same.
-const view = { filter: "", show: "", group: "", node: "" };
+const view = { filter: "", show: "", group: "", node: "", at: "" };
 let fleet, stop, told;
 
 function load(text) {
@@ -28,41 +22,40 @@ function load(text) {
   }
 }
 
-/** All that a filter can find. Times and other numbers are left out, or `79` would find too much. */
-function wordsOf(node) {
-  node.words ??= [
-    node.name,
-    node.places,
-    node.status?.text,
-    node.remarks,
-    node.repair?.order.text,
-    node.gpus?.map((gpu) => [gpu.name, gpu.card, gpu.reasons]),
-    node.events?.map((event) => event.what),
-    node.work?.map(([name]) => name),
-  ].flat(Infinity).join("\n").toLowerCase();
-  return node.words;
-}
-
 function draw() {
   const map = byId("map");
   const focused = map.contains(document.activeElement);
-  const terms = view.filter.toLowerCase().match(/s?xid \d+|\S+/g) ?? [];
-  const wanted = Object.hasOwn(SHOWS, view.show) ? SHOWS[view.show] : () => true;
-  const shown = fleet.nodes.filter((n) => wanted(n) && terms.every((t) => wordsOf(n).includes(t)));
+  const shown = found(fleet, view);
   const chosen = fleet.groupings.find(({ label }) => label === view.group);
   const grouping = view.group === "-" ? undefined : (chosen ?? fleet.groupings.find((g) => g.likely));
   drawMap(map, shown, grouping, fleet);
 
-  const names = new Set(shown.map((node) => node.name));
-  for (const row of document.querySelectorAll("[data-row]")) row.hidden = !names.has(row.dataset.row);
-  const all = counted(fleet.nodes.length, "node");
-  const count = shown.length < fleet.nodes.length ? `${shown.length.toLocaleString("en")} of ${all} shown.` : `${all}.`;
-  if (byId("count").textContent !== count) byId("count").textContent = count;
+  drawCounts(shown);
   const values = { ...view, group: grouping?.label ?? "-" };
   for (const id of FIELDS) if (byId(id).value !== values[id]) byId(id).value = values[id];
   moveStop(buttonOf(stop?.dataset.node) ?? map.querySelector(".node"));
   if (focused) stop?.focus({ preventScroll: true });
   drawStory();
+}
+
+/** Hides the repairs that the filter leaves out, and says so, on paper too. */
+function drawCounts(shown) {
+  const names = new Set(shown.map((node) => node.name));
+  const rows = [...document.querySelectorAll("[data-row]")];
+  for (const row of rows) row.hidden = !names.has(row.dataset.row);
+  const hidden = rows.filter((row) => row.hidden).length;
+  const words = [view.filter.trim(), view.show && byId("show").querySelector(`[value="${CSS.escape(view.show)}"]`)?.text];
+  const filter = printable(`“${words.filter(Boolean).join("” and “")}”`);
+  const all = counted(fleet.nodes.length, "node");
+  const some = `${shown.length.toLocaleString("en")} of ${all} shown, for ${filter}.`;
+  say(byId("count"), shown.length < fleet.nodes.length ? some : `${all}.`);
+  say(byId("hidden").firstChild, hidden ? `The filter ${filter} hides ${hidden.toLocaleString("en")} of ${counted(rows.length, "repair")}.` : "");
+  byId("hidden").hidden = !hidden;
+}
+
+/** A screen reader reads a status out each time that it is set. */
+function say(place, text) {
+  if (place.textContent !== text) place.textContent = text;
 }
 
 const buttonOf = (name) => name ? byId("map").querySelector(`[data-node="${CSS.escape(name)}"]`) : null;
@@ -74,56 +67,89 @@ function moveStop(button) {
   if (stop) stop.tabIndex = 0;
 }
 
+/** Finds a node by its name, or by a host name in any case and with any domain. */
+function nodeCalled(given) {
+  const [host, short] = [given.toLowerCase(), (name) => name.toLowerCase().split(".")[0]];
+  const alike = fleet.nodes.filter(({ name }) => short(name) === host || name.toLowerCase() === short(host));
+  return (
+    fleet.nodes.find(({ name }) => name === given) ??
+    fleet.nodes.find(({ name }) => name.toLowerCase() === host) ??
+    (alike.length === 1 ? alike[0] : undefined)
+  );
+}
+
 function drawStory() {
-  const node = fleet.nodes.find(({ name }) => name === view.node);
+  const node = view.node ? nodeCalled(view.node) : undefined;
   byId("map").querySelector("[aria-current]")?.removeAttribute("aria-current");
   buttonOf(node?.name)?.setAttribute("aria-current", "true");
-  byId("story").hidden = !node;
-  const telling = JSON.stringify({ ...node, words: "" });
-  if (node && telling !== told) byId("story-text").replaceChildren(story(node, fleet));
+  byId("story").hidden = !view.node;
+  const telling = JSON.stringify({ ...node, words: view.node });
+  if (view.node && telling !== told) {
+    const lacking = "No node of that name is on this page, so nothing is known of it. Nodes without GPUs are left out.";
+    byId("story-name").textContent = printable(node?.name ?? view.node);
+    byId("story-text").replaceChildren(node ? story(node, fleet) : element("p.callout", lacking));
+  }
   told = telling;
 }
 
-function remember() {
+/** `how` is `pushState` for what the Back button is to undo. */
+function remember(how = "replaceState") {
   const chosen = new URLSearchParams(Object.entries(view).filter(([, value]) => value));
-  history.replaceState(null, "", `#${chosen}`);
+  history[how](null, "", `#${chosen}`);
 }
 
 function recall() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  if (Object.keys(view).some((key) => given.has(key))) {
+  const [hash, wasOpen] = [location.hash.slice(1), view.node];
+  if (byId(hash)?.matches("main, section")) {
+    view.at = hash;
+    remember();
+  } else {
+    const given = new URLSearchParams(hash);
     for (const key in view) view[key] = given.get(key) ?? "";
   }
   draw();
+  if (wasOpen && !view.node) returnFocus();
 }
 
 let opener;
 
-function openNode(name, from) {
-  view.node = name;
-  remember();
-  drawStory();
-  if (name) {
-    opener = from;
-    byId("story").scrollTop = 0;
-    byId("story").focus();
-  } else {
-    (opener?.isConnected ? opener : (buttonOf(opener?.dataset.node) ?? stop))?.focus();
-  }
+function returnFocus() {
+  (opener?.isConnected ? opener : (buttonOf(opener?.dataset.node) ?? stop))?.focus();
 }
 
-document.addEventListener("input", ({ target }) => {
-  view[target.id] = target.value;
+function openNode(name, from) {
+  const opens = name && !view.node;
+  view.node = name;
+  remember(opens ? "pushState" : "replaceState");
+  drawStory();
+  if (!name) return returnFocus();
+  opener = from;
+  byId("story-text").scrollTop = 0;
+  byId("story").focus();
+}
+
+function choose(choices) {
+  Object.assign(view, choices);
   remember();
   draw();
-});
+}
+
+document.addEventListener("input", ({ target }) => choose({ [target.id]: target.value }));
 
 document.addEventListener("click", (event) => {
-  const from = event.target.closest("[data-node], #close");
+  const from = event.target.closest("[data-node], #close, #clear, nav a");
   if (!from || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
-  if (from.matches(".node")) moveStop(from);
-  openNode(from.dataset.node ?? "", from);
+  if (from.matches("#clear")) {
+    choose({ filter: "", show: "" });
+    byId("filter").focus({ preventScroll: true });
+  } else if (from.matches("nav a")) {
+    choose({ at: from.hash.slice(1) });
+    byId(view.at).scrollIntoView();
+  } else {
+    if (from.matches(".node")) moveStop(from);
+    openNode(from.dataset.node ?? "", from);
+  }
 });
 
 document.addEventListener("keydown", (event) => {
@@ -140,3 +166,4 @@ document.addEventListener("keydown", (event) => {
 window.addEventListener("hashchange", recall);
 load(byId("data").textContent);
 recall();
+byId(view.at)?.scrollIntoView();

@@ -1,34 +1,36 @@
 """Describes Kubernetes' nodes for the page of a plan, with what a drain does to each pod."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from nodeward.repair import Plan, Repair
 from nodeward.repair.hosts import aliases_of
 from nodeward.scheduler.gpus import count_gpus
 from nodeward.scheduler.state import State
+from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import Badge, Occupant, Tone
 from nodeward.views.fleet.planned import ClusterNode
 from nodeward.words import counted
 
-FIRST_STEP = "Cordon every node that needs repair, then drain and repair"
 _Fate = tuple[Badge, str]
 
 
 def cluster_nodes(plan: Plan, state: State) -> list[ClusterNode]:
     repairs, aliases = {repair.node: repair for repair in plan.repairs}, aliases_of(state.nodes)
-    return [_node(state, n, aliases[name], repairs.get(name)) for name, n in state.number.items()]
+    return [_node(state, n, aliases[name], repairs) for name, n in state.number.items()]
 
 
-def _node(state: State, number: int, aliases: list[str], repair: Repair | None) -> ClusterNode:
+def _node(
+    state: State, number: int, aliases: list[str], repairs: Mapping[str, Repair]
+) -> ClusterNode:
     node, residents = state.nodes[number], state.residents[number]
-    gpus = count_gpus(state, number)
+    gpus, repair = count_gpus(state, number), repairs.get(node.name)
     remarks = [] if node.ready else ["not ready"]
     if node.spec.unschedulable:
         remarks.append("cordoned")
     closed = gpus.total if remarks else gpus.withdrawn
     if gpus.withdrawn:
         remarks.append(f"{counted(gpus.withdrawn, 'GPU')} withdrawn")
-    fates: Mapping[str, _Fate] = dict(_fates(repair)) if repair else {}
+    fates: Mapping[str, _Fate] = dict(_fates(repair, repairs)) if repair else {}
     work = [
         Occupant(resident.pod.key, held, *fates.get(resident.pod.key, (None, "")))
         for resident in residents
@@ -36,8 +38,10 @@ def _node(state: State, number: int, aliases: list[str], repair: Repair | None) 
     ]
     work.sort(key=_worst_first)
     busy, others = min(gpus.requested, gpus.total), len(residents) - len(work)
+    pods = (resident.pod for resident in residents if not resident.pod.belongs_to_node)
+    owners = sorted({name for pod in pods for name in state.cluster.owner_names(pod)})
     return ClusterNode(
-        node.name, aliases, gpus.total, busy, closed, node.labels, remarks, work, others
+        node.name, aliases, gpus.total, busy, closed, node.labels, remarks, work, others, owners
     )
 
 
@@ -45,10 +49,10 @@ def _worst_first(pod: Occupant) -> tuple[int, int, str]:
     return list(Tone).index(pod.fate.tone if pod.fate else Tone.PLAIN), -pod.gpus, pod.name
 
 
-def _fates(repair: Repair) -> Iterator[tuple[str, _Fate]]:
+def _fates(repair: Repair, under_repair: Container[str]) -> Iterator[tuple[str, _Fate]]:
     """Yield what the drain does to each pod. Of two fates for one pod, the later counts."""
     drain = repair.impact
-    moves = {e.pod: f"moves to {e.to}" for e in drain.moved}
+    moves = {e.pod: phrases.move(e.to, is_out=e.to in under_repair) for e in drain.moved}
     yield from ((pod, (Badge(move, Tone.GOOD), "")) for pod, move in moves.items())
     yield from ((e.pod, (Badge("unknown", Tone.INFO), e.reason)) for e in drain.unknown)
     yield from ((e.pod, (Badge("Pending", Tone.BAD), e.reason)) for e in drain.pending)

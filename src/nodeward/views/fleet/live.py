@@ -1,6 +1,6 @@
 """Fills the view model from what the controller sees, on any cluster manager."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from nodeward import times
 from nodeward.health import Action, Device, Need
 from nodeward.protocol.health import ComponentHealth, NodeHealth
-from nodeward.protocol.repairs import CauseName
-from nodeward.repair import Cost
 from nodeward.repair.flow import Outcome, Phase, RepairState, Switch, Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
-from nodeward.views import faults
+from nodeward.repair.flow.listing import ListedMaintenance, listed, listed_request
+from nodeward.views import repair_text
 from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import (
     Alert,
     Badge,
     FleetSummary,
     GpuSummary,
+    MaintenanceSummary,
     NodeSummary,
     Occupant,
     RepairSummary,
@@ -50,23 +50,25 @@ def summary(
     names = overview.healths.keys() | overview.silent | overview.records.keys()
     nodes = {name: _node(name, overview, now) for name in names}
     repairs = sorted((r.repair for r in overview.records.values()), key=lambda r: (r.since, r.node))
-    under_way = [repair for repair in repairs if repair.open]
-    sick = {repair.node for repair in under_way}
+    under_way = [r for r in repairs if r.open and not repair_text.awaits_turn(listed(r))]
+    sick = {repair.node for repair in under_way if not repair.planned}
+    requests = [listed_request(each) for each in overview.maintenance if not each.is_finished]
     sick.update(name for name, health in overview.healths.items() if health.action.needs_drain)
     calm = "No fault is known on {}." if overview.silent else "None of {} needs repair."
-    may = f"may {some_of(status.enabled)}" if status.enabled else "only observes"
     alerts += _of_fleet(status, len(under_way), now)
-    alerts += [*_of_repairs(under_way, nodes), *_of_agents(overview)]
+    alerts += [*_of_repairs(under_way, nodes), *_of_requests(requests), *_of_agents(overview)]
     return FleetSummary(
         phrases.headline(len(sick), len(nodes), calm),
-        f"Live. The controller {may}.",
+        f"Live. The controller {repair_text.rights(status.enabled)}.",
         now,
         alerts,
         [*_stages(under_way, nodes, status), *_finished(overview, nodes, now)],
         list(nodes.values()),
         overview.labels,
+        [repair_text.untested(overview.untested, 20)] if overview.untested else [],
         unit=unit,
         live=True,
+        maintenance=[_maintenance(request, now) for request in requests],
     )
 
 
@@ -75,13 +77,12 @@ def _of_fleet(status: FleetStatus, repairs: int, now: datetime) -> Iterator[Aler
         text = f"The controller last looked at the fleet{phrases.at(status.heard_at, now)}."
         yield Alert(Badge("stale", Tone.BAD), text, "Its log should say why.")
     if status.brake:
-        remedy = "Find the cause. `nodeward repairs approve NODE` lets one node through."
-        yield Alert(Badge("brake", Tone.BAD), status.brake, remedy)
+        yield Alert(Badge("brake", Tone.BAD), repair_text.brake(status.brake))
     for node, error in status.errors.items():
-        text = f"The controller cannot deal with {node}: {error}"
-        yield Alert(Badge("error", Tone.BAD), text, "Its log says more.")
+        text = repair_text.error(node, error)
+        yield Alert(Badge("error", Tone.BAD), text, "Its log says more.", nodes=[node])
     if status.paused:
-        yield Alert(Badge("paused", Tone.WAIT), "Repairs are paused.", "`nodeward repairs resume`")
+        yield Alert(Badge("paused", Tone.WAIT), repair_text.PAUSED)
     if repairs and Switch.REPAIR not in status.enabled:
         text = f"The controller may not repair, so {counted(repairs, 'repair')} cannot finish without you."
         remedy = "Or start it with `--enable cordon,drain,repair`."
@@ -94,13 +95,27 @@ def _of_repairs(repairs: Sequence[RepairState], nodes: _Nodes) -> Iterator[Alert
         if node.repair and node.status and (state.needs_person or state.held):
             text = state.reason if state.held else f"{phrases.sentence(state.fault)} {state.reason}"
             tone = Tone.BAD if state.needs_person else node.repair.order.tone
-            yield Alert(Badge(node.status.text, tone), text, node.repair.release, state.node)
+            badge, remedy = Badge(node.status.text, tone), " ".join(node.repair.advice)
+            yield Alert(badge, text, remedy, state.node, need=node.repair.order)
+
+
+def _of_requests(requests: Sequence[ListedMaintenance]) -> Iterator[Alert]:
+    for request in requests:
+        if request.stage.needs_person:
+            text = f"Maintenance {request.name}: {request.message}"
+            yield Alert(Badge(request.stage, Tone.BAD), text, nodes=request.failed)
+
+
+def _maintenance(request: ListedMaintenance, now: datetime) -> MaintenanceSummary:
+    stage = Badge(request.stage, Tone.BAD if request.stage.needs_person else Tone.INFO)
+    title = f"{request.name}: {', '.join(request.tasks)}"
+    return MaintenanceSummary(title, stage, repair_text.progress(request, now.tzinfo))
 
 
 def _of_agents(overview: Overview) -> Iterator[Alert]:
     if silent := sorted(overview.silent):
-        remedy = "Until it speaks, those GPUs are not checked."
-        yield Alert(Badge("silent", Tone.WAIT), "No word from the agent on", remedy, nodes=silent)
+        text = repair_text.silent(len(silent), silent)
+        yield Alert(Badge("silent", Tone.WAIT), text, "`nodeward doctor` says more.", nodes=silent)
     for name, health in sorted(overview.healths.items()):
         if health.action is Action.INSPECT:
             yield Alert(Badge("inspect", Tone.INFO), phrases.sentence(health.summary), node=name)
@@ -142,7 +157,7 @@ def _node(name: str, overview: Overview, now: datetime) -> NodeSummary:
     total = sum(gpu.device is Device.GPU for gpu in health.components)
     told = [gpu for gpu in health.components if _is_worth_telling(gpu)]
     busy = overview.busy.get(name, sum(item.gpus for item in work))
-    listed = tuple(_occupant(item, state) for item in work if state or item.uses_gpus)
+    shown = tuple(_occupant(w, state, overview.cordoned) for w in work if state or w.uses_gpus)
     past = [each for each in reversed(record.all) if not each.open] if record else []
     need = Need(health.action, health.urgency)
     node = NodeSummary(
@@ -155,10 +170,12 @@ def _node(name: str, overview: Overview, now: datetime) -> NodeSummary:
         gpus=tuple(map(_gpu, told)),
         events=tuple(_events(told, health.notes, now)),
         history=tuple(_past(each, now) for each in past[:_MOST_PAST]),
-        work=listed,
-        more_work=len(work) - len(listed),
+        work=shown,
+        more_work=len(work) - len(shown),
+        owners=tuple(overview.owners.get(name, ())),
     )
-    return _with_repair(node, state, now) if state else node
+    is_shown = state and not repair_text.awaits_turn(listed(state))
+    return _with_repair(node, state, now) if state and is_shown else node
 
 
 def _is_worth_telling(gpu: ComponentHealth) -> bool:
@@ -167,14 +184,17 @@ def _is_worth_telling(gpu: ComponentHealth) -> bool:
 
 
 def _with_repair(node: NodeSummary, state: RepairState, now: datetime) -> NodeSummary:
-    gpus = state.gpus or state.cards
-    need = phrases.badge(Need(state.action, state.urgency), gpus)
-    if not state.open:
-        need = Badge(faults.action_name(state.action, gpus), Tone.PLAIN)
-    if state.cause is CauseName.WITHDRAWN:
-        need = Badge(faults.RESTART_PLUGIN, need.tone)
-    fault = state.fault + phrases.at(state.fault_at, now)
-    repair = RepairSummary(need, [fault], [state.reason], " ".join(_releases(state)))
+    told = listed(state)
+    tone = phrases.badge(Need(state.action, state.urgency)).tone if state.open else Tone.PLAIN
+    why = [*repair_text.reasons(told), *(f"Test: {test.story}." for test in state.tests)]
+    if state.hit:
+        why.append(f"The fault hit {some_of(repair_text.victims(told), 8)}.")
+    repair = RepairSummary(
+        Badge(repair_text.need(told), tone),
+        [state.fault + phrases.at(state.fault_at, now)],
+        [*why, *phrases.ask_why([*state.hit])],
+        list(filter(None, [repair_text.advice(told)])),
+    )
     return replace(node, status=_status(state), repair=repair)
 
 
@@ -193,15 +213,6 @@ def _status(state: RepairState) -> Badge:
         return Badge(f"{word}, overdue" if state.overdue else word, Tone.BAD)
     waits = state.phase.waits or state.phase is Phase.NOTICED
     return Badge(word, Tone.WAIT if waits else Tone.INFO)
-
-
-def _releases(state: RepairState) -> Iterator[str]:
-    if state.held:
-        yield from (phrases.sentence(hold.release) for hold in state.holds)
-        if all(hold.cost is not Cost.BUDGET for hold in state.holds):
-            yield f"Or accept the cost: `nodeward repairs approve {state.node}`"
-    elif state.phase.parked:
-        yield f"Once it is fit for work: `nodeward repairs release {state.node}`"
 
 
 def _gpu(gpu: ComponentHealth) -> GpuSummary:
@@ -227,17 +238,18 @@ def _events(
 
 def _past(state: RepairState, now: datetime) -> TimelineEntry:
     took = times.describe_duration((state.finished_at or state.since) - state.noticed_at)
-    action = faults.action_name(state.action, state.gpus)
-    withdrawn = state.cause is CauseName.WITHDRAWN
-    detail = f"{faults.RESTART_PLUGIN if withdrawn else action}, after {took}"
+    detail = (
+        f"{repair_text.need(listed(state))}, after {took}{', untested' if state.untested else ''}"
+    )
     return TimelineEntry(phrases.clock(state.since, now), _status(state).text, state.fault, detail)
 
 
-def _occupant(work: Work, state: RepairState | None) -> Occupant:
+def _occupant(work: Work, state: RepairState | None, cordoned: Container[str]) -> Occupant:
     if state is None:
         return Occupant(work.name, work.gpus)
     for hold in state.holds:
         if work.name in hold.subjects:
             return Occupant(work.name, work.gpus, Badge("holds it up", Tone.WAIT), hold.reason)
     to = next((move.to for move in state.moves if move.pod == work.name), None)
-    return Occupant(work.name, work.gpus, Badge(f"moves to {to}", Tone.GOOD) if to else None)
+    fate = Badge(phrases.move(to, is_out=to in cordoned), Tone.GOOD) if to else None
+    return Occupant(work.name, work.gpus, fate)

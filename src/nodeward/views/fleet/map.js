@@ -26,7 +26,7 @@ function groupsOf(shown, grouping, nodes, dense) {
 function nodeButton(node, legend, dense) {
   const button = element(
     `button.node${node.status ? `.marked.${toneOf(node)}` : ""}${node.unchecked ? ".unchecked" : ""}`,
-    !dense && [element("b", node.name), node.status && element("small", node.status.text)],
+    !dense && [element("b", node.name), node.status && [" ", element("small", node.status.text)]],
     cells(node.cells),
   );
   const words = [node.status?.text, node.unchecked && "not checked", tally(node.cells, legend)];

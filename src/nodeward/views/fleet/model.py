@@ -68,7 +68,8 @@ class RepairSummary(ViewModel, frozen=True):
     faults: Sequence[str]
     why: Sequence[str]
     """Why it stands where it does."""
-    release: str = ""
+    advice: Sequence[str] = ()
+    """What a person can do."""
 
 
 class NodeSummary(ViewModel, frozen=True):
@@ -89,6 +90,8 @@ class NodeSummary(ViewModel, frozen=True):
     work: Sequence[Occupant] = ()
     more_work: int = 0
     """How many pods or jobs have no GPU, and so are not listed."""
+    owners: Sequence[str] = ()
+    """The workloads of its pods, for the filter."""
 
 
 class Alert(ViewModel, frozen=True):
@@ -100,7 +103,8 @@ class Alert(ViewModel, frozen=True):
     node: str | None = None
     """The node that the text is about."""
     nodes: Sequence[str] = ()
-    """The nodes that the text leads up to."""
+    """The nodes that the text names."""
+    need: Badge | None = None
 
 
 class Stage(ViewModel, frozen=True):
@@ -109,6 +113,12 @@ class Stage(ViewModel, frozen=True):
     title: str
     nodes: Sequence[NodeSummary]
     note: str = ""
+
+
+class MaintenanceSummary(ViewModel, frozen=True):
+    title: str
+    stage: Badge
+    lines: Sequence[str]
 
 
 class FleetSummary(ViewModel, frozen=True):
@@ -125,3 +135,4 @@ class FleetSummary(ViewModel, frozen=True):
     hint: str = ""
     """A line for the panel of a node without a repair. NODE stands for its name."""
     live: bool = False
+    maintenance: Sequence[MaintenanceSummary] = ()

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 import msgspec
 from markupsafe import Markup, escape
@@ -27,7 +28,7 @@ _LIKELY = [
     "product|model|gpu type",
 ]
 _MOST_GROUPINGS = 12
-_SCRIPTS = ["elements", "story", "map", "fleet"]
+_SCRIPTS = ["elements", "story", "map", "filter", "fleet"]
 _LEAST_SECONDS, _NODES_A_SECOND = 2, 500
 """A large fleet's page is fetched less often, since the controller has to make it."""
 
@@ -58,11 +59,25 @@ def render(fleet: FleetSummary) -> str:
         # Without a "<", no text in it can end the element that holds it.
         data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
         prose=_prose,
+        link=_link,
     )
 
 
-def _prose(text: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+def _prose(text: str, nodes: Sequence[str] = ()) -> Markup:
+    """Mark up a sentence: what is in backticks as code, and these nodes' names as links."""
+    names = set(nodes)
+
+    def marked(part: str) -> Markup:
+        if len(part) > 2 and part[0] == part[-1] == "`":
+            return Markup("<code>{}</code>").format(printable(part[1:-1]))
+        return _link(part) if part in names else escape(printable(part))
+
+    return Markup().join(map(marked, re.split(r"(`[^`]+`|[\w-]+(?:\.[\w-]+)*)", text)))
+
+
+def _link(node: str) -> Markup:
+    form = Markup('<a class="name" href="#node={}" data-node="{}">{}</a>')
+    return form.format(quote(node, safe="", errors="replace"), node, printable(node))
 
 
 class Grouping(ViewModel, frozen=True):

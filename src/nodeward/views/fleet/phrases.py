@@ -1,10 +1,11 @@
 """Verdicts, times and counts as the page puts them."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from nodeward.health import Action, Device, Need, Urgency
-from nodeward.views import faults
+from nodeward.views import faults, repair_text
 from nodeward.views.fleet.model import Badge, GpuCell, Tone
 from nodeward.words import counted
 
@@ -34,7 +35,7 @@ def cells(total: int, needs: Iterable[tuple[Device, Need]], busy: int, closed: i
 
 def clock(time: datetime | None, now: datetime) -> str:
     """Word a time in the page's zone. An age would be wrong by the time it is read."""
-    return faults.clock(time.astimezone(now.tzinfo)) if time else ""
+    return repair_text.moment(time, now.tzinfo)
 
 
 def at(time: datetime | None, now: datetime) -> str:
@@ -42,6 +43,15 @@ def at(time: datetime | None, now: datetime) -> str:
         return ""
     day, _, hour = clock(time, now).partition(" ")
     return f" at {hour}" if day == f"{now:%Y-%m-%d}" else f" on {day} at {hour}"
+
+
+def move(to: str, *, is_out: bool) -> str:
+    return f"moves to {to}, once it is back" if is_out else f"moves to {to}"
+
+
+def ask_why(names: Sequence[str]) -> list[str]:
+    """Point to `why`, for the first of the pods or jobs that a fault has hit."""
+    return [f"`nodeward why {shlex.quote(name)}` explains that to its owner." for name in names[:1]]
 
 
 def wear(remaps: int, remap_failures: int, repairs: int) -> str:

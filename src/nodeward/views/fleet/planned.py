@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from nodeward.health import Action, Incident, Need, Scan, Verdict, strongest
-from nodeward.repair import Cost, Plan, Repair
+from nodeward.repair import Plan, Repair
 from nodeward.repair.hosts import match_hosts
 from nodeward.sources import BY_KIND
-from nodeward.views import faults, impact
+from nodeward.views import faults, plan_text
 from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import (
     Alert,
@@ -23,8 +23,7 @@ from nodeward.views.fleet.model import (
     TimelineEntry,
     Tone,
 )
-from nodeward.views.plan import price_of
-from nodeward.words import counted, some_of
+from nodeward.words import counted
 
 _MOST_EVENTS = 25
 
@@ -42,12 +41,10 @@ class ClusterNode(NamedTuple):
     remarks: Sequence[str]
     work: Sequence[Occupant]
     more_work: int
+    owners: Sequence[str] = ()
 
 
-def summary(
-    plan: Plan, scan: Scan, members: Sequence[ClusterNode], now: datetime, start: str
-) -> FleetSummary:
-    """Sum a plan up. `start` says how to begin, and leads up to the nodes of the first wave."""
+def summary(plan: Plan, scan: Scan, members: Sequence[ClusterNode], now: datetime) -> FleetSummary:
     hosts = scan.checked_hosts
     node_of = match_hosts(hosts, {node.name: node.aliases for node in members}).node_of
     logs = {node: _Log([], []) for node in node_of.values()}
@@ -65,14 +62,14 @@ def summary(
     }
     waves = groupby(plan.repairs, lambda repair: repair.wave)
     return FleetSummary(
-        phrases.headline(len(repairs), len(nodes), "None of {} needs repair, by these logs."),
+        plan_text.answer(plan),
         "A plan, from logs. Nothing has been changed.",
         now,
-        [*_first_wave(plan, start), *_waiting(plan, now), *_left_out(plan, logs, now)],
+        [*_to_do(plan, now), *_left_out(plan, logs, now)],
         [_stage(wave, [nodes[repair.node] for repair in same]) for wave, same in waves],
         list(nodes.values()),
         {node.name: node.labels for node in members},
-        list(dict.fromkeys(_notes(plan))),
+        _notes(plan),
     )
 
 
@@ -85,10 +82,8 @@ def _node(node: ClusterNode, repair: Repair | None, log: _Log | None, now: datet
     verdicts, incidents = log or _Log([], [])
     need = strongest([gpu.need for gpu in verdicts])
     status = phrases.badge(need) if need.action.needs_attention else None
-    if repair and repair.wave:
-        status = Badge(f"wave {repair.wave}", Tone.GOOD)
-    elif repair:
-        status = Badge("held", Tone.WAIT)
+    if repair:
+        status = Badge(plan_text.place(repair), Tone.GOOD if repair.wave else Tone.WAIT)
     needs = [(gpu.device, gpu.need) for gpu in verdicts]
     return NodeSummary(
         node.name,
@@ -101,6 +96,7 @@ def _node(node: ClusterNode, repair: Repair | None, log: _Log | None, now: datet
         events=tuple(_events(incidents, now)),
         work=tuple(node.work),
         more_work=node.more_work,
+        owners=tuple(node.owners),
     )
 
 
@@ -110,22 +106,19 @@ def _stage(wave: int | None, nodes: list[NodeSummary]) -> Stage:
     return Stage(f"Wave {wave}", nodes, f"Once wave {wave - 1} is back." if wave > 1 else "Now.")
 
 
-def _first_wave(plan: Plan, start: str) -> Iterator[Alert]:
-    if first := [repair for repair in plan.repairs if repair.wave == 1]:
-        urgent = any(Need(repair.action, repair.urgency).is_urgent_repair for repair in first)
-        names = [repair.node for repair in first]
-        yield Alert(Badge("wave 1", Tone.BAD if urgent else Tone.WAIT), start, nodes=names)
-
-
-def _waiting(plan: Plan, now: datetime) -> Iterator[Alert]:
+def _to_do(plan: Plan, now: datetime) -> Iterator[Alert]:
+    """Yield the next step, and then each repair that can begin, is held, or is a person's work."""
+    if step := plan_text.next_step(plan):
+        is_urgent = any(Need(r.action, r.urgency).is_urgent_repair for r in plan.repairs)
+        names = [repair.node for repair in plan.repairs]
+        yield Alert(Badge("first", Tone.BAD if is_urgent else Tone.WAIT), step, nodes=names)
     for repair in plan.repairs:
-        if repair.action.by_hand and repair.components:
-            word = "replace" if repair.action is Action.REPLACE_GPU else "service"
-            fault = _fault(repair.components[0], now)
-            yield Alert(Badge(word, Tone.BAD), f"{fault}.", node=repair.node)
-        if repair.holds:
+        if repair.wave in (1, None) or repair.action.by_hand:
             told = _repair(repair, now)
-            yield Alert(Badge("held", told.order.tone), repair.reason, told.release, repair.node)
+            text = repair.reason if repair.holds else " ".join(map(phrases.sentence, told.faults))
+            badge = Badge(plan_text.place(repair), told.order.tone)
+            remedy = " ".join(told.advice) if repair.holds else ""
+            yield Alert(badge, text, remedy, repair.node, need=told.order)
 
 
 def _left_out(plan: Plan, logs: Mapping[str, _Log], now: datetime) -> Iterator[Alert]:
@@ -142,14 +135,10 @@ def _left_out(plan: Plan, logs: Mapping[str, _Log], now: datetime) -> Iterator[A
             yield Alert(phrases.badge(worst.need), f"{_fault(worst, now)}.", node=node)
 
 
-def _notes(plan: Plan) -> Iterator[str]:
-    for release in plan.releases:
-        yield f"`--allow {','.join(release.allow)}` would release {counted(release.repairs, 'repair')}."
-    yield from (note for repair in plan.repairs for note in repair.impact.notes)
-    yield from plan.notes
-    if any(repair.cost.drain_gpu_hours for repair in plan.repairs):
-        yield plan.assumptions
-    yield from map(phrases.sentence, plan.warnings)
+def _notes(plan: Plan) -> list[str]:
+    totals = [plan_text.totals(plan)] if any(repair.wave for repair in plan.repairs) else []
+    warnings = map(phrases.sentence, plan.warnings)
+    return [*totals, *plan_text.gains(plan), *plan_text.notes(plan), *warnings]
 
 
 def _fault(verdict: Verdict, now: datetime) -> str:
@@ -158,23 +147,13 @@ def _fault(verdict: Verdict, now: datetime) -> str:
 
 
 def _repair(repair: Repair, now: datetime) -> RepairSummary:
-    targets = [gpu.pci for gpu in repair.components if gpu.action is repair.action and gpu.pci]
-    why = [hold.reason for hold in repair.holds] or [repair.reason]
-    if repair.killed:
-        why.append(f"The fault has already stopped {some_of(repair.killed)}.")
-    why += [f"Allowed: {hold.reason}" for hold in repair.accepted]
-    why += filter(
-        None, [price_of(repair), repair.outlook, *repair.notes, impact.lost_data(repair.impact)]
+    tone = phrases.badge(Need(repair.action, repair.urgency)).tone
+    return RepairSummary(
+        Badge(plan_text.need(repair).text, tone),
+        [_fault(gpu, now) for gpu in repair.components],
+        [*plan_text.reasons(repair), *phrases.ask_why(repair.killed)],
+        [f"To release it: {way}" for way in plan_text.releases(repair)],
     )
-    releases = [
-        hold.release if hold.cost is Cost.BUDGET else f"{hold.release}; or `--allow {hold.cost}`"
-        for hold in repair.holds
-    ]
-    need = phrases.badge(Need(repair.action, repair.urgency), targets)
-    found = [_fault(gpu, now) for gpu in repair.components]
-    if repair.maintenance:
-        found.append(f"Maintenance: {', '.join(repair.maintenance)}")
-    return RepairSummary(need, found, why, " ".join(map(phrases.sentence, releases)))
 
 
 def _gpu(verdict: Verdict) -> GpuSummary:

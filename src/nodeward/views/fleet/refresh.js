@@ -17,7 +17,7 @@ async function refresh() {
   changed.forEach(takeOver);
   const data = page.getElementById("data").textContent;
   if (data !== lastData) load(data);
-  if (data !== lastData || changed.some(({ id }) => id === "repairs")) draw();
+  if (data !== lastData || changed.some(({ id }) => id === "stages")) draw();
   lastData = data;
 }
 
@@ -25,12 +25,9 @@ function takeOver(fresh) {
   const region = byId(fresh.id);
   const focused = region.contains(document.activeElement) && document.activeElement;
   served.set(fresh.id, fresh.innerHTML);
-  if (region.querySelector("details[open]")) fresh.querySelector("details")?.setAttribute("open", "");
   region.replaceChildren(...fresh.childNodes);
-  if (focused) {
-    const same = focused.dataset.node ? `[data-node="${CSS.escape(focused.dataset.node)}"]` : "summary";
-    region.querySelector(same)?.focus({ preventScroll: true });
-  }
+  const name = focused && focused.dataset.node;
+  if (name) region.querySelector(`[data-node="${CSS.escape(name)}"]`)?.focus({ preventScroll: true });
 }
 
 async function keepFresh() {

@@ -10,8 +10,6 @@ from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import Badge, Occupant, Tone
 from nodeward.views.fleet.planned import ClusterNode
 
-FIRST_STEP = "Drain every node that needs repair now. Once their jobs have ended, repair"
-
 
 def cluster_nodes(plan: Plan, cluster: SlurmCluster, now: datetime) -> list[ClusterNode]:
     repairs = {repair.node: repair for repair in plan.repairs}
@@ -50,7 +48,7 @@ def _gpus(job: Job, node: Node) -> int:
 
 
 def _fate(job: JobOnNode, now: datetime) -> tuple[Badge, str]:
-    ends = f"ends by {phrases.clock(job.ends_by, now)[:-3]}" if job.ends_by else "has no time limit"
+    ends = f"ends by {phrases.clock(job.ends_by, now)}" if job.ends_by else "has no time limit"
     sick = {True: "It holds the sick GPU. ", None: "It may hold the sick GPU. ", False: ""}
     verb = "Requeueing it" if job.requeueable else "It cannot be requeued. Stopping it"
     detail = f"{sick[job.holds_sick_gpu]}{verb} costs {job.requeue_gpu_hours:,.1f} GPU-hours."

@@ -1,13 +1,10 @@
 // One node's story.
 
 function story(node, fleet) {
-  const title = element("h2", node.name);
-  title.id = "story-name";
   const badges = [node.status, node.repair?.order].filter(Boolean);
   const remarks = (node.remarks ?? []).map((text) => ({ text, tone: "plain" }));
   return element(
     "div",
-    title,
     element("p", [...badges, ...remarks].map((each) => [badge(each), " "])),
     cells(node.cells),
     element("p.note", [`GPUs: ${tally(node.cells, fleet.legend) || "unknown"}`, ...node.places].join(" · ")),
@@ -23,10 +20,7 @@ function story(node, fleet) {
 
 const chapter = (title, body) => body && [element("h3", title), body];
 
-const repairOf = ({ why, release }) => [
-  why.map((line) => element("p", prose(line))),
-  release && element("p", element("b", "To release it: "), prose(release)),
-];
+const repairOf = ({ why, advice = [] }) => [...why, ...advice].map((line) => element("p", prose(line)));
 
 const gpuOf = ({ name, order, reasons, card, wear, steps }) => [
   element("p", element("b", name), " ", badge(order)),

@@ -23,7 +23,7 @@ from nodeward.scheduler.state import State
 from nodeward.slurm.model import SlurmCluster
 from nodeward.views import faults
 from nodeward.views.page import printable
-from nodeward.views.plan import price_of
+from nodeward.views.plan_text import price
 
 _HEAD = """\
 #!/usr/bin/env bash
@@ -156,7 +156,7 @@ def _repair_call(repair: Repair) -> str:
 
 def _about(repair: Repair) -> Iterator[str]:
     need = faults.need(repair.action, repair.urgency).text if repair.components else "maintenance"
-    return _comment(f"{repair.node}: {need}. {repair.reason} {price_of(repair)}")
+    return _comment(f"{repair.node}: {need}. {repair.reason} {price(repair)}")
 
 
 def _comment(text: str) -> Iterator[str]:
