@@ -1,17 +1,20 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+INSTALLED := $(VENV)/.installed
 READY := $(VENV)/.ready
 
 # The scheduler's messages differ between patch releases, so this one is named exactly.
 KUBERNETES := 1.34.3
 export K8S_BIN ?= $(CURDIR)/.tools/kubernetes-$(KUBERNETES)/bin
+export AXE ?= $(CURDIR)/.tools/axe/node_modules/axe-core/axe.min.js
 
 SLOW := $(wildcard tests/e2e/*/test_upgrade.py tests/e2e/*/test_chaos.py) tests/e2e/slurm/test_why.py
 
 .PHONY: demo test lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser e2e-slow e2e-node chaos pins
 
-demo: $(READY)
+demo: $(INSTALLED)
 	@$(BIN)/nodeward demo
 
 test: $(READY)
@@ -37,7 +40,7 @@ e2e-prometheus: $(READY)
 e2e-slurm: $(READY)
 	$(BIN)/pytest -q $(filter-out $(SLOW),$(wildcard tests/e2e/slurm/test_*.py))
 
-e2e-browser: $(READY) $(K8S_BIN)/helm
+e2e-browser: $(READY) $(K8S_BIN)/helm $(AXE)
 	$(BIN)/pytest -q tests/e2e/browser/test_*.py
 
 e2e-slow: $(READY) $(K8S_BIN)/helm
@@ -58,10 +61,18 @@ chaos: $(READY) $(K8S_BIN)/helm
 	$(BIN)/python -m tests.e2e.repair.chaos --repairs $(REPAIRS) --seed $(SEED)
 	$(BIN)/python -m tests.e2e.slurm.chaos --repairs $(REPAIRS) --seed $(SEED)
 
-$(READY): pyproject.toml requirements-dev.txt
+# The product alone, from wheels. Python compiles what is imported, which is a small part of it.
+$(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	$(PIP) --only-binary=:all: --no-compile -c requirements-dev.txt -e .
 	touch $@
+
+$(READY): $(INSTALLED)
+	$(PIP) -r requirements-dev.txt
+	touch $@
+
+$(AXE):
+	npm install --silent --no-package-lock --prefix .tools/axe axe-core@4.14.1
 
 $(K8S_BIN)/helm:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or set K8S_BIN." >&2; exit 1; }

@@ -13,6 +13,7 @@ HISTORY = "--inventory history/inventory.csv --jobs history/sacct.txt --outages 
 RUNS = [
     ("audit", f"audit {CLUSTER} {USAGE}"),
     ("config", "config --config site.toml"),
+    ("doctor", "doctor --local --config unreadable.toml"),
     ("evidence", "evidence gpu-1 gpu-1.log"),
     ("explain", "explain 79"),
     ("fit", f"fit embed-0 {CLUSTER}"),
@@ -54,6 +55,7 @@ def test_what_is_new_has_been_recorded():
 def test_real_output_meets_its_published_schema(nodeward, write, tmp_path, name, command):
     demo.write_fleet(tmp_path, datetime.now().astimezone())
     write("site.toml", '[defaults]\nallow = "gang"\n[defaults.scan]\nevents = true')
+    write("unreadable.toml", '[defaults.agent]\nkmsg = "no-such-log"')
     write("full.json", [node("a"), pod("web-0", "a", gpus=4), pod("big-0", gpus=8)])
     write("gpu-1.log", [at(0, xid(79))])
     write(

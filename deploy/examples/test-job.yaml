@@ -15,7 +15,17 @@ spec:
       containers:
         - name: test
           image: REGISTRY/dcgm:4  # or one with NCCL's tests, or a burn-in
-          command: [dcgmi, diag, -r, $(NODEWARD_TEST_LEVEL)]
+          command:
+            - sh
+            - -c
+            - |
+              nvidia-smi --persistence-mode=1  # or DCGM fails the node for it
+              dcgmi diag -r "$NODEWARD_TEST_LEVEL" >/tmp/result; status=$?; cat /tmp/result
+              case $status in
+                0) grep -Eiq 'memory +\| +Pass' /tmp/result || exit 77 ;;  # skipped
+                205 | 226) exit 1 ;;  # failed
+                *) exit 125 ;;  # broke
+              esac
           securityContext:
             capabilities: {add: [SYS_ADMIN]}
           resources:

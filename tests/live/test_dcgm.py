@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nodeward.live.agent.node_tests import run_tests
+from nodeward.live.agent.node_tests import Bench, run_tests
 from nodeward.live.agent.site_commands import SiteCommands
 from nodeward.protocol.health import Task, TaskRequest
 from nodeward.sources.nvidia.readings import GpuReading
@@ -64,7 +64,15 @@ def version_3(status):
 @pytest.fixture
 def run(tmp_path):
     def run(
-        output, status=0, *, gpus=GPUS, among=(), discovery="cat listing", before="", **commands
+        output,
+        status=0,
+        *,
+        gpus=GPUS,
+        among=(),
+        discovery="cat listing",
+        before="",
+        bench=None,
+        **commands,
     ):
         (tmp_path / "listing").write_text(LISTING)
         (tmp_path / "output").write_text(output)
@@ -73,7 +81,7 @@ def run(tmp_path):
             cat output; exit {status}"""
         order = TaskRequest("o", "r", Task.VERIFY, "boot", among, level=2)
         given = SiteCommands(dcgmi=("sh", "-c", script))._replace(**commands)
-        return list(run_tests(order, given, gpus, [A, B]))
+        return list(run_tests(order, given, Bench(gpus, [A, B])._replace(**bench or {})))
 
     run.asked = lambda: (tmp_path / "asked").read_text().splitlines()
     return run
@@ -100,6 +108,8 @@ def run(tmp_path):
         (version_3("Skip"), 0, "skipped", "computed nothing"),
         ("", 204, "skipped", "nvvs is not installed"),
         (report(runtime_error="it died"), 0, "broke", "it died"),
+        (report(memory=("Pass", 47)), 226, "broke", "Error 47"),
+        (report(software=(108, 108)), 226, "broke", "Error 108"),
         (report(), 226, "broke", "status 226"),
         (report(software=(29, 29)), 205, "broke", "status 205"),
         (report()[:-40], 0, "broke", "status 0"),
@@ -111,7 +121,7 @@ def run(tmp_path):
             "already running",
         ),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_only_a_whole_run_that_computed_on_every_gpu_is_a_pass(run, output, status, expected, says):
     (test,) = run(output, status)
@@ -136,6 +146,13 @@ def test_a_run_that_hangs_is_asked_to_stop(run):
         report(), before="trap 'echo stopped >>asked; exit' TERM; sleep 9", test_timeout=0.5
     )
     assert (test.result, run.asked()[-1]) == ("broke", "stopped")
+
+
+def test_a_run_stops_when_its_order_is_withdrawn_and_none_begins_on_a_gpu_in_use(run, tmp_path):
+    began = {"is_withdrawn": (tmp_path / "began").exists}
+    (stopped,) = run(report(), before="touch began; sleep 20", bench=began)
+    (skipped,) = run(report(), bench={"users": ["ml/train-0"]})
+    assert (stopped.detail, skipped.result, len(run.asked())) == ("sh was stopped", "skipped", 1)
 
 
 def test_what_dcgm_cannot_test_is_skipped_and_says_why(run):

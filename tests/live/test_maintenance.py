@@ -85,7 +85,7 @@ def test_a_held_node_stays_in_service_and_holds_no_other_up():
     ask(world)
     world.run(20)
     assert (out(world), status(world).done, status(world).held) == ([], 5, 1)
-    assert "A person is told at" in world.state().outlook
+    assert "flagged for a person at" in world.state().outlook
     assert world.run(hours=5).needs_person
 
 

@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from nodeward.protocol.health import Task
+from nodeward.errors import NodewardError
+from nodeward.protocol.health import Result, Task, TaskStatus
 from nodeward.protocol.node_tests import NodeTest, NodeTestResult
-from nodeward.repair import Cap, Rules
+from nodeward.repair import Cap, Cost, Rules
 from nodeward.repair.flow import Cordon, NodeTestJob, Outcome, Phase, Switch, Verb, listing
 from nodeward.repair.flow.fleet import Overview
 from nodeward.ticket.repairs import of_controller
@@ -70,6 +71,65 @@ def test_a_failed_test_escalates_and_goes_into_the_evidence():
         "dcgmi diag -r 3 failed: as it says",
         "Job a/b failed",
     ]
+
+
+def test_a_node_that_has_failed_a_test_returns_only_by_a_pass_or_a_person():
+    world = with_dcgm(FAILED, SKIPPED, SKIPPED)
+    world[0].faults[GPUS[0]] = RESET
+    assert world.run(12).reason == "No test has passed since dcgmi diag -r 2 failed: as it says."
+    world[0].boot()
+    assert (world.run().phase, len(levels(world[0]))) == ("stuck", 3)
+    world.say(Verb.RELEASE)
+    assert (world.run().outcome, untested(world)) == ("released", ["n0"])
+
+
+def under_test(world):
+    """Runs until the agent has begun a test, and no further."""
+    while not (world[0].running and world[0].running.task is Task.VERIFY):
+        world[0].end_order()
+        world.run_pass()
+        world[0].take_order()
+    world.run_pass()
+
+
+def test_a_node_that_keeps_going_down_under_its_test_has_failed_it():
+    world = with_dcgm()
+    world[0].faults[GPUS[0]] = REBOOT
+    for _ in range(2):
+        under_test(world)
+        world[0].boot()
+    state = world.run()
+    assert (state.phase, state.reason) == (
+        "stuck",
+        "The test failed: the node went down under it twice.",
+    )
+
+
+def test_a_test_past_its_deadline_has_broken_and_a_cancel_waits_for_it_to_stop():
+    late, cancelled = with_dcgm(), with_dcgm()
+    for world in (late, cancelled):
+        world[0].faults[GPUS[0]] = RESET
+        under_test(world)
+    late.clock.time += timedelta(hours=2)
+    cancelled.say(Verb.CANCEL)
+    for world in (late, cancelled) * 3:
+        world.run_pass()
+    assert (late.state().phase, late[0].tasks) == ("stuck", ["reset_gpu"])
+    assert (cancelled[0].order, out(cancelled)) == (None, ["n0"])
+    assert (cancelled.run().outcome, out(cancelled)) == ("cancelled", [])
+
+
+def test_a_reset_that_works_after_all_is_followed_by_a_test_of_that_gpu_alone():
+    world = with_dcgm()
+    node = world[0]
+    node.faults[GPUS[0]], node.work["train"] = RESET, (GPUS[1], Cost.LOSS)
+    world.run_pass()
+    order = node.take_order()
+    world.clock.time += timedelta(minutes=11)
+    world.run_pass()
+    assert world.state().gpus == ()
+    node.faults, node.running, node.receipt = {}, None, TaskStatus(order.id, Result.SUCCEEDED)
+    assert (world.run().outcome, node.done[-1].gpus) == ("repaired", GPUS[:1])
 
 
 def test_a_run_that_broke_is_no_pass_and_no_reason_to_reboot():
@@ -139,6 +199,18 @@ def test_a_bad_node_does_not_halt_the_tests_of_the_others_but_a_bad_test_does(re
     assert (out(world), world[0].tasks) == (["n0"], [])
 
 
+def test_tests_go_on_past_a_bad_node_with_one_place_and_halt_at_the_third():
+    world = with_dcgm(FAILED, nodes=6)
+    world[1].dcgm = []
+    ask(world, "test", nodes=tuple(world.nodes))
+    world.run(30)
+    assert (status(world).stage, status(world).done, out(world)) == (
+        "halted",
+        1,
+        ["n0", "n2", "n3"],
+    )
+
+
 def test_a_node_that_nothing_can_test_stays_in_service_and_needs_a_person():
     world = World()
     ask(world, "test", nodes=("n0",))
@@ -206,6 +278,19 @@ def test_a_job_is_ended_when_its_time_is_up_or_its_repair_is_cancelled():
     assert (world.run().phase, len(world.jobs)) == ("verifying", 1)
     world.say(Verb.CANCEL)
     assert (world.run().outcome, world.jobs, out(world)) == ("cancelled", {}, [])
+
+
+def test_a_job_that_cannot_be_ended_needs_a_person():
+    def refuse(state):
+        raise NodewardError("forbidden")
+
+    world = WithJobs()
+    world[0].faults[GPUS[0]], world.end_test = RESET, refuse
+    world.controller = world.start_controller()
+    world.run()
+    world.say(Verb.CANCEL)
+    state = world.run()
+    assert (state.needs_person, state.reason) == (True, "It cannot end the test yet: forbidden.")
 
 
 @pytest.mark.parametrize(("need", "cordon"), [(RESET, Cordon.OURS), (WHEN_IDLE, Cordon.NONE)])

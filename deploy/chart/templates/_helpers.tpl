@@ -18,6 +18,7 @@ system:serviceaccount:{{ .Release.Namespace }}:nodeward
 startupProbe:
   httpGet: {path: /healthz, port: metrics}
   periodSeconds: 5
+  timeoutSeconds: 5
   failureThreshold: 120
 livenessProbe:
   httpGet: {path: /healthz, port: metrics}

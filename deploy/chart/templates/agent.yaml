@@ -45,7 +45,12 @@ spec:
             {{- if not (has "repair" .Values.enable) }}
             - --no-repair
             {{- end }}
-            {{- range $name, $command := .Values.agent.commands }}
+            {{- /* With --reuse-values, the first release's defaults come along, and no later ones. */}}
+            {{- $commands := deepCopy .Values.agent.commands }}
+            {{- if eq (toString $commands.reset) "nsenter --target 1 --mount -- nvidia-smi --gpu-reset --id={gpus}" }}
+            {{- $_ := set $commands "reset" "{nvidia-smi} --gpu-reset --id={gpus}" }}
+            {{- end }}
+            {{- range $name, $command := $commands }}
             {{- if or $command (eq $name "dcgmi") }}
             - {{ printf "--%s-command=%s" $name $command | quote }}
             {{- end }}

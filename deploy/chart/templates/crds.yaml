@@ -127,6 +127,7 @@ spec:
               setup:
                 type: object
                 additionalProperties: {type: string}
+              noRepair: {type: boolean}
               unrunnable:
                 type: object
                 additionalProperties: {type: string}
@@ -368,7 +369,9 @@ spec:
                         name: {type: string}
                         result: {type: string}
                         detail: {type: string}
-                  retests: {type: boolean}
+                  failedTest: {type: string}
+                  interruptions: {type: integer}
+                  awaitsRetest: {type: boolean}
                   untested: {type: string, nullable: true}
               earlier:
                 type: array
@@ -561,7 +564,9 @@ spec:
                           name: {type: string}
                           result: {type: string}
                           detail: {type: string}
-                    retests: {type: boolean}
+                    failedTest: {type: string}
+                    interruptions: {type: integer}
+                    awaitsRetest: {type: boolean}
                     untested: {type: string, nullable: true}
               untold:
                 type: array
@@ -645,6 +650,7 @@ spec:
                     phase: {type: string, nullable: true}
                     laterPhase: {type: string, nullable: true}
               hasTestJob: {type: boolean}
+              testNamespace: {type: string}
             nullable: true
 ---
 apiVersion: apiextensions.k8s.io/v1

@@ -5,7 +5,9 @@ from datetime import datetime, timedelta, tzinfo
 from msgspec.structs import replace
 
 from nodeward import health
+from nodeward.errors import NodewardError
 from nodeward.health import Policy, Scan
+from nodeward.protocol.maintenance import TEST
 from nodeward.repair import Plan, Rules, kubernetes
 from nodeward.repair.planning import NO_MAINTENANCE, Wanted
 from nodeward.scheduler.state import State
@@ -40,6 +42,10 @@ def plan(
     now: datetime,
     maintenance: Wanted = NO_MAINTENANCE,
 ) -> Plan:
+    if TEST in maintenance.tasks:
+        raise NodewardError(
+            f"the task {TEST} needs the agents; use `nodeward repairs start --test`"
+        )
     if isinstance(cluster, SlurmCluster):
         return slurm.make_plan(scan, cluster, rules, zone, maintenance)
     # Prices move with the clock, and two plans of one minute should be the same.

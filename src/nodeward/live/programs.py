@@ -8,7 +8,8 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from nodeward import files, roots
 Command = tuple[str, ...]
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 _MOST_OUTPUT = 8 << 20
+_TO_CLEAN_UP = 30
+"""Seconds. dcgmi needs them to stop its run, which would else go on in DCGM's daemon."""
 _HOST = Path("/proc/1/root")
 _INTO_HOST = re.compile(
     r"(?:--target[ =]|-t ?)1 (?:--mount|-m)(?: --?(?:pid|net|uts|ipc|[pnui]))* (?:-- )?"
@@ -28,7 +31,7 @@ class Run(NamedTuple):
 
     failure: str | None
     status: int | None
-    """None if its time ran out."""
+    """None if it did not end by itself, or this machine had no room to start it."""
     output: str = ""
 
     @property
@@ -50,9 +53,12 @@ def run(command: Sequence[str], variables: Mapping[str, str], timeout: float) ->
 
 
 def execute(
-    command: Sequence[str], variables: Mapping[str, str], timeout: float, grace: float = 0
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    timeout: float,
+    unwanted: Callable[[], bool] | None = None,
 ) -> Run:
-    """Run a command. Once its time is up, it has `grace` seconds between SIGTERM and SIGKILL."""
+    """Run a command. One that can become `unwanted` is then stopped, and gets time to clean up."""
     try:
         # A file, as a daemon that the command starts would keep a pipe open.
         with tempfile.TemporaryFile() as said:
@@ -64,18 +70,29 @@ def execute(
                 env=os.environ | dict(variables),
                 start_new_session=True,
             )
-            try:
-                status = child.wait(timeout)
-            except subprocess.TimeoutExpired:
-                _end(child, grace)
-                return Run(f"{command[0]} did not end in {timeout:g} s", None)
+            if (status := _wait(child, timeout, unwanted)) is None:
+                _end(child, _TO_CLEAN_UP if unwanted else 0)
+                why = "was stopped" if unwanted and unwanted() else f"did not end in {timeout:g} s"
+                return Run(f"{command[0]} {why}", None)
             said.seek(max(0, said.seek(0, os.SEEK_END) - _MOST_OUTPUT))
             output = said.read().decode(errors="replace")
     except OSError as error:
-        return Run(f"{command[0]} cannot be run: {files.os_cause(error)}", _NOT_FOUND)
+        is_the_programs = error.filename == command[0]
+        why = f"{command[0]} cannot be run: {files.os_cause(error)}"
+        return Run(why, _NOT_FOUND if is_the_programs else None)
     last = "".join(c if c.isprintable() else " " for c in output[-300:])
     words = [f"{command[0]} ended with status {status}", " ".join(last.split()).rstrip(".")]
     return Run(": ".join(filter(None, words)) if status else None, status, output)
+
+
+def _wait(
+    child: subprocess.Popen[bytes], timeout: float, unwanted: Callable[[], bool] | None
+) -> int | None:
+    deadline = time.monotonic() + timeout
+    while (left := deadline - time.monotonic()) > 0 and not (unwanted and unwanted()):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return child.wait(min(left, 1))
+    return child.poll()
 
 
 def _end(child: subprocess.Popen[bytes], grace: float) -> None:
@@ -108,7 +125,7 @@ def missing_from(command: Sequence[str], root: Path = Path("/")) -> str | None:
     elif name == "nsenter" and (entry := _INTO_HOST.match(" ".join(rest))):
         root, rest = _HOST, rest[len(entry[0].split()) :]
         if not os.access(root, os.X_OK):
-            return None
+            return "this process may not enter the host"
     else:
         return None
     is_plain = rest and not re.match(r"-|\w+=", rest[0])

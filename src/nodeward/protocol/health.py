@@ -166,6 +166,8 @@ class NodeHealth(Stored, frozen=True):
     """How long the agent may capture the node's state before it takes a reset or reboot."""
     setup: dict[str, str] = {}
     """By `SetupTopic`, what is wrong. It is empty where nothing is, and absent where unchecked."""
+    no_repair: bool = False
+    """Whether it refuses every order but to verify."""
     unrunnable: dict[str, str] = {}
     """By task, why the command that the site has given for it cannot be run."""
 

@@ -39,6 +39,10 @@ class Stage(OpenEnum):
     INVALID = "invalid"
 
     @property
+    def needs_person(self) -> bool:
+        return self in (Stage.HALTED, Stage.INVALID)
+
+    @property
     def is_over(self) -> bool:
         return self in (Stage.DONE, Stage.CANCELLED, Stage.EXPIRED)
 

@@ -7,7 +7,7 @@ from msgspec.structs import astuple, force_setattr, replace
 
 from nodeward.protocol.actions import Action, Urgency
 from nodeward.protocol.health import Task, TaskRequest
-from nodeward.protocol.node_tests import NodeTest, NodeTestResult
+from nodeward.protocol.node_tests import NodeTest
 from nodeward.protocol.notices import Notice
 from nodeward.protocol.stored import OpenEnum, Stored, StoredDraft, restore, with_zones
 
@@ -276,7 +276,11 @@ class RepairDraft(StoredDraft):
     """The name of the last job that was to test the node."""
     tests: tuple[NodeTest, ...] = ()
     """The latest, oldest first."""
-    retests: bool = False
+    failed_test: str = ""
+    """The failure of DCGM or the site's job that no pass has answered yet."""
+    interruptions: int = 0
+    """The boots that have cut the present test short."""
+    awaits_retest: bool = False
     """Whether it is stuck only because its test gave no answer."""
     untested: str | None = None
     """Why the node went back into service without having passed a test."""
@@ -290,12 +294,9 @@ class RepairDraft(StoredDraft):
         return self.planned and self.asks_test and not self.tasks
 
     @property
-    def halts_maintenance(self) -> bool:
-        """Whether no other node of its request may begin. To find a bad node is what a test is for."""
-        is_finding = (
-            self.only_tests and self.tests and self.tests[-1].result is NodeTestResult.FAILED
-        )
-        return self.phase is not Phase.DONE and bool(self.failure) and not is_finding
+    def has_found_a_bad_node(self) -> bool:
+        """Whether it was only to test the node, which has failed. That is what a test is for."""
+        return self.only_tests and bool(self.failure) and not self.awaits_retest
 
     @property
     def settled(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from nodeward import times
 from nodeward.protocol.health import UNSET, NodeHealth, SetupTopic
 from nodeward.repair.flow.fleet import FleetStatus
+from nodeward.repair.flow.settings import Switch
 from nodeward.words import counted, some_of
 
 _CONTROLLER_SILENT = timedelta(minutes=3)
@@ -60,10 +61,16 @@ _WORDINGS = {
         CheckStatus.FAILED,
     ),
     SetupTopic.RESET: _Wording(
-        "reset", "The command's program is there", "A GPU cannot be reset", CheckStatus.FAILED
+        "reset",
+        "A command is set, and no program was found missing",
+        "A GPU cannot be reset",
+        CheckStatus.FAILED,
     ),
     SetupTopic.REBOOT: _Wording(
-        "reboot", "The command's program is there", "A node cannot be rebooted", CheckStatus.FAILED
+        "reboot",
+        "A command is set, and no program was found missing",
+        "A node cannot be rebooted",
+        CheckStatus.FAILED,
     ),
     SetupTopic.TEST: _Wording(
         "test",
@@ -72,7 +79,7 @@ _WORDINGS = {
         CheckStatus.WARNING,
     ),
     SetupTopic.COMMANDS: _Wording(
-        "other commands", "Those that are set are there", "A command cannot run", CheckStatus.FAILED
+        "other commands", "No program was found missing", "A command cannot run", CheckStatus.FAILED
     ),
     SetupTopic.HOLDERS: _Wording(
         "kubelet",
@@ -126,8 +133,13 @@ def of_coverage(heard: int, without: Mapping[str, tuple[Sequence[str], str]]) ->
 
 def problems_in(health: NodeHealth, controller: FleetStatus | None) -> dict[str, str]:
     """Return what an agent says is wrong, by topic. Empty stands for nothing."""
-    by_job = {SetupTopic.TEST.value: ""} if controller and controller.has_test_job else {}
-    return {DRIVER: health.unchecked or "", **health.setup, **by_job}
+    problems = {DRIVER: health.unchecked or "", **health.setup}
+    if controller and controller.has_test_job:
+        problems[SetupTopic.TEST] = ""
+    if controller and Switch.REPAIR in controller.enabled and health.no_repair:
+        refusal = "the agent has --no-repair, though the controller repairs"
+        problems |= dict.fromkeys([SetupTopic.RESET, SetupTopic.REBOOT], refusal)
+    return problems
 
 
 def of_nodes(

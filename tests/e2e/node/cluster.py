@@ -17,6 +17,7 @@ VALUES = {
     "image": {"repository": "localhost/nodeward", "tag": "slim"},
     "enable": ["cordon", "drain", "repair"],
     "controller": {
+        "replicas": 1,  # each takes a minute to start here
         "nodeSelector": {objects.HOST: "control"},
         "args": ["--allow=pending", "--relapse=0", "--max-per-hour=100"],
     },

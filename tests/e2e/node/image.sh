@@ -15,7 +15,7 @@ make_base() {
   rm -rf "$dir/base" "$dir/python"
   # shellcheck disable=SC2016  # apt expands these
   apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u |
-    mmdebstrap --quiet --variant=essential --skip=chroot/mount --include=ca-certificates \
+    mmdebstrap --quiet --variant=essential --skip=chroot/mount --include=ca-certificates,libstdc++6 \
       --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
       --aptopt='Acquire::Check-Valid-Until "false"' "" "$dir/base" -
   micromamba create --quiet --yes --prefix "$dir/python" --relocate-prefix /usr/local \

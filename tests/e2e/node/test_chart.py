@@ -39,8 +39,8 @@ def run_on_both_gpus(cluster):
 
 def test_the_pods_are_ready_and_the_doctor_finds_nothing_in_the_way(cluster):
     pods = cluster.api.items(url("Pod", "nodeward"))
-    assert sorted(pod["spec"]["nodeName"] for pod in pods) == ["control", "control", "gpu"]
-    assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0, 0, 0]
+    assert sorted(pod["spec"]["nodeName"] for pod in pods) == ["control", "gpu"]
+    assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0, 0]
     wait(lambda: cluster.nodeward("doctor").returncode == 0, "the doctor is content", 300)
     print(cluster.nodeward("doctor").stdout)
     checks = json.loads(cluster.nodeward("doctor", "-o", "json").stdout)["checks"]

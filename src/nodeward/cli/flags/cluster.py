@@ -24,7 +24,9 @@ def flags(command: Command) -> Command:
     """Add the flags that name a cluster, and pass them on as `source`."""
 
     @_paths_flag("--cluster", "dumps", what="A snapshot, or kubectl's JSON or YAML")
-    @click.option("--kubeconfig", metavar="FILE", help="Without --cluster, a live cluster is read.")
+    @click.option(
+        "--kubeconfig", metavar="FILE", help="The live cluster to read, if there is no --cluster."
+    )
     @click.option("--context", metavar="NAME", help="The kubeconfig's context.")
     @functools.wraps(command)
     def wrapper(
@@ -40,7 +42,7 @@ def flags(command: Command) -> Command:
 slurm_flag = click.option(
     "--slurm",
     is_flag=True,
-    help="Ask scontrol; or read its saved output, or a snapshot, from --cluster.",
+    help="The cluster is Slurm's: ask scontrol, or read its saved output or a snapshot from --cluster.",
 )
 scheduler_flag = click.option(
     "--scheduler-config", metavar="FILE", help="A KubeSchedulerConfiguration, for its scoring."
@@ -51,7 +53,7 @@ selector_flag = click.option(
     "--selector",
     default="",
     metavar="LABELS",
-    help="Such as app=web,tier!=batch.",
+    help="Only those with these labels, such as app=web,tier!=batch.",
     callback=lambda _context, _flag, given: parsed("--selector", given, parse_selector),
 )
 
@@ -60,7 +62,13 @@ def scope_flags(command: Command) -> Command:
     """Add `-n`, `-A` and `-l`, and pass them on as `scope`."""
 
     @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace.")
-    @click.option("-A", "--all-namespaces", "everywhere", is_flag=True, help="The default.")
+    @click.option(
+        "-A",
+        "--all-namespaces",
+        "everywhere",
+        is_flag=True,
+        help="Every namespace, which is the default.",
+    )
     @selector_flag
     @functools.wraps(command)
     def wrapper(namespace: str | None, everywhere: bool, selector: Selector, **others: Any) -> int:

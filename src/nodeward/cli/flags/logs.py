@@ -43,27 +43,30 @@ def flags(command: Command) -> Command:
     """Add the paths of logs and the flags for reading them, and pass them on as `logs`."""
 
     @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(readable=False))
-    @click.option("--host", metavar="NAME", help="The host of lines that name none.")
+    @click.option("--host", metavar="NAME", help="The host, for log lines that name none.")
     @click.option(
         "--year",
         type=click.IntRange(YEARS[0], YEARS[-1]),
         metavar="YEAR",
-        help="The year in which logs without one start.",
+        help="The year of the first line, for logs that give none.",
     )
-    @timezone_flag("The zone of times that give none, such as UTC.")
+    @timezone_flag("The time zone, for times that give none, such as UTC.")
     @click.option(
         "--since", metavar="TIME", help="Leave out earlier events. A time, or an age such as 14d."
     )
-    @click.option("--until", metavar="TIME", help="Leave out all that came later.")
-    @duration_flag("--window", "The longest gap within an incident.", "5s")
+    @click.option("--until", metavar="TIME", help="Leave out later events.")
+    @duration_flag("--window", "Like events this close together are one incident.", "5s")
     @config.flag
-    @_repair_flag("--repaired", help="A reset that was done, or a file of them.")
-    @_repair_flag("--replaced", help="A card that was swapped, or a file of them.")
+    @_repair_flag(
+        "--repaired",
+        help="Record a reset, so that earlier faults count as over; or a file of such records.",
+    )
+    @_repair_flag("--replaced", help="Record a swapped card; or a file of such records.")
     @click.option("--events", is_flag=True, help="List every event too.")
     @click.option(
         "--save", metavar="FILE.parquet", help="Store the events, to be read in place of the logs."
     )
-    @click.option("--dask", metavar="ADDRESS", help="Work on this Dask cluster.")
+    @click.option("--dask", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
     @functools.wraps(command)
     def wrapper(since: str | None, until: str | None, **given: Any) -> int:
         now, zone = REAL_CLOCK.now(), given.pop("zone")

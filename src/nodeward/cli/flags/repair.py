@@ -24,8 +24,11 @@ _DEADLINES = {
     "hang": ("15m", "A node that is down and silent this long needs a person, or a power cycle."),
 }
 _CAPS = {
-    "--max-waiting": ("Past this many waiting nodes, when_idle ones stay in service.", "5%"),
-    "--max-per-hour": ("Repairs begun in an hour; a share is at least 3.", "10%"),
+    "--max-waiting": (
+        "Once this many nodes wait for a repair, those that are not urgent stay in service.",
+        "5%",
+    ),
+    "--max-per-hour": ("How many repairs may begin in an hour; a share allows at least 3.", "10%"),
 }
 
 

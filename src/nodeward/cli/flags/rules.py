@@ -10,13 +10,13 @@ from nodeward.repair.rules import Cap, Rules, Strategy
 
 _TIMES = {
     "--checkpoint-interval": (
-        "How often a job that does not say checkpoints; 0 is never. Default: 1h, but never on Slurm.",
+        "How often a job checkpoints, unless it says itself; 0 is never. Default: 1h, but never on Slurm.",
         None,
     ),
     "--restart-time": ("How long a job takes to restart.", "10m"),
     "--reset-time": ("How long a reset keeps a node out.", "5m"),
-    "--reboot-time": ("How long a reboot or a task of the site's does.", "20m"),
-    "--replace-time": ("How long a person's work does.", "24h"),
+    "--reboot-time": ("How long a reboot, or a site's own task, keeps a node out.", "20m"),
+    "--replace-time": ("How long a person's work keeps a node out.", "24h"),
 }
 
 
@@ -43,13 +43,16 @@ _cap = parsed_flag(
     "5%",
 )
 _maintenance_cap = parsed_flag(
-    "--max-maintenance", Cap.parse, "N|SHARE", "How many of those for maintenance. Default: all."
+    "--max-maintenance",
+    Cap.parse,
+    "N|SHARE",
+    "How many of those may be out for maintenance. Default: all.",
 )
 _allow = parsed_flag(
     "--allow",
     parse_allowed,
     "COSTS",
-    "Accept some of: pending, preemption, loss, gang, unknown. With a scope: gang:namespace=dev.",
+    "Drain despite these costs: pending, preemption, loss, gang, unknown. A scope narrows one: gang:namespace=dev.",
     parse_empty=True,
     multiple=True,
 )
@@ -76,7 +79,7 @@ tasks_flag = parsed_flag(
     "--task",
     parse_tasks,
     "TASKS",
-    "What the maintenance does, in order: reset, reboot, hold, or a task of the site's. Default: reboot.",
+    "What the maintenance does, in order: reset, reboot, hold, test, or a task of the site's. Default: reboot.",
     parse_empty=True,
     multiple=True,
 )

@@ -20,7 +20,7 @@ def flags(command: Command) -> Command:
     @prometheus.flags("usage")
     @click.option("--usage", "table", metavar="FILE", help="Read usage from CSV.")
     @duration_flag("--history", "How much usage counts. [default: 14d; all of a CSV]")
-    @click.option("--until", metavar="TIME", help="When that ends. [default: now]")
+    @click.option("--until", metavar="TIME", help="When that history ends. [default: now]")
     @timezone_flag()
     @functools.wraps(command)
     def wrapper(server: "Server | None", table: str | None, until: str | None, **given: Any) -> int:

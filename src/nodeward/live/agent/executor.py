@@ -19,6 +19,7 @@ from nodeward.sources.model import whole_address
 from nodeward.words import some_of
 
 log = logging.getLogger(__name__)
+_TRY_AGAIN_AFTER = 600
 
 
 class _NeverBeganError(Exception):
@@ -29,11 +30,17 @@ class TaskExecutor:
     def __init__(self, monitor: Monitor, backend: AgentBackend, commands: SiteCommands) -> None:
         self._monitor, self._backend, self._commands = monitor, backend, commands
         self._services = Services(commands.systemctl, commands.timeout)
-        self._would_not_start: dict[str, str] = {}
+        self._false_starts: dict[str, tuple[float, str]] = {}
+
+    @property
+    def would_not_start(self) -> dict[str, str]:
+        """By task, why its command has lately failed to start. It may have been mended since."""
+        since = time.monotonic() - _TRY_AGAIN_AFTER
+        return {task: why for task, (at, why) in list(self._false_starts.items()) if at > since}
 
     def unrunnable(self) -> dict[str, str]:
         """Say for each task why its command cannot be run, by a look for it or by the last try."""
-        return self._would_not_start | setup.unrunnable(
+        return self.would_not_start | setup.unrunnable(
             self._commands, is_amd=self._monitor.has_amd_gpus
         )
 
@@ -42,7 +49,7 @@ class TaskExecutor:
             self._commands, self._monitor.gpus(), is_amd=self._monitor.has_amd_gpus
         )
         topics = {Task.RESET_GPU.value: SetupTopic.RESET, Task.REBOOT_NODE.value: SetupTopic.REBOOT}
-        return found | {topics[task].value: why for task, why in self._would_not_start.items()}
+        return found | {topics[task].value: why for task, why in self.would_not_start.items()}
 
     def refusal_reason(self, order: TaskRequest) -> str | None:
         state = self._monitor.state
@@ -63,12 +70,16 @@ class TaskExecutor:
         if unknown := [pci for pci in order.gpus if pci not in state.slots]:
             return f"this node has no GPU {some_of(unknown)}"
         # A DaemonSet's pod can hold a GPU too, which stands in the way of a reset but not of a reboot.
-        resets = order.task is not Task.REBOOT_NODE
-        holders = (holders_of(self._backend, self._monitor) if resets else None) or {}
-        cards = [*order.gpus, *(state.slots[pci].uuid or "" for pci in order.gpus)] or holders
-        if users := sorted({name for card in cards for name in holders.get(card, ())}):
+        if order.task is not Task.REBOOT_NODE and (users := self._users(order)):
             return f"its GPUs are in use by {some_of(users)}"
         return self._backend.refusal_reason(order)
+
+    def _users(self, order: TaskRequest) -> list[str]:
+        """Name the pods or jobs that are known to hold one of an order's GPUs."""
+        holders, slots = holders_of(self._backend, self._monitor) or {}, self._monitor.state.slots
+        uuids = (slots[pci].uuid or "" for pci in order.gpus if pci in slots)
+        cards = [*order.gpus, *uuids] or holders
+        return sorted({name for card in cards for name in holders.get(card, ())})
 
     def carry_out(self, order: TaskRequest) -> None:
         """Run a task. It gets a receipt only once something may have been done."""
@@ -89,7 +100,7 @@ class TaskExecutor:
                         failure = work(order)
                     self._monitor.probe()
         except _NeverBeganError as error:
-            self._would_not_start[order.task.value] = str(error)
+            self._false_starts[order.task.value] = time.monotonic(), str(error)
             self.leave(order, Result.REFUSED, str(error))
             return
         except NodewardError as error:  # such as an API server that is away, or a full disk
@@ -147,8 +158,15 @@ class TaskExecutor:
 
     def _test(self, order: TaskRequest) -> tuple[list[NodeTest], str | None]:
         """Run the tests, and say why the node has not passed, if one says so."""
+
+        def is_withdrawn() -> bool:
+            return (now := self._backend.order()) is None or now.id != order.id
+
         gpus, slots = self._monitor.gpus(), sorted(self._monitor.state.slots)
-        tests = list(node_tests.run_tests(order, self._commands, gpus, slots))
+        bench = node_tests.Bench(
+            gpus, slots, self._users(order) if order.level else (), is_withdrawn
+        )
+        tests = list(node_tests.run_tests(order, self._commands, bench))
         bad = (NodeTestResult.FAILED, NodeTestResult.BROKE)
         return tests, next((test.detail for test in tests if test.result in bad), None)
 

@@ -47,7 +47,7 @@ class Agent:
     ) -> None:
         self._monitor, self._backend, self._service = monitor, backend, service
         self._heartbeat, self._probe_every = pace
-        self._site_tasks = tuple(sorted(commands.tasks))
+        self._site_tasks, self._no_repair = tuple(sorted(commands.tasks)), commands.no_repair
         self._executor = TaskExecutor(monitor, backend, commands)
         self._captures = Captures(monitor.state_dir, commands)
         self._news, self._probe_now = service.wake, threading.Event()
@@ -165,7 +165,8 @@ class Agent:
             capture_seconds=math.ceil(self._captures.seconds),
             setup=self._setup
             | {t: why or self._setup.get(t, "") for t, why in self._backend_setup.items()},
-            unrunnable=self._unrunnable,
+            unrunnable=self._unrunnable | self._executor.would_not_start,
+            no_repair=self._no_repair,
         )
         if (order := self._claimed) and not (health.receipt and health.receipt.order == order.id):
             health = replace(health, receipt=TaskStatus(order.id, Result.RUNNING))

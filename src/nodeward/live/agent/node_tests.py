@@ -3,7 +3,8 @@
 import logging
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from nodeward.live import programs
 from nodeward.live.agent import site_commands
@@ -16,16 +17,23 @@ from nodeward.sources.nvidia.readings import GpuReading
 from nodeward.words import some_of
 
 log = logging.getLogger(__name__)
-_TO_STOP = 30
-"""Seconds in which dcgmi stops its run. If it is killed, the run goes on in DCGM's daemon."""
 
 
-def run_tests(
-    order: TaskRequest, commands: SiteCommands, gpus: Sequence[Reading], slots: Sequence[str]
-) -> Iterator[NodeTest]:
-    """Yield the result of each test. `slots` has the addresses of all the node's GPUs."""
+class Bench(NamedTuple):
+    """The node, as a test finds it."""
+
+    gpus: Sequence[Reading]
+    slots: Sequence[str]
+    """The addresses of all its GPUs, lost ones too."""
+    users: Sequence[str] = ()
+    """The pods or jobs that hold a GPU which is to be tested."""
+    is_withdrawn: Callable[[], bool] = lambda: False
+
+
+def run_tests(order: TaskRequest, commands: SiteCommands, bench: Bench) -> Iterator[NodeTest]:
+    """Yield the result of each test."""
     if commands.check:
-        named, every = [*map(whole_address, order.gpus)], [*map(whole_address, slots)]
+        named, every = [*map(whole_address, order.gpus)], [*map(whole_address, bench.slots)]
         run = site_commands.execute(commands.check, named, commands.check_timeout, every=every)
         if run.failure:
             result = NodeTestResult.BROKE if run.never_began else NodeTestResult.FAILED
@@ -34,10 +42,11 @@ def run_tests(
         yield NodeTest(SITE_CHECK, NodeTestResult.PASSED)
     if order.level and not any("dcgmi" in word for word in commands.check):
         name = f"dcgmi diag -r {order.level}"
-        if reason := why_no_dcgm(commands, gpus, order.gpus):
+        in_use = f"its GPUs are in use by {some_of(bench.users)}" if bench.users else None
+        if reason := why_no_dcgm(commands, bench.gpus, order.gpus) or in_use:
             yield NodeTest(name, NodeTestResult.SKIPPED, reason)
         else:
-            yield NodeTest(name, *_diagnose(order, commands, gpus))
+            yield NodeTest(name, *_diagnose(order, commands, bench))
 
 
 def why_no_dcgm(
@@ -54,9 +63,9 @@ def why_no_dcgm(
 
 
 def _diagnose(
-    order: TaskRequest, commands: SiteCommands, gpus: Sequence[Reading]
+    order: TaskRequest, commands: SiteCommands, bench: Bench
 ) -> tuple[NodeTestResult, str]:
-    ids = _ids(commands, gpus)
+    gpus, ids = bench.gpus, _ids(commands, bench.gpus)
     wanted = order.gpus or [gpu.pci for gpu in gpus if gpu.pci]
     if not wanted or (unknown := [pci for pci in wanted if pci not in ids]):
         return NodeTestResult.BROKE, f"DCGM does not list {some_of(unknown) if wanted else 'a GPU'}"
@@ -64,7 +73,7 @@ def _diagnose(
     alike: dict[str | None, dict[int, str]] = defaultdict(dict)  # a run takes only one model
     for pci in wanted:
         alike[models.get(pci)][ids[pci]] = pci
-    answers = [_run(order.level, commands, group) for group in alike.values()]
+    answers = [_run(order.level, commands, group, bench) for group in alike.values()]
     worst_first = NodeTestResult.FAILED, NodeTestResult.BROKE, NodeTestResult.SKIPPED
     return next((a for result in worst_first for a in answers if a[0] is result), answers[0])
 
@@ -77,10 +86,12 @@ def _ids(commands: SiteCommands, gpus: Sequence[Reading]) -> dict[str, int]:
     return diagnostic.gpu_ids(listing.output)
 
 
-def _run(level: int, commands: SiteCommands, gpus: dict[int, str]) -> tuple[NodeTestResult, str]:
+def _run(
+    level: int, commands: SiteCommands, gpus: dict[int, str], bench: Bench
+) -> tuple[NodeTestResult, str]:
     words = [*commands.dcgmi, "diag", "-r", str(level), "-j", "-i", ",".join(map(str, gpus))]
     log.info("running %s", shlex.join(words))
-    run = programs.execute(words, {}, commands.test_timeout, grace=_TO_STOP)
+    run = programs.execute(words, {}, commands.test_timeout, bench.is_withdrawn)
     if run.status is None:
-        return NodeTestResult.BROKE, f"it did not end in {commands.test_timeout:g} s"
+        return NodeTestResult.BROKE, run.failure or ""
     return diagnostic.judge(run.output, run.status, gpus)

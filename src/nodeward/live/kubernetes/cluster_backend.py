@@ -198,6 +198,8 @@ class KubernetesBackend:
             )
 
     def publish(self, status: FleetStatus) -> None:
+        if self._test_jobs:
+            status = replace(status, test_namespace=self._test_jobs.namespace)
         self.cache.fleets.accept(put_fleet(self._client, "status", status))
         for node, condition in islice(views.stale_conditions(self.cache), _BATCH_SIZE):
             condition.show(self._client, node)

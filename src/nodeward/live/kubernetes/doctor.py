@@ -136,12 +136,12 @@ class Doctor:
             message = "There is no DaemonSet nodeward-agent with a Deployment nodeward-controller."
             yield Check("permissions", CheckStatus.UNKNOWN, message, _UPGRADE)
             return
-        enabled = self._status.enabled if self._status else ()
+        status = self._status or FleetStatus()
         needs = {
             "agent": (agent, permissions.of_agent()),
             "controller": (
                 controller,
-                permissions.of_controller(controller.metadata.namespace, enabled),
+                permissions.of_controller(controller.metadata.namespace, status),
             ),
         }
         lacks = [

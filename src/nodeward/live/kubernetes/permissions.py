@@ -1,6 +1,6 @@
 """What the agent and the controller must be allowed, and whether the API server allows it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from nodeward.kube.kinds import KINDS
 from nodeward.kubeapi.client import Client
 from nodeward.kubeapi.resources import GROUP
 from nodeward.repair.flow import Switch
+from nodeward.repair.flow.fleet import FleetStatus
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 
@@ -41,7 +42,7 @@ def of_agent() -> list[Permission]:
     ]
 
 
-def of_controller(namespace: str, enabled: Collection[Switch]) -> list[Permission]:
+def of_controller(namespace: str, status: FleetStatus) -> list[Permission]:
     apis = [kind.api for kind in KINDS.values()]
     needed = [
         *(p for api in apis for p in _each("list watch", api.plural, api.group)),
@@ -53,10 +54,12 @@ def of_controller(namespace: str, enabled: Collection[Switch]) -> list[Permissio
         Permission("create", "leases", "coordination.k8s.io", namespace),
         Permission("patch", "nodes/status"),
     ]
-    if Switch.CORDON in enabled:
+    if Switch.CORDON in status.enabled:
         needed.append(Permission("patch", "nodes"))
-    if Switch.DRAIN in enabled:
+    if Switch.DRAIN in status.enabled:
         needed += [Permission("create", "pods/eviction"), Permission("patch", "pods")]
+    if Switch.REPAIR in status.enabled and status.test_namespace:
+        needed += _each("create delete", "jobs", "batch", status.test_namespace)
     return needed
 
 

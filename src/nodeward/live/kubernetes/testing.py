@@ -22,15 +22,25 @@ from nodeward.repair.flow.testing import level_for
 Manifest = dict[str, Any]
 ALL = "all"
 """In place of a number of GPUs, for a fleet whose nodes differ."""
-_KEPT_FOR = 7 * 86400
-"""Seconds for which a Job that has ended stays, with its logs."""
+_ONCE = {
+    "completions": 1,
+    "parallelism": 1,
+    "backoffLimit": 0,
+    "suspend": False,
+    "ttlSecondsAfterFinished": 7 * 86400,
+}
+"""It stays for a week after its end, so that its result and its logs can be read."""
 _JOBS_UID = "batch.kubernetes.io/controller-uid"
-_COULD_NOT_START = (126, 127, 128)
+
+
+class _Resources(msgspec.Struct):
+    requests: dict[str, Any] | None = None
+    limits: dict[str, Any] | None = None
 
 
 class _Container(msgspec.Struct):
     env: list[Manifest] = []
-    resources: dict[str, Any] = {}
+    resources: _Resources = msgspec.field(default_factory=_Resources)
 
 
 class _PodSpec(msgspec.Struct):
@@ -47,6 +57,7 @@ class _Spec(msgspec.Struct):
 
 class _Metadata(msgspec.Struct):
     namespace: str
+    annotations: dict[str, str] | None = None
 
 
 class _Job(msgspec.Struct):
@@ -74,7 +85,7 @@ def for_node(manifest: Manifest, state: RepairState, gpus: dict[str, int]) -> Ma
     metadata.pop("generateName", None)
     metadata["name"] = state.test_job
     metadata["annotations"] = (metadata.get("annotations") or {}) | {CORDON: state.id}
-    job["spec"] = {"ttlSecondsAfterFinished": _KEPT_FOR, **job["spec"], "backoffLimit": 0}
+    job["spec"] |= _ONCE
     # The scheduler places it, unlike with nodeName, so that resource claims are allocated.
     only_here = {
         "matchFields": [{"key": "metadata.name", "operator": "In", "values": [state.node]}]
@@ -101,11 +112,11 @@ def for_node(manifest: Manifest, state: RepairState, gpus: dict[str, int]) -> Ma
 class NodeTestJobs:
     def __init__(self, client: Client, cache: ClusterCache, manifest: Manifest) -> None:
         self._client, self._cache, self._manifest = client, cache, manifest
-        self._namespace: str = manifest["metadata"]["namespace"]
-        self._path = f"/apis/batch/v1/namespaces/{self._namespace}/jobs"
+        self.namespace: str = manifest["metadata"]["namespace"]
+        self._path = f"/apis/batch/v1/namespaces/{self.namespace}/jobs"
 
     def _job(self, state: RepairState) -> Job | None:
-        key = f"{self._namespace}/{state.test_job}"
+        key = f"{self.namespace}/{state.test_job}"
         return cast(Job | None, self._cache.others[Job].items.get(key))
 
     def start(self, state: RepairState) -> None:
@@ -159,8 +170,10 @@ def _failure(name: str, pods: list[Pod], reason: str) -> NodeTest:
             return NodeTest(name, NodeTestResult.BROKE, f"its pod was stopped ({why})")
         for container in pod.status.container_statuses:
             if (end := container.state.terminated) and end.exit_code:
-                broke = end.exit_code in _COULD_NOT_START or end.reason != "Error"
-                result = NodeTestResult.BROKE if broke else NodeTestResult.FAILED
-                why = "" if end.reason == "Error" else f" ({end.reason})"
+                has_exited = end.reason == "Error"
+                result = (
+                    NodeTestResult.of_job(end.exit_code) if has_exited else NodeTestResult.BROKE
+                )
+                why = "" if has_exited else f" ({end.reason})"
                 return NodeTest(name, result, f"{pod.key} ended with status {end.exit_code}{why}")
     return NodeTest(name, NodeTestResult.BROKE, f"it ended as {reason}, with no word from its test")

@@ -1,7 +1,7 @@
 """Which nodes the requests for maintenance are for, and how far each request has come."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from nodeward.repair.flow.settings import Settings
 from nodeward.words import some_of
 
 Labels = Mapping[str, Mapping[str, str]]
-_MOST_NAMED = 20
+_MOST_NAMED, _FEW_BAD_NODES = 20, 3
 
 
 class Agenda:
@@ -37,6 +37,7 @@ class Agenda:
         now: datetime,
     ) -> None:
         self._records, self._now = records, now
+        self._most_bad = settings.max_waiting.of(len(labels))
         self._by_id: dict[str, Request] = {}
         self.due: dict[str, list[Request]] = defaultdict(list)
         """By node, the requests that it has yet to have."""
@@ -86,7 +87,7 @@ class Agenda:
         spared = {
             s.node for s in own if s.outcome is not Outcome.REPAIRED and request.id in s.settled
         }
-        halting = sorted(state.node for state in own if state.halts_maintenance)
+        halting = halting_among([s for s in own if s.open and s.failure], self._most_bad)
         stage, message = self._stage(request, nodes, left, halting)
         if strangers := sorted({*request.spec.nodes} - nodes):
             message = f"{message} No managed node is called {some_of(strangers)}.".lstrip()
@@ -122,6 +123,13 @@ class Agenda:
             return Stage.HALTED, halted_by(failed)
         is_early = spec.not_before and self._now < spec.not_before
         return Stage.SCHEDULED if is_early else Stage.RUNNING, ""
+
+
+def halting_among(failed: Collection[RepairState], max_waiting: int) -> list[str]:
+    """Name the nodes whose failure halts their request. Tests go on until they find too many bad ones."""
+    others = [state for state in failed if not state.has_found_a_bad_node]
+    is_too_many = len(failed) >= max(max_waiting, _FEW_BAD_NODES)
+    return sorted(state.node for state in (failed if is_too_many else others))
 
 
 def halted_by(failed: Sequence[str]) -> str:

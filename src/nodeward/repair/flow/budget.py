@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from nodeward.protocol.actions import Urgency
 from nodeward.protocol.repairs import Phase, Record, RepairState
-from nodeward.repair.flow.agenda import halted_by
+from nodeward.repair.flow.agenda import halted_by, halting_among
 from nodeward.repair.flow.brakes import HARM_COUNTS_FOR, OUTBREAK, Breaker, Hangs, Outbreak
 from nodeward.repair.flow.observation import Blockers
 from nodeward.repair.flow.settings import Settings, Switch
@@ -46,8 +46,8 @@ class RepairBudget:
         self._planned: set[str] = set()
         """The nodes that maintenance keeps out. It counts towards neither the waiting nor the rate."""
         self._returning: set[str] = set()
-        self._failed: dict[str, set[str]] = defaultdict(set)
-        """By request for maintenance."""
+        self._failed: dict[str, dict[str, RepairState]] = defaultdict(dict)
+        """By request for maintenance, and by node."""
         self._waiting: set[str] = set()
         self._started: dict[str, datetime] = {}
         horizon = now - HARM_COUNTS_FOR
@@ -80,7 +80,9 @@ class RepairBudget:
         self._hangs.count(state)
         if state.maintenance:
             failed = self._failed[state.maintenance]
-            (failed.add if state.halts_maintenance else failed.discard)(state.node)
+            failed.pop(state.node, None)
+            if state.open and state.failure:
+                failed[state.node] = state
         # One that is far ahead was dated by a clock that has been put right since.
         if (
             state.started_at
@@ -145,8 +147,9 @@ class RepairBudget:
         )
 
     def _halt(self, state: RepairState) -> str | None:
-        failed = self._failed.get(state.maintenance)
-        return halted_by(sorted(failed)) if failed and state.node not in failed else None
+        failed = self._failed.get(state.maintenance, {})
+        halting = halting_among(failed.values(), self.max_waiting)
+        return halted_by(halting) if halting and state.node not in failed else None
 
     def _off(self, switch: Switch) -> str | None:
         if switch in self._settings.enabled:
@@ -164,4 +167,4 @@ class RepairBudget:
 
 def _is_budgeted(state: RepairState) -> bool:
     """Say whether it is maintenance that can be put off, as a cloud's cannot."""
-    return state.planned and state.due_at is None
+    return state.planned and state.due_at is None and not state.has_found_a_bad_node

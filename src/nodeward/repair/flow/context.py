@@ -188,6 +188,8 @@ class StepContext:
         if self.node.health and outcome in (Outcome.CANCELLED, Outcome.RELEASED):
             marks = fault.marks_of(self.node.health).union(self.repair.dismissed)
             self.repair.dismissed = tuple(sorted(marks))
+            if self.repair.last_task or self.repair.tests:
+                self.repair.untested = "a person has returned it"
         if outcome is not Outcome.HANDED_OVER:  # it is sound, or a person has seen to it
             self.repair.harmed_at = None
         self.repair.outcome, self.repair.holds = outcome, ()
@@ -199,8 +201,9 @@ class StepContext:
         why = health.unrunnable.get(repair.task) if health and repair.task else None
         if why is None or repair.approved_by or self.blockers.repair:
             return None
-        noun = "reset" if repair.task is Task.RESET_GPU else "reboot"
-        return f"Its agent cannot {noun}: {why}. Mend that, or approve the repair to go on without."
+        if repair.task is Task.RESET_GPU:
+            return f"Its agent cannot reset: {why}. Mend that, or approve the repair for a reboot."
+        return f"Its agent cannot reboot: {why}. Mend that, or reboot the node yourself."
 
     def unready_reason(self) -> str | None:
         """Say why the node cannot be called fit for work, apart from a fault."""

@@ -97,7 +97,7 @@ def waiting(step: StepContext) -> Effect:
     if awaited := drain.awaited:
         repair.holds = ()
         if drain.patient:
-            names = some_of([work.name for work in awaited])
+            names = step.node.named([work.name for work in awaited])
             return step.stay(f"It lets {names} finish first.", overdue=False)
         return step.stay(_waiting_for(step, awaited), overdue=_is_overdue(step))
     return _start_drain(step, drain)
@@ -126,7 +126,9 @@ def _start_drain(step: StepContext, drain: Drain) -> Effect:
         reason = " ".join(hold.reason for hold in repair.holds) or repair.outlook
         return step.stay(reason, overdue=_is_overdue(step))
     leaving = tuple(work.name for work in drain.work)
-    reason = f"Moving {some_of(leaving)}." if leaving else "No work is in the way."
+    reason = "No work is in the way."
+    if leaving:
+        reason = f"Clearing {step.node.named(leaving)} out of the way."
     began, effect = repair.timed_from, step.go(Phase.DRAINING, reason)
     repair.timed_from = began
     _note_tolerant(step, drain.work)
@@ -177,8 +179,8 @@ def _return_unrepaired(step: StepContext) -> Effect:
     if reason := step.unready_reason():
         return step.stay(reason)
     if not step.repair.failure and any(work.uses_gpus for work in step.node.work):
-        step.repair.untested = "work was using its GPUs"
-        return step.end(Outcome.CLEARED, step.cause.cleared)
+        step.repair.untested = why = "work is using its GPUs"
+        return step.end(Outcome.CLEARED, f"{step.cause.cleared} It returns untested: {why}.")
     if step.blockers.place:
         return step.stay(step.blockers.place)
     step.repair.holds = ()
@@ -199,12 +201,15 @@ def _evict(step: StepContext, work: Sequence[Work]) -> Effect:
     if unkillable and (step.settings.reboots_unkillable or repair.approved_by):
         require_reboot(repair)
         repair.abandons = True
-        return step.go(Phase.WAITING, f"Only a reboot will end {some_of(names)}.")
-    why = step.seen.last_error or f"Waiting for {some_of(names)} to leave."
+        return step.go(Phase.WAITING, f"Only a reboot will end {step.node.named(names)}.")
+    why = step.seen.last_error or f"Waiting for {step.node.named(names)} to leave."
     if not step.has_run_out():
         return step.stay(why, Effect.EVICT)
     # It gives up its place, so that it holds no other node up.
-    reason, release = f"The drain did not end in time. {why}", f"see why {some_of(names)} cannot go"
+    reason, release = (
+        f"The drain did not end in time. {why}",
+        f"see why {step.node.named(names)} cannot go",
+    )
     if unkillable:
         release += ", which an approval ends with a reboot"
     repair.holds = (Hold(Cost.UNKNOWN, names[:_MOST_LISTED], reason, release),)
@@ -237,7 +242,7 @@ def _waiting_for(step: StepContext, jobs: Sequence[Work]) -> str:
     else:
         text += ", with no end in sight."
     if not step.blockers.evict and all(job.eviction is Eviction.ON_APPROVAL for job in jobs):
-        text += f" An approval requeues {some_of([job.name for job in jobs])}."
+        text += f" An approval requeues {step.node.named([job.name for job in jobs])}."
     return text
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 
 from msgspec import Struct
 
@@ -31,6 +32,8 @@ class FleetStatus(Stored, frozen=True):
     """By node, why the controller cannot deal with it. The first hundred."""
     untold: tuple[Notice, ...] = ()
     has_test_job: bool = False
+    test_namespace: str = ""
+    """That of the test job, on Kubernetes."""
 
     def __post_init__(self) -> None:
         with_zones(self, "heard_at")
@@ -46,6 +49,8 @@ class Overview(Struct, frozen=True):
     # Only the fleet page needs these, so they are filled in when it is asked for.
     labels: Mapping[str, Mapping[str, str]] = {}
     work: Mapping[str, Sequence[Work]] = {}
+    owners: Mapping[str, Sequence[str]] = {}
+    """By node, the workloads of its pods."""
     cordoned: frozenset[str] = frozenset()
     busy: Mapping[str, int] = {}
     """The cards in use, on the nodes where that is not the sum of the work's GPUs."""
@@ -57,14 +62,13 @@ class Overview(Struct, frozen=True):
 
     @property
     def untested(self) -> list[str]:
-        """The nodes that were not tested when they last came back into service."""
-        returns = {
-            node: next((s for s in reversed(record.all) if s.cordoned_at), None)
-            for node, record in self.records.items()
-        }
-        return sorted(
-            node for node, last in returns.items() if last and last.untested and not last.open
-        )
+        """The nodes that have come back into service untested, and have passed no test since."""
+
+        def is_untested(record: Record) -> bool:
+            ended = (s for s in reversed(record.all) if not s.open and (s.untested or s.tests))
+            return any(state.untested for state in islice(ended, 1))
+
+        return sorted(node for node, record in self.records.items() if is_untested(record))
 
 
 def notice_of(old: RepairState | None, new: RepairState) -> Notice | None:

@@ -129,7 +129,7 @@ class Listing(Struct, frozen=True):
 
     def needs_person(self, now: datetime) -> bool:
         stopped = self.silence(now) or (self.fleet and (self.fleet.brake or self.fleet.errors))
-        stuck = any(each.stage in (Stage.HALTED, Stage.INVALID) for each in self.maintenance)
+        stuck = any(each.stage.needs_person for each in self.maintenance)
         return bool(stopped) or stuck or any(repair.needs_person for repair in self.repairs)
 
 
@@ -162,12 +162,12 @@ def listing_of(
     ordered = sorted(states, key=lambda s: (not s.needs_person, not s.open, -s.since.timestamp()))
     fleet = _copied(Fleet, overview.status) if overview.status else None
     requests = [
-        _listed_request(each) for each in overview.maintenance if finished or not each.is_finished
+        listed_request(each) for each in overview.maintenance if finished or not each.is_finished
     ]
-    return Listing(list(map(_listed, ordered)), fleet, requests, overview.untested)
+    return Listing(list(map(listed, ordered)), fleet, requests, overview.untested)
 
 
-def _listed_request(request: Request) -> ListedMaintenance:
+def listed_request(request: Request) -> ListedMaintenance:
     spec = request.spec
     status = request.status or MaintenanceStatus(
         Stage.SCHEDULED, message="No controller has seen it yet."
@@ -176,7 +176,7 @@ def _listed_request(request: Request) -> ListedMaintenance:
     return ListedMaintenance(request.name, *asked, *astuple(status))
 
 
-def _listed(state: RepairState) -> Listed:
+def listed(state: RepairState) -> Listed:
     timeline = tuple(_copied(Step, entry) for entry in state.timeline)
     tests = tuple(_copied(ListedTest, test) for test in state.tests)
     return replace(_copied(Listed, state), timeline=timeline, tests=tests)

@@ -13,6 +13,7 @@ from nodeward.protocol.maintenance import Request
 from nodeward.protocol.node_tests import NodeTest
 from nodeward.protocol.repairs import OperatorRequest, RepairDraft, RepairState
 from nodeward.repair.planner import Prediction, Work
+from nodeward.words import some_of
 
 
 class Cordon(StrEnum):
@@ -87,6 +88,13 @@ class NodeView(Struct, frozen=True):
     checkpoints: Mapping[str, float] = {}
     """The last checkpoints of the pods or jobs that were given notice, and still run."""
     test_job: NodeTestJob | None = None
+    work_noun: str = ""
+    """What its work is called, if a name alone does not show that, as a job's number does not."""
+
+    def named(self, names: Sequence[str]) -> str:
+        """Word some of its work: `ml/a and ml/b`, or `jobs 7 and 8`."""
+        noun = f"{self.work_noun}s" if self.work_noun and names[1:] else self.work_noun
+        return f"{noun} {some_of(names)}".lstrip()
 
     @property
     def hung(self) -> bool:

@@ -41,7 +41,8 @@ TASKS: dict[Task, TaskKind] = {
 
 def begin(step: StepContext, task: Task) -> Effect:
     """Count an attempt at a task, and make its order."""
-    kind, gpus = TASKS[task], ", ".join(step.repair.gpus) or "all GPUs"
+    kind, chosen = TASKS[task], step.repair.gpus
+    gpus = f"{'GPUs' if chosen[1:] else 'GPU'} {', '.join(chosen)}" if chosen else "all GPUs"
     effect = step.go(kind.phase, kind.announcement.format(gpus=gpus, name=step.repair.site_task))
     _count_attempt(step, task, 1)
     give_order(step, task)
@@ -65,7 +66,7 @@ def give_order(step: StepContext, task: Task) -> None:
         repair.id,
         task,
         repair.boot_id,
-        repair.gpus,
+        testing.gpus_for(step) if task is Task.VERIFY else repair.gpus,
         repair.borrowed_cordon,
         name=repair.site_task if task is Task.SITE_TASK else "",
         level=testing.agents_level(step) if task is Task.VERIFY else 0,
@@ -89,7 +90,7 @@ def has_reset_after_all(step: StepContext) -> bool:
     if (
         not (health and task and receipt and repair.failure)
         or repair.repaired_at
-        or repair.retests
+        or repair.awaits_retest
         or repair.tasks[repair.tasks_done + 1 :]
     ):
         return False
@@ -180,7 +181,7 @@ def _untaken(step: StepContext, task: Task) -> Effect:
 
 def _not_tried(step: StepContext, task: Task, reason: str) -> Effect:
     repair = step.repair
-    repair.refusals += 1
+    repair.refusals += 0 if step.unrunnable_reason() else 1
     if repair.refusals >= _MOST_REFUSALS:
         return fail(step, reason)
     repair.retry_at = step.now + _BREATHER
@@ -272,7 +273,8 @@ def stuck(step: StepContext) -> Effect:
         repair.failure, repair.harmed_at = None, None
         repair.order = None if phase is Phase.VERIFYING else repair.last_task
         return effect
-    is_retest = repair.retests and repair.approved_by
+    is_ending = repair.test_job and any(work.uses_gpus for work in step.node.work)  # the last job
+    is_retest = repair.awaits_retest and repair.approved_by and not is_ending
     if (is_retest or seems_mended(step) or has_reset_after_all(step)) and not step.blockers.place:
         if is_retest:
             repair.failure = repair.harmed_at = None
@@ -282,7 +284,8 @@ def stuck(step: StepContext) -> Effect:
 
 
 def verify(step: StepContext) -> Effect:
-    step.repair.refusals, step.repair.retests = 0, False
+    step.repair.refusals = step.repair.interruptions = 0
+    step.repair.awaits_retest = False
     return step.go(Phase.VERIFYING, "Checking the node.")
 
 
@@ -294,6 +297,7 @@ def _verification_failure(step: StepContext) -> str | None:
 def verifying(step: StepContext) -> Effect:
     receipt = receipt_of(step)
     if failure := _verification_failure(step):
+        testing.record(step.repair, receipt.tests if receipt else ())
         return fail(step, failure)
     if receipt and receipt.result is Result.REFUSED and _rebooted(step):
         receipt = None  # it was ordered for the boot before, and is ordered again
@@ -339,6 +343,8 @@ def _conclude(step: StepContext, tests: Sequence[NodeTest]) -> Effect:
             reason = f"{test.story[0].upper()}{test.story[1:]}.".replace("Dcgmi", "dcgmi", 1)
             is_failure = test.result is NodeTestResult.FAILED
             return fail(step, reason) if is_failure else _leave_to_a_person(step, reason)
+    if repair.failed_test:
+        return _leave_to_a_person(step, f"No test has passed since {repair.failed_test}.")
     if untested and repair.asks_test:
         return _leave_to_a_person(step, f"The node cannot be tested: {untested}.")
     repair.untested = untested
@@ -354,7 +360,7 @@ def _conclude(step: StepContext, tests: Sequence[NodeTest]) -> Effect:
 def _leave_to_a_person(step: StepContext, reason: str) -> Effect:
     """Keep a node out whose test has given no answer. An approval runs the test again."""
     repair = step.repair
-    repair.failure, repair.retests, repair.approved_by = reason, True, None
+    repair.failure, repair.awaits_retest, repair.approved_by = reason, True, None
     repair.harmed_at = step.now if _has_harmed(step) else None
     return step.go(Phase.STUCK, reason)
 
@@ -364,6 +370,8 @@ def _await_agent(step: StepContext, unready: str | None) -> Effect:
     repair, receipt = step.repair, receipt_of(step)
     is_ordered = repair.order is not None and not _rebooted(step)
     if step.agent_has_run_out():
+        if receipt and not unready and testing.is_under_way(step):
+            return _conclude(step, [NodeTest("the test", NodeTestResult.BROKE, "its time ran out")])
         # A check that never began has not failed.
         if unready or receipt or repair.refusals + 1 >= _MOST_REFUSALS:
             return fail(step, f"The node did not pass its checks in time. {unready or ''}".rstrip())
@@ -371,6 +379,13 @@ def _await_agent(step: StepContext, unready: str | None) -> Effect:
     if unready:
         return _stay_unless_unheard(step, unready)
     if repair.order is None or not is_ordered:
+        if _rebooted(step) and testing.is_under_way(step):
+            repair.interruptions += 1
+        if repair.interruptions > 1:
+            crashed = NodeTest(
+                "the test", NodeTestResult.FAILED, "the node went down under it twice"
+            )
+            return _conclude(step, [crashed])
         give_order(step, Task.VERIFY)
         repair.timed_from = step.now
         return step.stay("Checking the node.")

@@ -54,6 +54,8 @@ def step(
     if seen.node.order not in (None, wanted):
         return StepResult(state, Effect.WITHDRAW)
     if state and (job := seen.node.test_job) and job.is_active and not testing.has_job(state):
+        if seen.last_error:  # nothing goes on until the job has gone, so a person must know
+            state = replace(state, reason=seen.last_error, overdue=True)
         return StepResult(state, Effect.END_TEST)
     view = seen.node
     if state and state.dismissed and view.health:
@@ -174,7 +176,7 @@ def _answer(step: StepContext, request: OperatorRequest) -> Effect:
     if request.verb is not Verb.APPROVE:
         outcome = Outcome.CANCELLED if request.verb is Verb.CANCEL else Outcome.RELEASED
         return _break_off(step, outcome, f"{outcome.capitalize()} by {by}.")
-    if repair.phase is Phase.STUCK and not repair.retests:
+    if repair.phase is Phase.STUCK and not repair.awaits_retest:
         repair.outcome = None
         repair.set_attempts(
             {t: n for t, n in repair.attempts.items() if t not in (*repair.tasks, POWER_CYCLE)}
@@ -206,4 +208,7 @@ def _break_off(step: StepContext, outcome: Outcome, reason: str) -> Effect:
             return step.stay(repair.reason)
     if step.node.order is not None:
         return step.stay(reason, Effect.WITHDRAW)
+    receipt = remediate.receipt_of(step)
+    if receipt and not receipt.ended and testing.is_under_way(step) and not step.is_late():
+        return step.stay(reason)  # the agent is stopping DCGM
     return step.end(outcome, reason)

@@ -10,7 +10,8 @@ from nodeward.errors import NodewardError
 from nodeward.protocol.health import SetupTopic
 from nodeward.repair import checkup
 from nodeward.repair.checkup import DRIVER, Check, CheckStatus, Checkup
-from nodeward.repair.flow.fleet import FleetStatus
+from nodeward.repair.flow.fleet import FleetStatus, Overview
+from nodeward.repair.flow.testing import JOB_PREFIX
 from nodeward.slurm.client.commands import SlurmError
 from nodeward.slurm.client.control import Slurm
 from nodeward.slurm.live import reports
@@ -33,13 +34,15 @@ def checkup_of(slurm: Slurm, journal: str, silence: float) -> Checkup:
     config, now = slurm.config(), datetime.now(UTC)
     status: FleetStatus | None = None
     try:
-        status = SlurmRepairClient(journal).overview().status
+        overview = SlurmRepairClient(journal).overview()
     except NodewardError as error:
         fix = "Ask on the controller's machine, as root or SlurmUser; or start nodeward-controller."
         controller = [Check("controller", CheckStatus.UNKNOWN, f"{error}.", fix)]
     else:
+        status = overview.status
         running = checkup.of_controller(status, now, "See `journalctl -u nodeward-controller`.")
         controller = [_permissions(slurm, config, Path(journal).stat().st_uid), running]
+        controller += _left_over(slurm, overview)
     agents = _agents(slurm, status, now - timedelta(seconds=silence))
     return Checkup([*_settings(config), *controller, *agents, _other_tools(config)])
 
@@ -65,6 +68,16 @@ def _settings(config: Mapping[str, str]) -> Iterator[Check]:
         yield Check(
             "slurm.conf", CheckStatus.OK, f"Slurm {version} is set up for reboots and drains."
         )
+
+
+def _left_over(slurm: Slurm, overview: Overview) -> Iterator[Check]:
+    """Find the tests' reservations that no open repair will delete, as after a rollback."""
+    own = {record.repair.test_job for record in overview.records.values() if record.repair.open}
+    for name in sorted(slurm.reservations() - own):
+        if name.startswith(JOB_PREFIX):
+            message = f"{name} is left from a test, and keeps its node from work."
+            fix = f"Once the node is sound: scontrol delete ReservationName={name}"
+            yield Check("reservations", CheckStatus.FAILED, message, fix)
 
 
 def _permissions(slurm: Slurm, config: Mapping[str, str], uid: int) -> Check:

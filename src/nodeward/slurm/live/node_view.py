@@ -72,6 +72,7 @@ def view_of(
         contact=hearing.contact(node.name),
         down=is_down(node),
         wiped=reports.is_asleep(node),  # `idle_on_node_suspend` lifts a drain
+        work_noun="job",
     )
 
 

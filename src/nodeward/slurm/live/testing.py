@@ -21,8 +21,6 @@ from nodeward.slurm.live.cache import NodeCache
 from nodeward.slurm.live.node_view import require_drain
 from nodeward.slurm.model import ON_NODES
 
-_COULD_NOT_START = (126, 127)
-
 
 class Script:
     """The site's batch script, and how long it may run."""
@@ -132,6 +130,5 @@ def _outcome(job: OwnJob) -> NodeTest:
     if job.state == "COMPLETED":
         return NodeTest(name, NodeTestResult.PASSED)
     if job.state == "FAILED" and job.reason == "NonZeroExitCode" and status:
-        result = NodeTestResult.BROKE if status in _COULD_NOT_START else NodeTestResult.FAILED
-        return NodeTest(name, result, f"it ended with status {status}")
+        return NodeTest(name, NodeTestResult.of_job(status), f"it ended with status {status}")
     return NodeTest(name, NodeTestResult.BROKE, f"it ended as {job.state} ({job.reason})")

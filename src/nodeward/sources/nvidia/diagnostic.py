@@ -27,6 +27,10 @@ _NEEDS: dict[int | None, Need] = {
 from configuration. Any other error needs a look."""
 _NOT_RUN = ("skip", "not run")
 _LONGEST = 200
+_NO_ANSWER = {20, 26, 27, 44, 47, 49, 53, 54, 59, 67, 91, 92, 93, 97, 108, 130}
+"""A test was cut short, or DCGM, CUDA or Fabric Manager would not work."""
+_SETUP_TESTS = re.compile("persistence|environment|permissions|denylist|library|graphics", re.I)
+"""Those of DCGM 3, which may give no error id."""
 _SETUP_ERRORS = {error for error, need in _NEEDS.items() if need == NOTHING}
 _A_TEST_FAILED = 226
 """An exit status, like those below."""
@@ -125,12 +129,15 @@ def judge(output: str, status: int, gpus: Mapping[int, str]) -> tuple[NodeTestRe
     failures = [(at, *each) for r in reports for at, found in _results(r) for each in found]
     faults: list[str] = []
     of_setup: list[str] = []
+    unanswered: list[str] = []
     for index, test, error, message in failures:
         gpu = f"GPU {gpus[index]}, " if index is not None and index in gpus else ""
-        (of_setup if error in _SETUP_ERRORS else faults).append(f"{gpu}{test} test: {message}")
+        is_setup = error in _SETUP_ERRORS or (error is None and _SETUP_TESTS.search(test))
+        kind = unanswered if error in _NO_ANSWER else of_setup if is_setup else faults
+        kind.append(f"{gpu}{test} test: {message}")
     if faults:
         return NodeTestResult.FAILED, some_of(list(dict.fromkeys(faults)), 2)
-    broken = next(filter(None, map(_runtime_error, reports)), "")
+    broken = next(filter(None, [*unanswered, *map(_runtime_error, reports)]), "")
     if broken or not reports or status not in (0, _A_TEST_FAILED if failures else 0):
         said = broken or " ".join(output.split())[-_LONGEST:]
         return NodeTestResult.BROKE, f"it ended with status {status}{f': {said}' if said else ''}"
