@@ -24,7 +24,9 @@ from nodeward.views.page import printable
 @logs.flags
 @text_flag("--archive", "FILE", "What to write. Default: evidence-NODE-TIME.tar.gz.")
 @click.option("--force", is_flag=True, help="Replace the archive if it exists.")
-@text_flag("--state-dir", "FOLDER", f"The agent's. On the node, by default {folder.USUAL_FOLDER}.")
+@text_flag(
+    "--state-dir", "FOLDER", f"The agent's folder. On the node, by default {folder.USUAL_FOLDER}."
+)
 @click.option(
     "--with-captures", is_flag=True, help="Include the agent's captures, which name tenants."
 )

@@ -139,7 +139,7 @@ def _has_input() -> bool:
     "--nodes",
     type=click.IntRange(1, MOST_NODES),
     metavar="N",
-    help="How many the job needs. By default the whole fleet, or else one.",
+    help="How many nodes the job needs. By default the whole fleet, or else one.",
 )
 @click.option(
     "--unit",
@@ -148,13 +148,15 @@ def _has_input() -> bool:
     show_default=True,
     help="What --nodes counts, and what fails.",
 )
-@parsed_flag("--availability", parse_share, "SHARE", "Of one node, such as 99.3%.")
+@parsed_flag(
+    "--availability", parse_share, "SHARE", "How much of the time one node is up, such as 99.3%."
+)
 @duration_flag("--mttf", "One node's mean time to failure.")
-@duration_flag("--mttr", "Its mean time to repair.")
+@duration_flag("--mttr", "One node's mean time to repair.")
 @outages_flag
 @fleet_size_flag
 @click.option("--since", metavar="TIME", help="The start of the outages' period.")
-@click.option("--until", metavar="TIME", help="Its end.")
+@click.option("--until", metavar="TIME", help="The end of that period.")
 @timezone_flag()
 @parsed_flag(
     "--target", parse_share, "SHARE", "How surely the job must have enough nodes.", "99.9%"
@@ -163,7 +165,13 @@ def _has_input() -> bool:
 @duration_flag("--faster", "A repair time to compare with.", "5m")
 @duration_flag("--checkpoint", "How long a checkpoint stalls the job.", "1m")
 @duration_flag("--restart", "How long the job takes to start again.", "5m")
-@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For the simulation.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="The same seed gives the same simulation.",
+)
 @output.flags("csv")
 def spares(since: str | None, until: str | None, output: output.Output, **given: Any) -> int:
     """Say how many spare nodes a job needs, and what faster repairs would save.

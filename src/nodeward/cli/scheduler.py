@@ -18,7 +18,7 @@ from nodeward.slurm.parse.formats import any_is_slurms
 from nodeward.views import fit as fit_view
 from nodeward.views import impact as impact_view
 
-_zone_flag = timezone_flag("On Slurm, the zone of saved times and of the answer's.")
+_zone_flag = timezone_flag("On Slurm, the time zone of saved times and of the answer.")
 
 
 @click.command("fit")
@@ -86,9 +86,21 @@ def _on_all_cores(run: Callable[[list[int]], Impact], cases: list[list[int]]) ->
 
 
 @click.command("whatif")
-@click.option("--drain", multiple=True, metavar="NODES", help="Evict their pods, within budgets.")
-@click.option("--lose", multiple=True, metavar="NODES", help="They die.")
-@click.option("--lose-gpu", multiple=True, metavar="NODES[:COUNT]", help="GPUs of each fail.")
+@click.option(
+    "--drain",
+    multiple=True,
+    metavar="NODES",
+    help="Drain them, as far as disruption budgets allow.",
+)
+@click.option(
+    "--lose", multiple=True, metavar="NODES", help="They fail at once, and no budget is asked."
+)
+@click.option(
+    "--lose-gpu",
+    multiple=True,
+    metavar="NODES[:COUNT]",
+    help="COUNT GPUs of each fail; by default one.",
+)
 @click.option("--each", metavar="node|LABEL", help="Lose each node, zone or rack in turn.")
 @cluster.flags
 @cluster.slurm_flag

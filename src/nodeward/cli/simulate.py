@@ -16,9 +16,9 @@ from nodeward.words import parse_share
 
 
 @click.command("simulate")
-@text_flag("--nodes", "N", "How many the fleet has.", type=int, required=True)
-@text_flag("--gpus-per-node", "N", "How many each has.", 8, type=int)
-@text_flag("--days", "D", "For how long it runs.", type=float, required=True)
+@text_flag("--nodes", "N", "How many nodes the fleet has.", type=int, required=True)
+@text_flag("--gpus-per-node", "N", "How many GPUs each node has.", 8, type=int)
+@text_flag("--days", "D", "How many days to simulate.", type=float, required=True)
 @parsed_flag(
     "--strategy",
     parse_approaches,
@@ -29,11 +29,15 @@ from nodeward.words import parse_share
 )
 @text_flag("--seed", "S", "The same seed gives the same result.", 0, type=int)
 @text_flag(
-    "--seeds", "N", "How many to run, from that one on. Several give intervals.", 1, type=int
+    "--seeds", "N", "How many seeds to run, from --seed on. Several give intervals.", 1, type=int
 )
 @text_flag("--jobs", "FILE", "A table of submission_time, duration and num_gpu, or sacct's output.")
 @parsed_flag(
-    "--load", parse_share, "SHARE", "Without --jobs, how much of the fleet the mix asks for.", "90%"
+    "--load",
+    parse_share,
+    "SHARE",
+    "Without --jobs, how much of the fleet the made-up jobs ask for.",
+    "90%",
 )
 @text_flag(
     "--faults", "PATH", "A table of time, node, gpu and xid; logs or saved events; or outages."

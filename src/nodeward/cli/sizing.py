@@ -31,7 +31,7 @@ _USUAL = Formula()
     type=click.Choice([*map(str, Severity), "never"], case_sensitive=False),
     default="error",
     show_default=True,
-    help="The least severity that gives status 1.",
+    help="Exit with status 1 for a finding this severe, or worse.",
 )
 @click.option("--ignore", multiple=True, metavar="RULE", help="Leave a rule out. Repeatable.")
 @click.option("--logs", multiple=True, metavar="PATH", help="Kernel logs, for their OOM kills.")
@@ -83,7 +83,13 @@ def _headroom(text: str) -> float:
 
 @click.command("rightsize")
 @cluster.manifests_flag
-@parsed_flag("--percentile", _percentile, "P", "Of CPU use.", str(_USUAL.percentile))
+@parsed_flag(
+    "--percentile",
+    _percentile,
+    "P",
+    "The percentile of CPU use to size for.",
+    str(_USUAL.percentile),
+)
 @parsed_flag(
     "--headroom",
     _headroom,
@@ -91,7 +97,7 @@ def _headroom(text: str) -> float:
     f"Added to CPU use and to the memory peak. [default: {_USUAL.cpu_headroom:.0%} "
     f"and {_USUAL.memory_headroom:.0%}]",
 )
-@parsed_flag("--memory-headroom", _headroom, "SHARE", "For memory alone.")
+@parsed_flag("--memory-headroom", _headroom, "SHARE", "The headroom for memory alone.")
 @usage.flags
 @cluster.scope_flags
 @cluster.flags

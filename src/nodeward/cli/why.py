@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 @cluster_flags.slurm_flag
 @text_flag("--jobs", "FILE", "The output of sacct. Repeatable.", multiple=True)
 @text_flag(
-    "--journal", "FILE", "On Slurm, the controller's. Live, the usual one is read if it is here."
+    "--journal",
+    "FILE",
+    "On Slurm, the controller's journal. On a live cluster, the usual one is read if it exists.",
 )
 @cluster_flags.scheduler_flag
 @log_flags.flags
