@@ -16,8 +16,18 @@ def parse_share(text: str) -> float:
     return float(match[1]) / (100 if match[2] else 1)
 
 
+def capitalised(text: str) -> str:
+    """Begin a sentence with a clause. The product's name keeps its spelling."""
+    return text if text.startswith("nodeward") else text[:1].upper() + text[1:]
+
+
+def all_of(names: Sequence[str], joint: str = "and") -> str:
+    """List every name, as a list that someone must act on needs: `a, b and c`."""
+    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def some_of(names: Sequence[str], most: int = 3, joint: str = "and") -> str:
-    """List the first few names: `a, b, c and 7 more`."""
+    """List the first few names, as an illustration: `a, b, c and 7 more`."""
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most:,} more"
-    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return all_of(names, joint)

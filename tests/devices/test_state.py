@@ -83,7 +83,7 @@ def test_another_hosts_state_clears_nothing(scan, write):
 def test_the_model_and_the_rows_reach_the_verdict(scan, write):
     (gpu,) = scan(in_turn(*CHAIN), write("gpu-1.smi.txt", query(HOUR, pending="Yes")))["gpus"]
     assert gpu["wear"]["remaps"] == 3
-    assert "It can be reset alone" in gpu["next_steps"][2]
+    assert "It can be reset alone" in gpu["next_steps"][1]
 
 
 def test_damaged_state_is_an_error(nodeward, write):

@@ -160,8 +160,8 @@ def test_the_verdict_shows_its_chain_wear_and_next_steps(scan):
         "1650",
         {"remaps": 2, "remap_failures": 0, "repairs": 1},
     )
-    assert "nvidia-smi --gpu-reset -i 0000:3b:00.0" in gpu["next_steps"][1]
-    assert "together" in gpu["next_steps"][2]
+    assert "together" in gpu["next_steps"][1]
+    assert "nvidia-smi --gpu-reset -i 0000:3b:00.0" in gpu["next_steps"][2]
 
 
 @pytest.mark.parametrize(

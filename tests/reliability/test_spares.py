@@ -87,7 +87,7 @@ def test_a_replay_shows_what_independence_misses(spares, nodeward, write):
         0.95
     )
     assert counts(found["faster_recovery"])["replay"] == 0
-    assert "Independence underestimates" in nodeward("spares", *flags).out
+    assert "nodes fail together" in nodeward("spares", *flags).out
     # A job on a tenth of the nodes, for the twentieth of the time that the rack is down.
     assert counts(spares(*flags, "--nodes", 10))["replay"] == stats.hypergeom.ppf(0.8, 100, 20, 10)
     larger = spares(*flags, "--nodes", 101)

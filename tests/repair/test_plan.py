@@ -67,7 +67,9 @@ FULL = [*map(node, "abc"), pod("web-1", "a", 6), pod("web-2", "b", 6)]
 def test_a_later_wave_uses_the_room_that_an_earlier_one_returns(plan):
     result = plan(FULL, {"a": NOW, "b": NOW}, *MANY)
     assert waves(result) == {"a": 1, "b": 2}
-    assert result["repairs"][1]["notes"] == ["That is once a is back."]
+    assert result["repairs"][1]["notes"] == [
+        "Its pods move once a is back, and use the room there."
+    ]
 
 
 def test_a_node_that_waits_for_hardware_or_is_cordoned_by_another_returns_no_room(plan):

@@ -15,7 +15,10 @@ def test_withdrawn_and_stranded_gpus(nodeward, write):
         {},
         {GPU: 6},
     )
-    assert "1 GPU withdrawn by the device plugin. 6 GPUs stranded" in nodeward(*command).out
+    assert (
+        "1 GPU withdrawn by the device plugin as unhealthy. 6 GPUs stranded"
+        in nodeward(*command).out
+    )
     assert "restart the plugin" in nodeward(*command, "a").out
 
 

@@ -117,8 +117,8 @@ def test_the_whole_job_counts_towards_the_cost_of_a_requeue(plan):
     (repair,) = plan(cluster, {"a": NOW})["repairs"]
     assert (repair["impact"]["requeue_gpu_hours"], repair["killed"]) == (24, ["1"])
     assert repair["reason"] == (
-        "Draining waits for 1 job, until 2026-03-01 17:00 at the latest. "
-        "Stopping would cost 24 GPU-hours, and 1 cannot be requeued."
+        "Draining waits for 1 job, until 2026-03-01 17:00 UTC at the latest. "
+        "Stopping would lose 24 GPU-hours of work done so far, and 1 cannot be requeued."
     )
 
 

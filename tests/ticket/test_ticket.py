@@ -45,7 +45,7 @@ def test_it_names_the_card_and_has_its_lines_its_tests_and_its_repairs(evidence,
         *("NVIDIA H100 80GB HBM3", "1654922001234", uuid(0)),
         *("0000:3b:00.0", "550.90", "96.00.74.00.01"),
     ]
-    assert found.out.startswith("gpu-1: GPU 0000:3b:00 meets a criterion")
+    assert found.out.startswith("gpu-1: GPU 0000:3b:00 meets one of the vendor's criteria")
     assert found.out == found.files["summary.txt"]
     assert xid(64, "All reserved rows") in found.files["kernel-lines.txt"]
     assert found.part["diagnostics"] == [{"tool": "dcgmi diag", "failures": []}]

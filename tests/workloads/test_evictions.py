@@ -35,7 +35,7 @@ def rule(action, **when):
 @pytest.mark.parametrize(
     ("given", "outcomes", "says"),
     [
-        (jobset(), STALLS, "8 GPUs would stand idle"),
+        (jobset(), STALLS, "leaves 8 GPUs idle"),
         (jobset(NO_RETRY), FAILS, "has no failurePolicy"),
         (jobset(NO_RETRY, failurePolicy={}), FAILS, "no restarts left"),
         (jobset(NO_RETRY, failurePolicy={"maxRestarts": 2}), STALLS, "restart 1 of 2"),
@@ -78,7 +78,7 @@ def rule(action, **when):
         (
             custom("Job", "t-w-0", **job_spec(**NO_RETRY)),
             "unknown stalled",
-            "the dump lacks JobSet/ml/t",
+            "The dump lacks JobSet/ml/t",
         ),
     ],
 )

@@ -198,8 +198,10 @@ def _reasons(component: Component, findings: Sequence[Finding], faults_stand: bo
     if cures := [fault.cure for fault in faults if fault.cure]:
         cure = "recorded repair" if cures[-1].recorded else "boot"
         cured = [fault for fault in faults if fault.cure == cures[-1]]
-        which = "earlier faults" if faults_stand else "faults"
-        reasons.append(sentence(f"a {cure} followed its {which}", cured))
+        if faults_stand:
+            reasons.append(sentence(f"it also had faults before a {cure}", cured))
+        else:
+            reasons.append(sentence(f"a {cure} followed its faults, so they count as over", cured))
     if component.new:
         reasons.append("The card that had faults in this slot has been replaced")
     if not reasons and component.faults:

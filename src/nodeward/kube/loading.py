@@ -20,6 +20,7 @@ from nodeward.kube.workloads.others import read_workload
 from nodeward.words import some_of
 
 _MANIFEST = re.compile(r"\.(?:json|ya?ml)(?:\.(?:gz|zst|xz|bz2))?$", re.I)
+_SLURM = re.compile(rb"\s*(?:NodeName|JobId)=")
 _NOT_MANIFESTS = re.compile(r"(?:Chart|values.*|kustomization)\.ya?ml", re.I)
 
 
@@ -35,7 +36,14 @@ class Manifests(NamedTuple):
 def _found_in(paths: Sequence[str]) -> Iterator[tuple[str, Iterator[Found]]]:
     for path in _files(paths):
         name = files.display_name(path)
-        yield name, decode_file(name, files.read_bytes(path))
+        data = files.read_bytes(path)
+        if _SLURM.match(data):
+            raise InputError(
+                name,
+                "it is Slurm's output, and Kubernetes objects are needed here; "
+                "only plan, fit, whatif, why and report answer for Slurm",
+            )
+        yield name, decode_file(name, data)
 
 
 def load_manifests(paths: Sequence[str], site_kinds: SiteKinds) -> Manifests:

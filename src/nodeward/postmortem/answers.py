@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 
 class Cause(StrEnum):
@@ -53,6 +53,8 @@ class Why(Struct, frozen=True):
     not_covered: list[str] = []
     """Its nodes whose faults at the time of its end would have gone unseen."""
     warnings: list[str] = []
+    title: str | UnsetType = UNSET
+    """What to call the job for people, if `job` would mislead them."""
 
     @property
     def actionable(self) -> bool:

@@ -13,7 +13,7 @@ from nodeward.postmortem.nodes import Gravity, NodeFault, NodeHistories, began
 from nodeward.postmortem.output import Points, Sign
 from nodeward.postmortem.runs import DIES_WITHIN, HANGS_FOR, Attempt, Ending, Rank
 from nodeward.protocol.repairs import Hit
-from nodeward.words import some_of
+from nodeward.words import all_of, some_of
 
 CERTAIN, LIKELY, POSSIBLE = Certainty.CERTAIN, Certainty.LIKELY, Certainty.POSSIBLE
 _KILLED, _STOPPED = (9, 128 + 9), (15, 128 + 15, 128 + 2, 128 + 1)
@@ -256,7 +256,10 @@ def _program_xid(case: Case) -> Finding | None:
         return None
     fault, sign = met.fault, case.sign(Points.PROGRAM, Points.MAYBE_PROGRAM)
     if (record := case.nodes.record_of(fault)) and not case.sign(Points.PROGRAM):
-        text = f"died of an error that is usually a program's ({fault.text}), but that GPU has a record: {record}"
+        text = (
+            f"died of an error on {fault.node} that is usually a program's own: {fault.text}. "
+            f"But that GPU has a record of faults: {record}"
+        )
         steps = [
             *resubmit(case.attempt, fault.node)[:1],
             "If it fails alike elsewhere, debug the program.",
@@ -332,8 +335,8 @@ def _nothing_else(case: Case) -> Finding:
 
 def _how_to_cover(unseen: Sequence[str], nodes: NodeHistories) -> list[str]:
     steps = [
-        f"Give the log of {some_of(unseen)} as PATH, with lines from before the job's end and after. "
-        "`journalctl -o short-iso` has them, where the kernel's lines alone may be days apart."
+        f"Give the log of {all_of(unseen)} as PATH. It needs lines from before and after the job's "
+        "end, so use all of `journalctl -o short-iso`, not only the kernel's lines."
     ]
     if nodes.strays and not all(nodes.watches.get(node) for node in unseen):
         steps.append(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from nodeward.postmortem.answers import Cause, Certainty, Clue, Why
@@ -12,13 +13,13 @@ from nodeward.postmortem.nodes import Gravity, NodeFault, NodeHistories
 from nodeward.postmortem.output import Points, Sign
 from nodeward.postmortem.runs import HANGS_FOR, Attempt, Ending, Rank
 from nodeward.protocol.repairs import Hit
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted, some_of
 
 _MOST_FAULTS, _MOST_EARLIER = 8, 3
 _HEDGES = {
-    Certainty.CERTAIN: " That is certain.",
-    Certainty.LIKELY: " That is likely.",
-    Certainty.POSSIBLE: " That is only possible.",
+    Certainty.CERTAIN: " This cause is certain.",
+    Certainty.LIKELY: " This cause is likely, but not certain.",
+    Certainty.POSSIBLE: " This cause is only a possibility.",
 }
 _ROLES = {
     Gravity.PROGRAM: ", which is usually a program's own error",
@@ -86,7 +87,7 @@ class Inquest:
         elif Ending.PENDING in endings:
             finding = Finding(Cause.PENDING, Certainty.CERTAIN, "waits to start")
         elif Ending.RUNNING in endings:
-            finding = Finding(Cause.RUNNING, Certainty.CERTAIN, "is running")
+            finding = Finding(Cause.RUNNING, Certainty.CERTAIN, _how_it_runs(seen))
         else:
             finding = Finding(Cause.COMPLETED, Certainty.CERTAIN, "has completed")
         failed = [
@@ -102,7 +103,7 @@ class Inquest:
             )
         clues.sort(key=lambda clue: clue.time.timestamp() if clue.time else float("inf"))
         is_plain = finding.cause in (Cause.PENDING, Cause.RUNNING, Cause.COMPLETED)
-        name = f"Job {attempt.job}" if attempt.slurm else attempt.job
+        name = f"Job {attempt.job}" if attempt.slurm else attempt.title or attempt.job
         summary = f"{name} {finding.text}.{'' if is_plain else _HEDGES.get(finding.certainty, '')}"
         pci = finding.fault.pci if finding.fault else None
         return Why(
@@ -114,6 +115,7 @@ class Inquest:
             clues,
             list(finding.steps),
             summary,
+            title=attempt.title or UNSET,
         )
 
     def _of_faults(self, seen: Encounters, deciding: NodeFault | None) -> Iterator[Clue]:
@@ -181,6 +183,13 @@ class Inquest:
 
     def _time(self, epoch: float | None) -> datetime | None:
         return datetime.fromtimestamp(epoch, UTC).astimezone(self._zone) if epoch else None
+
+
+def _how_it_runs(seen: Encounters) -> str:
+    broken = {m.fault.node for m in seen.of(Gravity.BREAKS) if m.rank.ending is Ending.RUNNING}
+    if not broken:
+        return "is running"
+    return f"is running, but a fault on {all_of(sorted(broken))} may have hit it"
 
 
 def _first_failed(case: Case, finding: Finding) -> str | None:

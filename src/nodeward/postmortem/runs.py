@@ -78,6 +78,8 @@ class Attempt(NamedTuple):
     slurm: bool = False
     failed_steps: Sequence[float] = ()
     """When steps failed that a completed job outlived."""
+    title: str = ""
+    """What to call the job for people, if `job` would mislead them."""
 
     @property
     def nodes(self) -> list[str]:

@@ -11,9 +11,10 @@ from nodeward.errors import NodewardError, did_you_mean
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.kueue import KueueWorkload
 from nodeward.kube.pods import Pod
+from nodeward.kube.workloads import volcano
 from nodeward.kube.workloads.base import CustomWorkload
 from nodeward.kube.workloads.builtin import Job, Workload
-from nodeward.kube.workloads.members import gang_of, membership
+from nodeward.kube.workloads.members import gang_of, membership, title_of
 from nodeward.postmortem.conditions import with_conditions
 from nodeward.postmortem.pods import ranks_of
 from nodeward.postmortem.runs import Attempt, Ending, Rank, attempts_of, replaceable_at
@@ -136,7 +137,11 @@ class Workloads:
             return found
         teams = [attempts_of(reference, ranks) for ranks in self._teams(reference) or [[]]]
         workload, queued = self._objects.get(reference), self._queued.get(reference)
-        return with_conditions(_in_one_line(reference, teams), workload, queued)
+        attempts = with_conditions(_in_one_line(reference, teams), workload, queued)
+        title = title_of(reference, pods[0]) if pods else ""
+        if isinstance(workload, volcano.VolcanoJob):
+            title = volcano.title(reference)
+        return [each._replace(title=title) for each in attempts] if title else attempts
 
     def _with_its_gang(self, pod: Pod) -> list[Attempt]:
         gang, own = gang_of(pod, self._cluster), self._ranks(pod)
@@ -145,7 +150,7 @@ class Workloads:
         if own[-1].ending is Ending.RUNNING and (gang.minimum or not gang.fails_together):
             return []
         return [
-            each._replace(job=pod.reference)
+            each._replace(job=pod.reference, title="")
             for each in self.attempts(gang.reference)
             if any(rank.name == pod.key for rank in each.ranks)
         ]

@@ -8,7 +8,10 @@ from nodeward.health import Action, Scan, Verdict
 from nodeward.kube.meta import HOSTNAME
 from nodeward.kube.objects import Node
 from nodeward.logs import HostIndex
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted, some_of
+
+_MOST_UNSEEN = 50
+"""With more, the logs were meant to cover only a part of the fleet."""
 
 
 class Matches(NamedTuple):
@@ -90,14 +93,14 @@ class NodeVerdicts:
         if inspect:
             others = (v for v in self.scan.components if not v.device.is_accelerator)
             what = "Devices" if any(v.action is Action.INSPECT for v in others) else "GPUs"
-            yield f"{what} of {some_of(sorted(inspect))} need a look, but no drain; `nodeward scan` shows them."
+            yield f"{what} of {all_of(sorted(inspect))} need a look, but no drain; `nodeward scan` shows them."
         if whys := [f"{host} ({why})" for host, why in self.scan.why_not_checked.items()]:
-            yield f"{counted(len(whys), 'host')} could not be checked: {some_of(whys)}."
+            yield f"{counted(len(whys), 'host')} could not be checked: {all_of(whys)}."
         seen = {self._node_of.get(each.host) for each in self.scan.checked}
         if not self.scan.hosts and not self.scan.checked_hosts:
             yield "No log was read, so the nodes' health was not checked."
         elif unseen := sorted(self.gpu_nodes - seen):
-            yield f"No log was given for {counted(len(unseen), 'GPU node')}: {some_of(unseen)}."
+            yield f"No log was given for {counted(len(unseen), 'GPU node')}: {some_of(unseen, _MOST_UNSEEN)}."
 
     def strays(self) -> Iterator[str]:
         sick = (gpu.host for gpu in self.unmatched_gpus if gpu.action.needs_drain)

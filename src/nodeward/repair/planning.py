@@ -15,6 +15,7 @@ from nodeward.protocol.actions import Need
 from nodeward.protocol.maintenance import REBOOT, action_of, selects
 from nodeward.protocol.repairs import CauseName, Cost, Hold
 from nodeward.repair.allowances import ALLOWABLE, Allowed
+from nodeward.repair.holds import reason_of
 from nodeward.repair.hosts import NodeVerdicts
 from nodeward.repair.outlook import outlook_of
 from nodeward.repair.planner import Drain, DrainPredictor, Work, priority
@@ -22,7 +23,7 @@ from nodeward.repair.pricing import Awaited, Price
 from nodeward.repair.rules import Rules, Strategy
 from nodeward.repair.waves import Schedule, Slot
 from nodeward.scheduler.impact import Impact, Moved
-from nodeward.words import some_of
+from nodeward.words import all_of
 
 
 class Status(StrEnum):
@@ -204,7 +205,7 @@ def _duration(repairs: Sequence[Repair], rules: Rules) -> float:
 def _stopped_again(repairs: Sequence[Repair], slots: Mapping[str, Slot]) -> list[str]:
     """Name the gangs that several waves stop."""
     stops = [
-        (stake.name, repair.wave)
+        (repair.impact.name_of(stake.name), repair.wave)
         for repair in repairs
         for stake in slots[repair.node].prediction.exposure.stakes
         if stake.members[1:] and (stake.name in repair.stops or stake.stopped)
@@ -212,7 +213,7 @@ def _stopped_again(repairs: Sequence[Repair], slots: Mapping[str, Slot]) -> list
     nodes, waves = Counter(name for name, _ in stops), Counter(name for name, _ in set(stops))
     return [
         f"{name} is stopped {count} times, for {nodes[name]} of its nodes; "
-        f"a cap of {nodes[name]} would let them go together."
+        f"--max-unavailable {nodes[name]} would let them go together."
         for name, count in sorted(waves.items())
         if count > 1
     ]
@@ -229,7 +230,8 @@ def _repair(
     holds, notes = prediction.holds(rules.allow), []
     targets = {move.to for move in prediction.impact.moved} & slots.keys()
     if hosts := sorted(node for node in targets if 0 < (slots[node].wave or 0) < (wave or 0)):
-        notes.append(f"That is once {some_of(hosts)} {'is' if len(hosts) == 1 else 'are'} back.")
+        back = f"{all_of(hosts)} {'are' if hosts[1:] else 'is'} back"
+        notes.append(f"Its pods move once {back}, and use the room there.")
     elif wave and waited_for:
         notes.append(f"It cannot share an earlier wave. {waited_for.reason}")
     if drain.need.action.by_hand:
@@ -240,7 +242,7 @@ def _repair(
     other_names = sorted({verdict.host for verdict in verdicts} - {drain.node})
     if prediction.room:
         pods, donors = zip(*((move.pod, move.source) for move in prediction.room), strict=True)
-        notes.append(f"To make room, first move {some_of(pods)} off {some_of(sorted({*donors}))}.")
+        notes.append(f"To make room, first move {all_of(pods)} off {all_of(sorted({*donors}))}.")
     awaited = [
         work.name
         for work in (drain.work if prediction.waits else drain.awaited)
@@ -256,7 +258,7 @@ def _repair(
         *drain.need,
         gpus=[verdict for verdict in verdicts if verdict.device.is_accelerator],
         status=Status.HELD if holds else Status.READY,
-        reason=" ".join(hold.reason for hold in holds) or prediction.summary,
+        reason=reason_of(holds) or prediction.summary,
         wave=wave,
         impact=prediction.impact,
         holds=holds,

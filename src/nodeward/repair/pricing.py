@@ -59,9 +59,10 @@ class Assumptions(NamedTuple):
             else f"checkpoints every {say(timedelta(seconds=interval))}"
         )
         return (
-            f"GPU-hours assume that a job that does not say {saves}, and restarts in {say(self.restart_time)}; "
-            f"that a reset takes {say(self.reset_time)}, a reboot {say(self.reboot_time)} and a person's work "
-            f"{say(self.replace_time)}; and that a faulty node fails a job every {say(self.degraded_life)}."
+            f"GPU-hours are estimates. Unless it says otherwise, a job {saves}, and restarts in "
+            f"{say(self.restart_time)}. A reset takes {say(self.reset_time)}, a reboot "
+            f"{say(self.reboot_time)} and a person's work {say(self.replace_time)}. "
+            f"A faulty node fails a job every {say(self.degraded_life)}."
         )
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.meta import Labels, Object
 from nodeward.kube.pods import Pod
 from nodeward.kube.workloads.base import CustomWorkload
+from nodeward.kube.workloads.members import titles_of
 from nodeward.scheduler import batches, gaps, replicas
 from nodeward.scheduler.batches import Batch
 from nodeward.scheduler.cycle import FitOutcome
@@ -16,7 +17,7 @@ from nodeward.scheduler.naming import pod_named, without_kind
 from nodeward.scheduler.placer import Placer, PodFit
 from nodeward.scheduler.profile import Profiles
 from nodeward.scheduler.state import State
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted, some_of
 
 
 class Fit(Struct, frozen=True):
@@ -24,6 +25,8 @@ class Fit(Struct, frozen=True):
     notes: list[str]
     warnings: list[str]
     queues: list[Admission] = []
+    titles: dict[str, str] | UnsetType = UNSET
+    """What to call a workload for people, where its reference would mislead them."""
 
     @property
     def actionable(self) -> bool:
@@ -71,8 +74,10 @@ def fit(cluster: Cluster, question: FitQuestion, profiles: Profiles) -> Fit:
             shown = question.in_scope(first.namespace, first.labels, batch.labels)
             hidden += 0 if shown else len(batch.pods)
         placer.answer_for(batch, shown=shown)
+    samples = {batch.workload: batch.pods[0] for batch in (*waiting, *queued)}
     for batch in batches.of_manifests(applied.makers, state):
         placer.create(batch)
+        samples[batch.workload] = batch.pods[0]
     answers = placer.finish()
     if hidden:
         notes.append(f"-n and -l leave out {counted(hidden, 'Pending pod')}.")
@@ -80,7 +85,9 @@ def fit(cluster: Cluster, question: FitQuestion, profiles: Profiles) -> Fit:
         notes += _suspended(cluster, question, {batch.workload for batch in queued})
     notes += [*_about_manifests(applied, cluster), *placer.notes]
     missing = gaps.missing_objects(answer.message for answer in answers)
-    return Fit(answers, notes, state.warnings + missing, placer.admissions)
+    return Fit(
+        answers, notes, state.warnings + missing, placer.admissions, titles_of(samples.items())
+    )
 
 
 def _pods_of_job(name: str, queued: Sequence[Batch], state: State) -> list[Pod]:
@@ -97,12 +104,12 @@ def _pods_of_job(name: str, queued: Sequence[Batch], state: State) -> list[Pod]:
 def _suspended(cluster: Cluster, question: FitQuestion, queued: set[str]) -> Iterator[str]:
     jobs = (job for job in batches.suspended_jobs(cluster) if job.reference not in queued)
     if names := [job.reference for job in jobs if question.in_scope(job.namespace, job.labels, {})]:
-        yield f"Suspended, and in no queue: {some_of(names)}."
+        yield f"Suspended, and in no queue: {all_of(names)}."
 
 
 def _about_manifests(applied: replicas.Applied, cluster: Cluster) -> Iterator[str]:
     if existing := [m.reference for m in applied.makers if m.key in cluster.all(type(m))]:
-        yield f"The cluster already has {some_of(existing)}; these pods come on top of those there."
+        yield f"The cluster already has {some_of(existing)}; these pods are counted in addition to those."
     tied = []
     for maker in applied.makers:
         if isinstance(maker, CustomWorkload):

@@ -56,6 +56,12 @@ class Stalled(Struct, frozen=True):
     """Held by the other members, which wait."""
     reason: str | UnsetType = UNSET
     """Why it stops, if that is more than that a member is missing."""
+    title: str | UnsetType = UNSET
+    """What to call it for people, if `gang` would mislead them."""
+
+    @property
+    def name(self) -> str:
+        return self.title or self.gang
 
 
 class LostData(Struct, frozen=True):
@@ -74,6 +80,10 @@ class Impact(Struct):
     stalled: list[Stalled] = []
     lost_data: list[LostData] = []
     notes: list[str] = []
+
+    def name_of(self, reference: str) -> str:
+        """Name a pod or a gang for people."""
+        return next((each.name for each in self.stalled if each.gang == reference), reference)
 
     @property
     def harm(self) -> tuple[int, ...]:

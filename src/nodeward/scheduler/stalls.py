@@ -7,12 +7,12 @@ from msgspec import UNSET
 
 from nodeward.kube import kueue
 from nodeward.kube.workloads.base import Consequence, Fate
-from nodeward.kube.workloads.members import gang_of
+from nodeward.kube.workloads.members import gang_of, title_of
 from nodeward.scheduler.gangs import Gangs
 from nodeward.scheduler.impact import Stalled
 from nodeward.scheduler.kueue import topology
 from nodeward.scheduler.state import PodInfo, State
-from nodeward.words import some_of
+from nodeward.words import all_of
 
 
 @dataclass
@@ -79,7 +79,7 @@ class Stalls:
         beside = self._swapping.get(workload, min(nodes))
         self._state.put(self._swapping, workload, min(nodes))
         if len(failed := {*nodes, beside, *topology.failed_nodes(workload, self._state)}) > 1:
-            return f"{evicts}, since it swaps only one node at a time, and not {some_of(sorted(failed))}"
+            return f"{evicts}, since it swaps only one node at a time, and not {all_of(sorted(failed))}"
         if any(each.pod.key in pending for each in losses.gone):
             return f"{evicts}, since no node can take the place of {nodes.pop()}"
         return None
@@ -88,6 +88,5 @@ class Stalls:
         for name, losses in sorted(self._gangs.items()):
             if len(losses.stopped) > 1:
                 idle = self._state.gpus_held_by(losses.stopped.difference(losses.gone))
-                yield Stalled(
-                    name, [each.pod.key for each in losses.gone], idle, losses.reason or UNSET
-                )
+                pods, title = [e.pod.key for e in losses.gone], title_of(name, losses.gone[0].pod)
+                yield Stalled(name, pods, idle, losses.reason or UNSET, title)

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from nodeward.errors import did_you_mean
 from nodeward.kube.objects import Node, ResourceQuota
 from nodeward.kube.quantity import CPU, MEMORY
 from nodeward.kube.requests import qos_of
+from nodeward.kube.workloads.members import titles_of
 from nodeward.scheduler.admission import AdmissionChain, RejectedError
 from nodeward.sizing.rules import (
     best_effort_stateful,
@@ -101,6 +102,8 @@ class Audit(Struct, frozen=True):
     ignored: int
     totals: dict[str, Total]
     warnings: list[str]
+    titles: dict[str, str] | UnsetType = UNSET
+    """What to call a workload for people, where its reference would mislead them."""
 
     def fails(self, threshold: Severity) -> bool:
         return any(finding.severity.rank <= threshold.rank for finding in self.findings)
@@ -135,7 +138,8 @@ def audit(
     findings.sort(key=lambda finding: finding.severity.rank)
     workloads = list(_workloads(inputs.subjects))
     warnings = [*warnings, *inputs.state.warnings, *inputs.usage.warnings, *_doubts(inputs, exempt)]
-    return Audit(findings, workloads, not_run, ignored, _totals(inputs), warnings)
+    titles = titles_of((subject.object, subject.sample) for subject in inputs.subjects)
+    return Audit(findings, workloads, not_run, ignored, _totals(inputs), warnings, titles)
 
 
 def _finding(rule: str, problem: Problem, subject: Subject | None) -> AuditFinding:

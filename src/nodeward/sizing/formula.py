@@ -61,10 +61,12 @@ def size_cpu(usage: Usage, situation: Situation, formula: Formula) -> Sizing | N
             f"Throttled in {usage.throttled:.0%} of periods, so its use understates its need; measure again."
         )
     if situation.guaranteed:
-        notes.append("It stays Guaranteed, so its CPU covers the peak.")
+        notes.append(
+            "It stays Guaranteed, so its CPU request is also its limit, and covers the peak."
+        )
         if limit and limit % _WHOLE_CPU == 0:
             peak = math.ceil(peak / _WHOLE_CPU) * _WHOLE_CPU
-            notes.append("It keeps whole CPUs: the static CPU manager pins no others.")
+            notes.append("It keeps whole CPUs, as the static CPU manager pins only those.")
         return Sizing(peak, peak, notes)
     # A CPU limit saves nothing, so none is added or lowered.
     return Sizing(request, limit and max(limit, peak), notes)

@@ -4,13 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from nodeward.kube.pods import Container
 from nodeward.kube.quantity import CPU, MEMORY, Resources
 from nodeward.kube.requests import qos_of
 from nodeward.kube.runtime_settings import entries
+from nodeward.kube.workloads.members import titles_of
 from nodeward.scheduler.state import State
 from nodeward.sizing import proof
 from nodeward.sizing.formula import Formula, Situation, size_cpu, size_memory
@@ -58,6 +59,8 @@ class Rightsizing(Struct, frozen=True):
     containers: list[Advice]
     proof: Proof | None
     warnings: list[str]
+    titles: dict[str, str] | UnsetType = UNSET
+    """What to call a workload for people, where its reference would mislead them."""
 
 
 def rightsize(
@@ -71,7 +74,8 @@ def rightsize(
                 changes[subject][each.container] = each.recommended
     proved, problems = proof.prove(changes, state)
     containers = [replace(a, problem=problems.get(s)) for s, own in advice.items() for a in own]
-    return Rightsizing(containers, proved, [*state.warnings, *usage.warnings])
+    titles = titles_of((subject.object, subject.sample) for subject in subjects)
+    return Rightsizing(containers, proved, [*state.warnings, *usage.warnings], titles)
 
 
 def _sized(resources: Resources) -> dict[str, int]:
@@ -91,7 +95,9 @@ def _advise(
             notes = ["No usage was found for it."]
         elif not usage.is_enough:
             hours = f"{usage.hours:.1f}"
-            notes = [f"{hours} h of history is too little; {ENOUGH_HOURS} h earn a number."]
+            notes = [
+                f"{hours} h of history is too little; a recommendation needs {ENOUGH_HOURS} h."
+            ]
         elif subject.sample.spec.resources:
             notes = ["Its pod has pod-level resources, which nodeward does not size."]
         else:

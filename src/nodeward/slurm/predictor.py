@@ -22,7 +22,7 @@ from nodeward.scheduler.impact import Impact, Pending
 from nodeward.slurm.model import Job, Node, SlurmCluster
 from nodeward.slurm.parse.values import local_time
 from nodeward.slurm.queue import Queue, Shortfall
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted
 
 _UNMAPPED = (
     "Slurm names GPUs by index, and the logs by PCI address. To match them, run `nodeward agent`; "
@@ -311,9 +311,9 @@ def requeue_gpu_hours(jobs: Sequence[JobOnNode]) -> float:
 def _outlook(jobs: Sequence[JobOnNode]) -> str:
     if not jobs:
         return "No job runs on it."
-    endless = some_of([job.job for job in jobs if not job.ends_by])
+    endless = all_of([job.job for job in jobs if not job.ends_by])
     until = (
-        f"until {end:%Y-%m-%d %H:%M} at the latest"
+        f"until {end:%Y-%m-%d %H:%M %Z} at the latest"
         if (end := empty_by(jobs))
         else f"with no end in sight for {endless}"
     )
@@ -321,7 +321,6 @@ def _outlook(jobs: Sequence[JobOnNode]) -> str:
     cost = f"{hours:,.0f}" if hours >= 10 else f"{hours:.1f}" if hours >= 0.1 else "under 0.1"
     text = f"Draining waits for {counted(len(jobs), 'job')}, {until}."
     if stuck := [job.job for job in jobs if not job.requeueable]:
-        return (
-            f"{text} Stopping would cost {cost} GPU-hours, and {some_of(stuck)} cannot be requeued."
-        )
-    return f"{text} Requeueing would cost {cost} GPU-hours."
+        lost = f"Stopping would lose {cost} GPU-hours of work done so far"
+        return f"{text} {lost}, and {all_of(stuck)} cannot be requeued."
+    return f"{text} Requeueing would lose {cost} GPU-hours of work done so far."

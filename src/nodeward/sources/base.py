@@ -26,7 +26,7 @@ from nodeward.sources.policy import Policy
 from nodeward.sources.proc import Proc
 from nodeward.sources.sysfs import Sysfs
 
-REBOOT_STEP = "Drain the node, then `sudo reboot`; a GPU reset is not enough"
+REBOOT_STEP = "Drain the node, then `sudo reboot`"
 SERVICE_STEP = "Drain the node, and keep it out of service until a person has worked on it"
 _FIRST_STEPS = {
     Action.REBOOT_NODE: REBOOT_STEP,

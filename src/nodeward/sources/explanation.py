@@ -79,11 +79,11 @@ def _of_kind(kind: FaultKind, subject: Subject | None, policy: Policy) -> Explan
     need, context = policy.need_of(kind, usual), [kind.context]
     if kind.lasts and not subject:
         lasts = times.describe_duration(policy.value_of(kind.lasts))
-        context.append(f"An agent waits until it has lasted {lasts}.")
+        context.append(f"An agent reports it once it has lasted {lasts}.")
     for rate in (rate for rate in source.rates if kind is rate.then or kind in rate.events):
         period = times.describe_duration(policy.value_of(rate.period))
-        count = f"{policy.value_of(rate.limit):,} events of the kind {rate.events[0].name}"
-        context.insert(0, f"It takes {count} within {period} to make {rate.then.name}.")
+        count = f"{policy.value_of(rate.limit):,} {rate.events[0].name} events"
+        context.insert(0, f"{count} within {period} count as {rate.then.name}.")
     chosen = (kind.name, None) in policy.needs
     return Explanation(
         kind.name,

@@ -1,13 +1,14 @@
 """The output of `nodeward audit`."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from nodeward.kube.quantity import amount
 from nodeward.sizing.audit import Audit, AuditFinding
 from nodeward.sizing.rules.rule import Input, Severity
 from nodeward.views import data
 from nodeward.views.page import Page, Span, Style
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted
 
 _STYLES = {Severity.ERROR: Style.BAD, Severity.WARNING: Style.WAIT, Severity.INFO: Style.DIM}
 _LACKS = {Input.ALL_WORKLOADS: "a whole cluster (no -f, -n or -l)"}
@@ -17,14 +18,17 @@ _LACKS = {Input.ALL_WORKLOADS: "a whole cluster (no -f, -n or -l)"}
 def show(page: Page, audit: Audit) -> None:
     tally = Counter(finding.severity for finding in audit.findings)
     nouns = {level: "note" if level is Severity.INFO else level for level in tally}
-    found = some_of([counted(count, nouns[level]) for level, count in tally.items()])
+    found = all_of([counted(count, nouns[level]) for level, count in tally.items()])
     answer = f"{found or 'No findings'} in {counted(len(audit.workloads), 'workload')}."
     if audit.ignored:
         answer += f" {audit.ignored:,} more ignored by annotation."
+    if audit.not_run:
+        answer += f" {counted(len(audit.not_run), 'rule')} could not run."
     page.say(answer, Style.BOLD)
     for name, total in audit.totals.items():
         requested, used = amount(name, total.requested), amount(name, total.used)
         page.say(f"Of {requested} requested, {used} is used on average.")
+    titles = audit.titles or {}
     # Findings that say the same are said once.
     groups: dict[tuple[Severity, str], dict[tuple[str, str], list[AuditFinding]]] = defaultdict(
         dict
@@ -38,7 +42,7 @@ def show(page: Page, audit: Audit) -> None:
             if number:
                 page.gap()
             shown = findings[: page.limit(10)]
-            page.table([[_subject(f), Span(_place(f), Style.DIM)] for f in shown], indent=2)
+            page.table([[_subject(f, titles), Span(_place(f), Style.DIM)] for f in shown], indent=2)
             page.rest(len(findings), page.limit(10), indent=2)
             page.say(message, indent=4)
             page.say(fix, indent=4, label="Fix: ")
@@ -47,12 +51,15 @@ def show(page: Page, audit: Audit) -> None:
     waiting = defaultdict(list)
     for entry in audit.not_run:
         waiting[entry.needs].append(entry.rule)
-    for needs, rules in waiting.items():
-        page.say(f"Not run, for lack of {_LACKS.get(needs, needs)}: {', '.join(rules)}.", Style.DIM)
+    if waiting:
+        rows = [[", ".join(rules), _LACKS.get(needs, needs)] for needs, rules in waiting.items()]
+        page.table(rows, ["NOT RUN", "FOR LACK OF"])
 
 
-def _subject(finding: AuditFinding) -> str:
-    name = f"{finding.object} ({finding.role})" if finding.role else finding.object
+def _subject(finding: AuditFinding, titles: Mapping[str, str]) -> str:
+    name = titles.get(finding.object, finding.object)
+    if finding.role:
+        name += f" ({finding.role})"
     return f"{name}, container {finding.container}" if finding.container else name
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from nodeward import times
 from nodeward.health import Action, Urgency, Verdict
 from nodeward.sources import BY_KIND
+from nodeward.sources.model import Wear
 from nodeward.views.page import Span, Style
 from nodeward.words import counted
 
@@ -48,6 +49,16 @@ def card(verdict: Verdict) -> str:
     return ", ".join(filter(None, [verdict.uuid, verdict.serial and f"serial {verdict.serial}"]))
 
 
+def wear(wear: Wear) -> str:
+    """Word what a card has been through, if anything: `2 memory remaps, 1 repair`."""
+    counts = {
+        "memory remap": wear.remaps,
+        "failed remap": wear.remap_failures,
+        "repair": wear.repairs,
+    }
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+
+
 def device_name(verdict: Verdict) -> str:
     if verdict.pci or verdict.part or not verdict.device.is_accelerator:
         return verdict.device.at(verdict.pci, verdict.part)
@@ -69,9 +80,11 @@ def moment(time: datetime | None, uptime: float | None = None) -> str:
 
 
 def headline(verdict: Verdict, now: datetime) -> str:
-    """Word a verdict's main reason and its time: `… at 02:14:07, 41 min ago`."""
+    """Word a verdict's main reason and its time: `… at 02:14:07 UTC, 41 min ago`."""
     if (time := verdict.last_fault) is None:
         return verdict.reasons[0]
     today = time.date() == now.astimezone(time.tzinfo).date()
     age = f"{times.describe_duration(now - time)} ago" if time <= now else "which is in the future"
-    return f"{verdict.reasons[0]} at {f'{time:%H:%M:%S}' if today else clock(time)}, {age}"
+    when = f"{time:%H:%M:%S}" if today else clock(time)
+    repeated = any(item.count > 1 for item in verdict.evidence)
+    return f"{verdict.reasons[0]}{', last' if repeated else ''} at {when} {time:%Z}, {age}"

@@ -9,7 +9,7 @@ from nodeward.scheduler.placer import PodFit
 from nodeward.views import data
 from nodeward.views.impact import show_notes
 from nodeward.views.page import Cell, Page, Span, Style
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted, some_of
 
 _WORDS = {
     FitOutcome.REJECTED: Span("rejected", Style.BAD),
@@ -26,18 +26,19 @@ def show(page: Page, fit: Fit) -> None:
     for pod in fit.pods:
         cause = pod.message if pod.verdict in (FitOutcome.PENDING, FitOutcome.UNKNOWN) else None
         groups[pod.verdict, pod.workload, cause].append(pod)
+    titles = fit.titles or {}
     if len(fit.pods) != 1:
         page.say(_answer(fit), Style.BOLD)
     ordered = sorted(groups.values(), key=lambda pods: list(_WORDS).index(pods[0].verdict))
     for pods in ordered[: page.limit(30)]:
-        _show_group(page, pods)
+        _show_group(page, pods, titles.get(pods[0].workload, pods[0].workload))
     page.gap()
     page.rest(len(ordered), page.limit(30))
-    admitted = (each for each in fit.queues if each.verdict is QueueOutcome.ADMITTED)
-    for workload, each in list({each.workload: each for each in admitted}.items())[
-        : page.limit(10)
-    ]:
-        page.say(f"Kueue would admit {workload} from the queue {each.queue}. {each.message}")
+    admitted = {each.workload: each for each in fit.queues if each.verdict is QueueOutcome.ADMITTED}
+    for workload, each in list(admitted.items())[: page.limit(10)]:
+        name = titles.get(workload, workload)
+        page.say(f"Kueue would admit {name} from the queue {each.queue}. {each.message}")
+    page.rest(len(admitted), page.limit(10))
     show_notes(page, fit.notes)
 
 
@@ -54,21 +55,27 @@ def _answer(fit: Fit) -> str:
     return f"{verdicts[FitOutcome.FITS]:,} of {len(fit.pods):,} pods fit: {others}."
 
 
-def _show_group(page: Page, pods: list[PodFit]) -> None:
+def _show_group(page: Page, pods: list[PodFit], workload: str) -> None:
     first = pods[0]
     alone = len(pods) == 1 and not first.queue  # a job in a queue has no pod yet
-    name = first.name if alone else f"{first.workload}, {counted(len(pods), 'pod')}"
+    name = first.name if alone else f"{workload}, {counted(len(pods), 'pod')}"
     page.heading(name, _WORDS[first.verdict], Span(first.qos, Style.DIM))
-    if first.message:
+    if first.message and first.verdict is FitOutcome.UNKNOWN:
+        page.say(f"Cannot tell: {first.message}", indent=2)
+    elif first.message:
         page.say(first.message, indent=2)
     nodes = list(dict.fromkeys(pod.node for pod in pods if pod.node))
     if first.verdict is FitOutcome.PREEMPTS:
         victims = [victim for pod in pods for victim in pod.victims]
-        page.say(f"It would get {some_of(nodes)} by evicting {some_of(victims, 6)}.", indent=2)
+        page.say(f"It would get {all_of(nodes)} by evicting {all_of(victims)}.", indent=2)
     elif first.verdict is FitOutcome.FITS:
         page.say(_placement(first, nodes, len(pods)), indent=2)
     rows: list[list[Cell]] = [
-        [counted(len(each.nodes), "node"), each.detail, Span(some_of(each.nodes, 2), Style.DIM)]
+        [
+            f"not on {counted(len(each.nodes), 'node')}:",
+            each.detail,
+            Span(some_of(each.nodes, 2), Style.DIM),
+        ]
         for each in first.reasons[: page.limit(12)]
     ]
     page.table(rows, indent=4)
@@ -88,7 +95,7 @@ def _placement(pod: PodFit, nodes: list[str], count: int) -> str:
         )
     text = f"On {some_of(nodes, 4)}"
     if count == 1 and pod.scores:
-        ties = f", level with {len(pod.best) - 1:,} more" if len(pod.best) > 1 else ""
+        ties = f", tied with {counted(len(pod.best) - 1, 'other')}" if len(pod.best) > 1 else ""
         text += f", the best of {counted(len(pod.feasible), 'node')}{ties}"
     elif count == 1:
         text += ", the only choice"

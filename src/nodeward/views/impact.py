@@ -1,35 +1,20 @@
 """The output of `nodeward whatif`, and the lines about an impact that `plan` shares."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
-from nodeward.scheduler.impact import Impact, Stalled
+from nodeward.scheduler.impact import Impact, Moved, Stalled
 from nodeward.scheduler.whatif import EACH_NODE, Cases, WhatIf
 from nodeward.views import data
 from nodeward.views.page import Cell, Page, Span, Style
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, capitalised, counted
 
-_OUTCOMES = {
-    "pending": "Pending",
-    "lost": "lost",
-    "preempted": "preempted",
-    "blocked": "blocked by a budget",
-    "unknown": "unknown",
-    "moved": "moved",
-}
-_COLUMNS = (*_OUTCOMES, "stalled")
+_COLUMNS = ("pending", "lost", "preempted", "blocked", "unknown", "moved", "stalled")
 
 
 def lost_data(impact: Impact) -> str | None:
     volumes = [f"{entry.pod} ({', '.join(entry.volumes)})" for entry in impact.lost_data]
-    return f"Data in emptyDir is lost: {some_of(volumes)}." if volumes else None
-
-
-def tally(impact: Impact) -> str:
-    counts = {outcome: len(getattr(impact, outcome)) for outcome in _OUTCOMES}
-    parts = [f"{count:,} {_OUTCOMES[outcome]}" for outcome, count in counts.items() if count]
-    if impact.stalled:
-        parts.append(f"{counted(len(impact.stalled), 'gang')} stalled")
-    return ", ".join(parts)
+    return f"Data in emptyDir is lost: {all_of(volumes)}." if volumes else None
 
 
 def show_notes(page: Page, notes: Sequence[str]) -> None:
@@ -39,34 +24,77 @@ def show_notes(page: Page, notes: Sequence[str]) -> None:
 
 
 def show(page: Page, result: WhatIf) -> None:
-    if result.harmful:
-        page.say(f"This would hurt. Pods: {tally(result)}.", Style.BOLD)
-    elif result.moved:
-        page.say(f"Safe: {counted(len(result.moved), 'pod')} would move, and fit.", Style.BOLD)
-    else:
-        page.say("Safe: no pod would move.", Style.BOLD)
-    sections: list[tuple[str, list[list[Cell]]]] = [
-        ("Pending", [[e.pod, e.reason] for e in result.pending]),
-        ("Lost", [[e.pod, e.reason] for e in result.lost]),
-        ("Blocked", [[e.pod, f"{e.budget}: {e.reason}"] for e in result.blocked]),
-        ("Preempted", [[e.pod, f"on {e.node}, for {e.by}"] for e in result.preempted]),
-        ("Stalled", [[e.gang, _loss(e)] for e in result.stalled]),
-        ("Unknown", [[e.pod, e.reason] for e in result.unknown]),
-        ("Data lost from emptyDir", [[e.pod, ", ".join(e.volumes)] for e in result.lost_data]),
-        ("Moved", [[e.pod, f"{e.source} → {e.to}"] for e in result.moved]),
-    ]
-    for title, rows in sections:
-        if rows:
-            page.gap()
-            page.say(title, Style.GOOD if title == "Moved" else Style.WAIT)
-            page.table(rows[: page.limit(20)], indent=2)
-            page.rest(len(rows), page.limit(20), indent=2)
+    """Name every pod that comes to harm. Only those that move are paged."""
+    page.say(_answer(result), Style.BOLD)
+    _show_harm(page, "Lost", ((e.pod, e.reason) for e in result.lost))
+    _show_harm(page, "Stalled", ((e.name, _loss(e)) for e in result.stalled))
+    _show_harm(page, "Pending", ((e.pod, e.reason) for e in result.pending))
+    _show_harm(page, "Blocked", ((e.pod, f"by {e.budget}: {e.reason}") for e in result.blocked))
+    _show_harm(
+        page,
+        "Preempted",
+        ((e.pod, f"to make room on {e.node} for {e.by}") for e in result.preempted),
+    )
+    _show_harm(page, "Unknown", ((e.pod, e.reason) for e in result.unknown))
+    _show_harm(
+        page,
+        "Data lost from emptyDir",
+        ((e.pod, f"all that is in {all_of(e.volumes)}") for e in result.lost_data),
+    )
+    if result.moved:
+        page.gap()
+        page.say("Moved", Style.GOOD)
+        page.table([[e.pod, _way(e)] for e in result.moved[: page.limit(20)]], indent=2)
+        page.rest(len(result.moved), page.limit(20), indent=2)
     show_notes(page, result.notes)
 
 
+def _answer(result: WhatIf) -> str:
+    outcomes = [
+        (len(result.lost), "pod", "be lost"),
+        (len(result.stalled), "gang", "stall"),
+        (len(result.pending), "pod", "stay Pending"),
+        (len(result.blocked), "pod", "block the drain"),
+        (len(result.preempted), "pod", "be preempted"),
+    ]
+    harms = [f"{counted(count, noun)} would {verb}" for count, noun, verb in outcomes if count]
+    doubt = f"what becomes of {counted(len(result.unknown), 'pod')}"
+    if harms and result.unknown:
+        return f"This would hurt: {all_of(harms)}. nodeward cannot tell {doubt}."
+    if harms:
+        return f"This would hurt: {all_of(harms)}."
+    if result.unknown:
+        return f"Cannot tell {doubt}."
+    if not result.moved:
+        return "Safe: no pod would move."
+    answer = f"Safe: {counted(len(result.moved), 'pod')} would move, and fit."
+    if result.lost_data:
+        answer += f" {counted(len(result.lost_data), 'pod')} would lose data in emptyDir."
+    return answer
+
+
+def _show_harm(page: Page, title: str, harmed: Iterable[tuple[str, str]]) -> None:
+    """Show names, each with its reason. A reason that several share is said once."""
+    by_reason = defaultdict(list)
+    for name, reason in harmed:
+        by_reason[reason].append(name)
+    if by_reason:
+        page.gap()
+        page.say(title, Style.WAIT)
+    for reason, names in by_reason.items():
+        page.say(all_of(names), indent=2)
+        page.say(f"{capitalised(reason).removesuffix('.')}.", indent=4)
+
+
 def _loss(gang: Stalled) -> str:
-    idle = f"{counted(gang.idle_gpus, 'GPU')} would stand idle"
-    return "; ".join(filter(None, [f"loses {some_of(gang.pods)}", gang.reason or None, idle]))
+    text = f"it loses {all_of(gang.pods)}"
+    if gang.idle_gpus:
+        text += f", which leaves {counted(gang.idle_gpus, 'GPU')} idle"
+    return f"{text}. {capitalised(gang.reason)}" if gang.reason else text
+
+
+def _way(move: Moved) -> str:
+    return f"restarts on {move.to}" if move.to == move.source else f"{move.source} → {move.to}"
 
 
 def _figures(case: Impact) -> list[int]:
@@ -82,7 +110,8 @@ def show_cases(page: Page, result: Cases) -> None:
         page.say(f"The cluster survives the loss of any one {unit}; {tried}.", Style.BOLD)
     else:
         share = f"{len(harmful):,} of {counted(len(result.cases), 'case')}"
-        page.say(f"The loss of one {unit} would hurt in {share}.", Style.BOLD)
+        would = "would or might" if any(case.unknown for case in harmful) else "would"
+        page.say(f"The loss of one {unit} {would} hurt in {share}.", Style.BOLD)
         page.gap()
         rows: list[list[Cell]] = [
             [case.name, *(f"{n:,}" if n else Span("-", Style.DIM) for n in _figures(case))]
@@ -93,9 +122,10 @@ def show_cases(page: Page, result: Cases) -> None:
         page.rest(len(harmful), page.limit(20))
         page.gap()
         worst = harmful[0].name if result.each == EACH_NODE else f"{result.each}={harmful[0].name}"
-        page.say(f"For the worst: nodeward whatif --lose {worst}")
+        page.say(f"To see the worst case pod by pod: nodeward whatif --lose {worst}")
     notes = dict.fromkeys(note for case in result.cases for note in case.notes)
-    show_notes(page, [*list(notes)[: page.limit(5)], *result.notes])
+    show_notes(page, [*result.notes, *list(notes)[: page.limit(5)]])
+    page.rest(len(notes), page.limit(5))
 
 
 def cases_as_csv(result: Cases) -> str:

@@ -59,9 +59,11 @@ def _answer(
         shares.append(f"{requested:,} of {counted(gpus, 'GPU')}")
     answer = f"{counted(len(nodes), 'node')}: {some_of(shares)} requested."
     causes = {
-        "withdrawn by the device plugin": sum(n.gpus.withdrawn for n in nodes if not n.gpus.driver),
+        "withdrawn by the device plugin as unhealthy": sum(
+            n.gpus.withdrawn for n in nodes if not n.gpus.driver
+        ),
         "withdrawn by a device taint": sum(n.gpus.withdrawn for n in nodes if n.gpus.driver),
-        "stranded for lack of CPU or memory": sum(map(_stranded, nodes)),
+        "stranded: free, but on nodes short of CPU or memory": sum(map(_stranded, nodes)),
     }
     for why, count in causes.items():
         if count:

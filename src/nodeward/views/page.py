@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from nodeward.words import all_of, some_of
+
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FULL_WIDTH = 100
 
@@ -38,7 +40,7 @@ class Page:
     def __init__(
         self, width: int | None = None, *, colour: bool = False, full: bool = False
     ) -> None:
-        self._width, self._colour, self._full = width, colour, full
+        self._width, self._colour, self.full = width, colour, full
         self._lines: list[str] = []
 
     def __str__(self) -> str:
@@ -46,7 +48,13 @@ class Page:
 
     def limit(self, usual: int) -> int | None:
         """Return how many items of a long list to show, or None for all."""
-        return None if self._full else usual
+        return None if self.full else usual
+
+    def listed(self, names: Sequence[str], usual: int) -> str:
+        """Join names for a sentence. If some are left out, it says how to see them."""
+        if self.full or len(names) <= usual:
+            return all_of(names)
+        return f"{some_of(names, usual)} (--all shows them)"
 
     @property
     def narrow(self) -> bool:

@@ -1,7 +1,7 @@
 """The output of `nodeward rightsize`."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from nodeward import times
@@ -10,7 +10,7 @@ from nodeward.sizing.rightsize import Advice, Rightsizing
 from nodeward.sizing.usage import Usage
 from nodeward.views import data
 from nodeward.views.page import Cell, Page, Span, Style
-from nodeward.words import counted
+from nodeward.words import all_of, counted
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _SIDES = ("requests", "limits")
@@ -20,25 +20,27 @@ _BYTES_PER_MILLICORE = 4 << 20
 
 def show(page: Page, result: Rightsizing) -> None:
     sized = [advice for advice in result.containers if advice.recommended]
+    titles = result.titles or {}
     _show_answer(page, result, sized)
     sized.sort(key=lambda a: -abs(_change(a, CPU)) - abs(_change(a, MEMORY)) / _BYTES_PER_MILLICORE)
     for advice in sized[: page.limit(25)]:
-        _show_advice(page, advice)
+        _show_advice(page, advice, _name(advice, titles))
     page.gap()
     page.rest(len(sized), page.limit(25))
     if others := [advice for advice in result.containers if not advice.recommended]:
         page.gap()
         page.say("No recommendation:")
         shown = others[: page.limit(10)]
-        page.table([[_name(a), a.container, a.evidence.notes[0]] for a in shown], indent=2)
+        page.table([[_name(a, titles), a.container, a.evidence.notes[0]] for a in shown], indent=2)
         page.rest(len(others), page.limit(10), indent=2)
     if sized:
         page.gap()
-        page.say("-o patch writes these as patches.", Style.DIM)
+        page.say("To apply them, write patches with -o patch.", Style.DIM)
 
 
-def _name(advice: Advice) -> str:
-    return f"{advice.object} ({advice.role})" if advice.role else advice.object
+def _name(advice: Advice, titles: Mapping[str, str]) -> str:
+    name = titles.get(advice.object, advice.object)
+    return f"{name} ({advice.role})" if advice.role else name
 
 
 def _change(advice: Advice, name: str) -> int:
@@ -49,17 +51,20 @@ def _change(advice: Advice, name: str) -> int:
 def _show_answer(page: Page, result: Rightsizing, sized: list[Advice]) -> None:
     answer = f"New numbers for {len(sized):,} of {counted(len(result.containers), 'container')}."
     changes = {name: sum(_change(advice, name) for advice in sized) for name in (CPU, MEMORY)}
-    moves = [
-        f"{'rise' if n > 0 else 'fall'} by {amount(name, abs(n))}"
-        for name, n in changes.items()
-        if n
-    ]
-    if moves:
+    ways = {
+        "fall": [amount(name, -n) for name, n in changes.items() if n < 0],
+        "rise": [amount(name, n) for name, n in changes.items() if n > 0],
+    }
+    if moves := [f"{way} by {all_of(amounts)}" for way, amounts in ways.items() if amounts]:
         answer += f" In all, requests {' and '.join(moves)}."
     page.say(answer, Style.BOLD)
     if (proof := result.proof) and sized:
         failing = counted(len({advice.object for advice in sized if advice.problem}), "workload")
-        fit = "They all fit." if proof.fits else f"Those of {failing} would not fit."
+        fit = (
+            "The new requests all fit the cluster."
+            if proof.fits
+            else f"The new requests of {failing} would not fit."
+        )
         gains = [(proof.nodes_freed, "node"), (proof.stranded_gpus_freed, "stranded GPU")]
         freed = " and ".join(counted(count, noun) for count, noun in gains if count > 0)
         page.say(f"{fit} They free {freed}." if freed else fit)
@@ -73,14 +78,14 @@ def sparkline(values: Sequence[float | None]) -> str:
     )
 
 
-def _show_advice(page: Page, advice: Advice) -> None:
+def _show_advice(page: Page, advice: Advice, title: str) -> None:
     evidence = advice.evidence
     usage = evidence.usage or Usage(hours=0, hours_by_resource={})
-    history = times.describe_duration(timedelta(hours=usage.hours))
+    history = f"{times.describe_duration(timedelta(hours=usage.hours))} of usage"
     basis = Span(history, Style.DIM)
     if evidence.confidence == "low":
         basis = Span(f"{history}, low confidence", Style.WAIT)
-    page.heading(_name(advice), Span(advice.container), basis)
+    page.heading(title, Span(f"container {advice.container}"), basis)
     usual, peak = (_figure(CPU, value) for value in (usage.cpu_percentile, usage.cpu_peak))
     cpu = f"p{evidence.percentile:g} {usual} + {evidence.cpu_headroom:.0%}, peak {peak}"
     memory = f"peak {_figure(MEMORY, usage.memory_peak)} + {evidence.memory_headroom:.0%}"
@@ -111,6 +116,6 @@ def as_csv(result: Rightsizing) -> str:
     for advice in result.containers:
         numbers = (getattr(getattr(advice, when), side, {}).get(k) for when, side, k in columns)
         confidence, notes = advice.evidence.confidence, advice.evidence.notes
-        rows.append([_name(advice), advice.container, *numbers, confidence, notes])
+        rows.append([_name(advice, {}), advice.container, *numbers, confidence, notes])
     titles = map("_".join, columns)
     return data.as_csv(["object", "container", *titles, "confidence", "notes"], rows)

@@ -1,16 +1,17 @@
 """`nodeward scan`"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
 from nodeward.health import Evidence, Scan, Verdict
 from nodeward.logs import Event, KernelKind, OomKill
+from nodeward.protocol.actions import Device
 from nodeward.sources import BY_KIND, SOURCES
 from nodeward.sources.policy import FIRST_SOURCE
 from nodeward.views import data, faults
 from nodeward.views.page import Cell, Page, Span, Style
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted
 
 _STALE = (
     "A reset or a swapped card leaves no line in the log, so a verdict may be stale. To check, "
@@ -18,7 +19,7 @@ _STALE = (
     "HOST[:PCI]@TIME."
 )
 _COLUMNS = ["host", "pci", "uuid", "action", "urgency", "reasons", "device", "part", "serial"]
-_SCOPES = {"container": "its container's limit", "node": "the whole node"}
+_SCOPES = {"container": "at its container's limit", "node": "the node ran out of memory"}
 
 
 def show(page: Page, scan: Scan, now: datetime) -> None:
@@ -31,21 +32,16 @@ def show(page: Page, scan: Scan, now: datetime) -> None:
     if scan.skipped:
         missed += f" {counted(len({each.file for each in scan.skipped}), 'file')} could not be read in full."
     page.say(_answer(scan, urgent) + missed, Style.BOLD)
-    for note in scan.notes[: page.limit(3)]:
+    for note in scan.notes:
         page.say(f"{note}.", Style.WAIT)
-    for gpu in urgent[: page.limit(20)]:
+    detailed = urgent[: page.limit(20)]
+    for gpu in detailed:
         _show_verdict(page, gpu, now)
-    page.gap()
-    page.rest(len(urgent), page.limit(20))
-    if others := [gpu for gpu in scan.verdicts if not gpu.action.needs_attention]:
+    if rest := urgent[len(detailed) :]:
         page.gap()
-        page.say("No repair needed:")
-        rows: list[list[Cell]] = [
-            [gpu.host, faults.device_name(gpu), faults.need(*gpu.need), gpu.reasons[0], _wear(gpu)]
-            for gpu in others[: page.limit(10)]
-        ]
-        page.table(rows, indent=2)
-        page.rest(len(others), page.limit(10), indent=2)
+        page.say(f"{len(rest):,} more need attention; --all adds their evidence and next steps:")
+        page.table(list(map(_verdict_row, rest)), indent=2)
+    _show_sound(page, [gpu for gpu in scan.verdicts if not gpu.action.needs_attention])
     _show_oom_kills(page, scan.oom_kills)
     if isinstance(scan.events, list):
         page.gap()
@@ -53,7 +49,9 @@ def show(page: Page, scan: Scan, now: datetime) -> None:
         page.table([_event_row(event) for event in scan.events], header)
     page.gap()
     _show_checked(page, scan)
-    if FIRST_SOURCE in _sources_of(gpu for gpu in scan.gpus if gpu.action.needs_drain):
+    read = {each.host for each in scan.checked if FIRST_SOURCE in each.state}
+    unconfirmed = (gpu for gpu in scan.gpus if gpu.action.needs_drain and gpu.host not in read)
+    if FIRST_SOURCE in _sources_of(unconfirmed):
         page.say(_STALE, Style.DIM)
 
 
@@ -67,9 +65,33 @@ def _answer(scan: Scan, urgent: list[Verdict]) -> str:
     sick = len({gpu.host for gpu in urgent})
     where = where if len(hosts) == 1 else f"{sick:,} of {where}"
     tally = Counter(faults.action_name(gpu.action) for gpu in urgent)
-    detail = ", ".join(f"{count:,} {verb}" for verb, count in tally.items())
+    detail = ", ".join(f"{verb} ({count:,})" for verb, count in tally.items())
     needs = f"{counted(len(urgent), 'device')} on {where} {'needs' if len(urgent) == 1 else 'need'} attention"
-    return f"{needs}: {detail}." if len(urgent) > 1 else f"{needs}."
+    return f"{needs}: {detail if len(urgent) > 1 else faults.need(*urgent[0].need).text}."
+
+
+def _verdict_row(gpu: Verdict) -> list[Cell]:
+    need, wear = faults.need(*gpu.need), faults.wear(gpu.wear)
+    return [gpu.host, faults.device_name(gpu), need, gpu.reasons[0], wear]
+
+
+def _show_sound(page: Page, verdicts: list[Verdict]) -> None:
+    """List what needs no repair. A host's GPUs that have nothing to tell share one line."""
+    groups: dict[object, list[Verdict]] = defaultdict(list)
+    for place, gpu in enumerate(verdicts):
+        is_plain = gpu.device is Device.GPU and not (gpu.evidence or faults.wear(gpu.wear))
+        groups[(gpu.host, *gpu.reasons) if is_plain and not page.full else place].append(gpu)
+    rows = []
+    for alike in list(groups.values())[: page.limit(20)]:
+        row = _verdict_row(alike[0])
+        if alike[1:]:
+            row[1] = counted(len(alike), "GPU")
+        rows.append(row)
+    if rows:
+        page.gap()
+        page.say("No repair needed:")
+        page.table(rows, indent=2)
+        page.rest(len(groups), page.limit(20), indent=2)
 
 
 def _sources_of(verdicts: Iterable[Verdict]) -> set[str]:
@@ -100,19 +122,17 @@ def _show_checked(page: Page, scan: Scan) -> None:
     other_maker = "nvidia-smi" if "amd" in seen and FIRST_SOURCE not in seen else "amd-smi"
     lacking = [source for source in lacking if not source.command.startswith(other_maker)]
     if lacking:
-        commands = ", ".join(dict.fromkeys(f"`{source.command}`" for source in lacking))
-        titles = ", ".join(source.title for source in lacking)
+        commands = all_of(list(dict.fromkeys(f"`{source.command}`" for source in lacking)))
+        titles = all_of([source.title for source in lacking])
         page.say(
-            f"the present state of {titles}. Add the output of {commands}.",
+            f"the present state of {titles}. Add the whole output of {commands}.",
             label="Not checked       ",
         )
     if without := [each.host for each in scan.checked if FIRST_SOURCE not in each.logs]:
-        page.say(f"the kernel log of {some_of(without)}.", label="Not checked       ")
+        page.say(f"the kernel log of {page.listed(without, 50)}.", label="Not checked       ")
     if scan.not_checked:
         page.say("Hosts not checked:", Style.WAIT)
-        rows = [list(pair) for pair in scan.why_not_checked.items()]
-        page.table(rows[: page.limit(20)], indent=2)
-        page.rest(len(rows), page.limit(20), indent=2)
+        page.table(list(scan.why_not_checked.items()), indent=2)
 
 
 def _show_verdict(page: Page, gpu: Verdict, now: datetime) -> None:
@@ -120,19 +140,14 @@ def _show_verdict(page: Page, gpu: Verdict, now: datetime) -> None:
     page.say(faults.headline(gpu, now), indent=2)
     for reason in gpu.reasons[1:]:
         page.say(reason, indent=2)
-    page.table([_evidence_row(item) for item in gpu.evidence], indent=4)
+    evidence = sorted(gpu.evidence, key=lambda item: item.kind is None)  # the state is the latest
+    page.table([_evidence_row(item) for item in evidence], indent=4)
     if card := faults.card(gpu):
         page.say(card, indent=2, label="Card  ")
-    if _wear(gpu) or FIRST_SOURCE in _sources_of([gpu]):
-        page.say(_wear(gpu) or "none so far", indent=2, label="Wear  ")
+    if wear := faults.wear(gpu.wear):
+        page.say(wear, indent=2, label="Wear  ")
     for number, step in enumerate(gpu.next_steps, 1):
         page.say(step, indent=2, label=f"{'Next' if number == 1 else '':6}{number}. ")
-
-
-def _wear(gpu: Verdict) -> str:
-    counts = gpu.wear.remaps, gpu.wear.remap_failures, gpu.wear.repairs
-    named = zip(counts, ["remap", "failed remap", "repair"], strict=True)
-    return ", ".join(counted(*pair) for pair in named) if any(counts) else ""
 
 
 def _evidence_row(item: Evidence) -> list[Cell]:
@@ -154,7 +169,7 @@ def _show_oom_kills(page: Page, kills: list[OomKill]) -> None:
             faults.moment(kill.time),
             kill.process or "",
             f"{kill.qos} pod {kill.pod_uid}" if kill.pod_uid else "",
-            f"ran out: {_SCOPES[kill.scope]}" if kill.scope else "",
+            _SCOPES[kill.scope] if kill.scope else "",
         ]
         for kill in latest[: page.limit(5)]
     ]

@@ -36,7 +36,7 @@ _JOB_COLUMNS = ["user", "reason", "waits_for", "expected_start", "next_steps"]
 
 
 def _clock(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M}"
+    return f"{time:%Y-%m-%d %H:%M %Z}"
 
 
 def show_fit(page: Page, fit: Fit) -> None:
@@ -68,7 +68,7 @@ def _show_jobs(page: Page, jobs: list[JobFit]) -> None:
     first, ids = jobs[0], [job.name for job in jobs]
     name = f"Job {first.name} ({first.workload}, {first.user})"
     if jobs[1:]:
-        name = f"Jobs {some_of(ids, page.limit(4) or len(ids))}"
+        name = f"Jobs {page.listed(ids, 8)}"
     code = first.reason.partition(",")[0]
     shown = Span(code, Style.DIM) if first.waits_for and code.isalpha() else None
     page.heading(name, _WAITS[first.waits_for], shown)
@@ -76,9 +76,9 @@ def _show_jobs(page: Page, jobs: list[JobFit]) -> None:
     if starts := sorted(job.expected_start for job in jobs if job.expected_start):
         who = "the first" if jobs[1:] else "it"
         page.say(f"Slurm expects {who} to start at {_clock(starts[0])}.", indent=2)
-    out = first.nodes_out[: page.limit(5)]
+    out = first.nodes_out[: page.limit(20)]
     page.table([[each.node, each.state, each.reason] for each in out], indent=4)
-    page.rest(len(first.nodes_out), page.limit(5), indent=4)
+    page.rest(len(first.nodes_out), page.limit(20), indent=4)
     for step in first.next_steps:
         page.say(step, indent=2, label="- ")
 
@@ -113,7 +113,7 @@ def show_whatif(page: Page, result: SlurmWhatIf) -> None:
         ("Could not start until the nodes return", [[e.pod, e.reason] for e in result.pending]),
         ("Unknown", [[e.pod, e.reason] for e in result.unknown]),
         ("May start later than planned", delayed),
-        ("Run on to their end", running),
+        ("Running jobs, which the drain waits for", running),
         ("Nodes", [[e.node, e.summary] for e in result.nodes]),
     ]
     for title, rows in sections:
@@ -125,7 +125,8 @@ def show_whatif(page: Page, result: SlurmWhatIf) -> None:
     nodes = shlex.quote(f"NodeName={hostlist.compress(e.node for e in result.nodes)}")
     show_notes(page, result.notes)
     page.gap()
-    page.say(f"To drain: scontrol update {nodes} State=DRAIN Reason=TEXT")
+    lead = "To drain all the same" if result.pending else "To drain"
+    page.say(f"{lead}: scontrol update {nodes} State=DRAIN Reason=TEXT")
 
 
 def _whatif_answer(result: SlurmWhatIf) -> str:

@@ -11,7 +11,9 @@ _OF_THE_UNIT = {
     "node": "The unit is a node, with all its GPUs.",
     "gpu": "The unit is a GPU. The Delta study's 99.3% is often quoted per GPU, but it is per node.",
 }
-_PUBLISHED = "The Delta study published 5% spare at 2.2 h and 2% at 5 min, for its 152 nodes."
+_PUBLISHED = (
+    "To compare: the study of Delta, on 152 nodes, found 5% spare at 2.2 h and 2% at 5 min."
+)
 
 
 def show(page: Page, spares: Spares) -> None:
@@ -24,7 +26,7 @@ def show(page: Page, spares: Spares) -> None:
         Style.BOLD,
     )
     page.gap()
-    times = f" (MTTF {span(spares.mttf_hours)}, MTTR {span(spares.mttr_hours)})"
+    times = f": on average it fails after {span(spares.mttf_hours)}, and is back in {span(spares.mttr_hours)}"
     page.say(
         f"Each {unit} is up {uptime(spares.availability)} of the time"
         f"{times if spares.mttf_hours else ''}. {_OF_THE_UNIT[spares.unit]}"
@@ -40,15 +42,17 @@ def show(page: Page, spares: Spares) -> None:
         [e.method, f"{e.spare_nodes:,}", percent(e.share), _aim(e, spares, percent(e.achieved))]
         for e in spares.estimates
     ]
-    page.table(rows, ["METHOD", ">SPARES", ">SHARE", "ENOUGH"], indent=2)
+    page.table(rows, ["METHOD", ">SPARES", ">SHARE", "WHICH IS ENOUGH"], indent=2)
     page.gap()
     if "replay" in by_method:
         _compare(page, by_method["independent"], by_method["replay"])
+        if by_method.get("simulated", best).spare_nodes > best.spare_nodes:
+            page.say("The simulation needs more, as it asks that a whole run never be short.")
     else:
-        more = "" if spares.mttf_hours else "--mttr adds the simulation, and "
+        more = "" if spares.mttf_hours else " --mttr adds a simulation of whole runs."
         page.say(
-            f"Real fleets fail in bursts, and need more than independence says: {more}"
-            "--outages replays yours."
+            "Real nodes fail in bursts, so a real fleet may need more spares than this. "
+            f"--outages replays your own outages.{more}"
         )
     if spares.faster_recovery:
         _show_faster(page, spares, spares.faster_recovery)
@@ -58,18 +62,18 @@ def show(page: Page, spares: Spares) -> None:
 def _aim(estimate: Estimate, spares: Spares, share: str) -> str:
     if estimate.method == "simulated":
         days = number(spares.job_hours / 24)
-        return f"never to run short in {share} of simulated {days}-day runs"
+        return f"to get through {share} of simulated {days}-day runs without running short"
     when = (
-        "in the recorded outages" if estimate.method == "replay" else "if failures are independent"
+        "by the recorded outages" if estimate.method == "replay" else "if failures are independent"
     )
-    return f"for {share} of the time {when}"
+    return f"to have all it needs {share} of the time, {when}"
 
 
 def _compare(page: Page, independent: Estimate, replay: Estimate) -> None:
     if independent.spare_nodes < replay.spare_nodes:
         short = percent(1 - (independent.achieved_in_replay or 0))
         page.say(
-            f"Independence underestimates this fleet, whose nodes are down together: with its "
+            f"This fleet's nodes fail together, so the independent estimate is too low: with its "
             f"{counted(independent.spare_nodes, 'spare')}, the job would have been short of nodes "
             f"{short} of the time. Plan by the replay.",
             Style.WAIT,
@@ -88,7 +92,9 @@ def _show_faster(page: Page, spares: Spares, faster: FasterRecovery) -> None:
         ["minutes short a day, without spares", *minutes],
         *([f"spares, {way}", f"{now[way]:,}", f"{n:,}"] for way, n in then.items() if way in now),
     ]
-    page.table(rows, ["MTTR", f">{span(spares.mttr_hours)}", f">{span(faster.mttr_hours)}"], 2)
+    page.table(
+        rows, ["TIME TO REPAIR", f">{span(spares.mttr_hours)}", f">{span(faster.mttr_hours)}"], 2
+    )
     page.say(_PUBLISHED, Style.DIM, indent=2)
 
 
@@ -96,9 +102,9 @@ def _show_sizes(page: Page, spares: Spares) -> None:
     header = [f">{spares.unit.upper()}S", ">ALL UP", ">MINUTES SHORT A DAY"]
     costs = ""
     if spares.mttf_hours:
-        header += [">JOB MTTF", ">CHECKPOINT EVERY", ">EFFECTIVE TIME"]
+        header += [">FAILS EVERY", ">CHECKPOINT EVERY", ">EFFECTIVE TIME"]
         costs = (
-            f"Effective time is with a spare at hand, checkpoints of "
+            f"Effective time is the share that makes progress, with a spare at hand, checkpoints of "
             f"{span(spares.checkpoint_hours)} and restarts of {span(spares.restart_hours)}."
         )
     rows = [

@@ -7,7 +7,7 @@ from nodeward.protocol.actions import Device
 from nodeward.ticket.model import Answer, Capture, DeviceState, LoggedFault, Part, Ticket
 from nodeward.views import faults
 from nodeward.views.page import Page, Style, printable
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted
 
 _IDENTITY = {
     "Model": "model",
@@ -57,12 +57,12 @@ def _answer(ticket: Ticket) -> str:
     meeting = [p for p in suspects if any(c.answer is Answer.MET for c in p.criteria)]
     if meeting:
         verb = "meets" if len(meeting) == 1 else "meet"
-        names = some_of([part.name for part in meeting])
-        return f"{ticket.node}: {names} {verb} a criterion of the vendor's for replacement."
+        names = all_of([part.name for part in meeting])
+        return f"{ticket.node}: {names} {verb} one of the vendor's criteria for replacement."
     verb = "has" if len(suspects) == 1 else "have"
-    text = f"{ticket.node}: {some_of([part.name for part in suspects])} {verb} had faults."
+    text = f"{ticket.node}: {all_of([part.name for part in suspects])} {verb} had faults."
     if any(part.criteria for part in suspects):
-        text += " No criterion of the vendor's for replacement is shown to be met."
+        text += " What was read shows none of the vendor's criteria for replacement as met."
     return text
 
 
@@ -77,12 +77,9 @@ def _show_part(page: Page, part: Part) -> None:
     for title, name in _IDENTITY.items():
         if (value := getattr(part, name)) or part.device is Device.GPU:
             say(title, [value or "not known"])
-    say("Criteria", [f"{c.text}: {c.answer.replace('_', ' ')} ({c.basis})" for c in part.criteria])
+    say("Criteria", [f"[{c.answer.replace('_', ' ')}] {c.text} ({c.basis})" for c in part.criteria])
     if part.device is Device.GPU:
-        wear = part.wear
-        counts = {"remap": wear.remaps, "failed remap": wear.remap_failures, "repair": wear.repairs}
-        seen = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
-        say("Wear", [seen or "none in what was read"])
+        say("Wear", [faults.wear(part.wear) or "none in what was read"])
     say("State", [_state(state) for state in part.states[-(page.limit(2) or 0) :]])
     say("Tests", [f"{d.tool}: {'; '.join(d.failures) or 'passed'}" for d in part.diagnostics])
     grave = [fault for fault in part.faults if fault.action.needs_attention]

@@ -13,6 +13,7 @@ from nodeward.postmortem.inquest import Inquest
 from nodeward.postmortem.nodes import NodeHistories, Witnesses
 from nodeward.postmortem.output import signs_in
 from nodeward.postmortem.runs import Attempt, Ending
+from nodeward.words import capitalised
 
 
 class Wait(NamedTuple):
@@ -50,7 +51,7 @@ def why(
         wait := source.wait_of(attempts[-1].job)
     ):
         if answer.cause is Cause.PENDING:
-            summary = f"{answer.summary.removesuffix('.')}: {wait.reason}"
+            summary = f"{answer.summary} {capitalised(wait.reason)}"
             evidence = [*answer.evidence, Clue(None, None, wait.reason, "fit")]
             answer = replace(
                 answer, summary=summary, evidence=evidence, next_steps=list(wait.steps)

@@ -67,6 +67,11 @@ class SlurmJobs:
                 name, rank = waiting.id.partition("+")[0], Rank(waiting.id, "", Ending.PENDING)
                 *earlier, last = found.get(name) or [Attempt(name, [], slurm=True)]
                 found[name] = [*earlier, last._replace(ranks=[*last.ranks, rank])]
+        if not found and self._tables and not self._is_live and self._cluster.jobs is None:
+            raise NodewardError(
+                f"there is no job {job} that has started; if it still waits, give the output of "
+                f"`{command_lines.NODES}` and `{command_lines.JOBS}` with --cluster"
+            )
         if not found:
             hint = (
                 ""

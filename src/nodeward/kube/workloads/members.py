@@ -1,7 +1,9 @@
 """The list of operators, and which workload and gang a pod belongs to."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
+
+from msgspec import UNSET, UnsetType
 
 from nodeward.kube import kueue
 from nodeward.kube.cluster import Cluster
@@ -52,6 +54,19 @@ def membership(pod: Pod, cluster: Cluster) -> tuple[WorkloadKind, Member] | None
         if member := kind.member(pod, cluster):
             return kind, member
     return None
+
+
+def title_of(reference: str, pod: Pod) -> str | UnsetType:
+    """Name a pod's workload for people, where its reference would mislead them."""
+    if reference.startswith("Job/") and volcano.has_made(pod):
+        return volcano.title(reference)
+    return UNSET
+
+
+def titles_of(workloads: Iterable[tuple[str, Pod]]) -> dict[str, str] | UnsetType:
+    """Give the titles of the workloads that need one, by reference. Each comes with a pod of its."""
+    titles = {name: title for name, pod in workloads if (title := title_of(name, pod))}
+    return titles or UNSET
 
 
 class Gang(NamedTuple):

@@ -106,6 +106,17 @@ class VolcanoJob(base.CustomWorkload, frozen=True, tag="Job"):
         }
 
 
+def title(reference: str) -> str:
+    """Name one for people. Its reference alone is that of a batch Job too."""
+    return f"Volcano {reference}"
+
+
+def has_made(pod: Pod) -> bool:
+    """Say whether a pod is a Volcano Job's. One that is made from a manifest has only the label."""
+    owner = pod.controller
+    return _NAME in pod.labels or (owner is not None and owner.group == VolcanoJob.api.group)
+
+
 def member(pod: Pod, cluster: Cluster) -> Member | None:
     owner = pod.controller
     if owner is None or (owner.kind, owner.group) != ("Job", VolcanoJob.api.group):
@@ -125,20 +136,23 @@ def member(pod: Pod, cluster: Cluster) -> Member | None:
 def consequence(pod: Pod, cluster: Cluster, spent: Spent) -> Consequence:
     assert pod.controller, "it is asked only about members"
     name, task = pod.controller.name, pod.labels.get(_TASK, "")
-    job, reference = cluster.find(VolcanoJob, pod.namespace, name), f"Job/{pod.namespace}/{name}"
+    job, called = (
+        cluster.find(VolcanoJob, pod.namespace, name),
+        title(f"Job/{pod.namespace}/{name}"),
+    )
     if job is None:
-        return base.lacking(VolcanoJob, f"Volcano's {reference}", cluster, Fate.MOVES)
+        return base.lacking(VolcanoJob, called, cluster, Fate.MOVES)
     actions = job.actions_on_eviction(task)
     if ending := sorted(actions.intersection(_ENDING)):
         return Consequence(
-            Fate.FAILS, f"{reference} ends when it loses a pod (its policy is {ending[0]})"
+            Fate.FAILS, f"{called} ends when it loses a pod (its policy is {ending[0]})"
         )
     if actions.isdisjoint(_RESTARTING):
         return base.MOVES
     # It counts the restart first, and fails once that count reaches the limit.
     used, limit = job.status.retry_count + spent.restarts, (job.spec.max_retry or 3) - 1
     if used >= limit:
-        return Consequence(Fate.FAILS, f"{reference} has no retries left (maxRetry), so it fails")
+        return Consequence(Fate.FAILS, f"{called} has no retries left (maxRetry), so it fails")
     restart = f"restart {used + 1} of {limit}"
     if "RestartJob" in actions:
         return Consequence(Fate.RESTARTS, f"it restarts as a whole ({restart})")

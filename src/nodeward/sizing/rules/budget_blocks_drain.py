@@ -7,7 +7,7 @@ from nodeward.kube.objects import BudgetSpec, PodDisruptionBudget, scaled
 from nodeward.scheduler.budgets import Budgets
 from nodeward.sizing.rules.rule import AuditInputs, Problem, Severity
 from nodeward.sizing.subjects import Subject
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted
 
 NAME, NEEDS = "budget-blocks-drain", ()
 _EFFECT = "so every drain of their nodes hangs"
@@ -23,7 +23,7 @@ def check(inputs: AuditInputs) -> Iterator[Problem]:
         for reference in budgets:
             covered[reference].append(subject)
         if len(budgets) > 1:
-            message = f"{some_of(budgets)} select its pods. The API server evicts no pod with two budgets, {_EFFECT}."
+            message = f"{all_of(budgets)} select its pods. The API server evicts no pod with two budgets, {_EFFECT}."
             fix = "Keep one budget for these pods."
             yield Problem(Severity.ERROR, subject.reference, None, message, fix)
     for reference, subjects in covered.items():

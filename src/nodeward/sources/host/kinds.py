@@ -39,7 +39,7 @@ WEARING = FaultKind(
     INSPECT,
     "corrected memory errors keep coming",
     _DIMM,
-    "The rate is mcelog's for a socket.",
+    "mcelog uses the same rate for a CPU socket.",
 )
 MACHINE_CHECK = FaultKind(
     "machine_check", Device.CPU, NOTHING, "a corrected hardware error", _MACHINE_CHECK

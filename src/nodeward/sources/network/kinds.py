@@ -56,7 +56,7 @@ PORT_DOWN = FaultKind(
     SERVICE,
     "the port is down",
     _CABLE,
-    "Only a port that is known to have been up counts. The time is gpud's.",
+    "Only a port that is known to have been up counts. The wait is the one that gpud uses.",
     DOWN_FOR,
     UP_FOR,
 )
@@ -89,7 +89,7 @@ NIC_MISSING = FaultKind(
     DOWN_FOR,
 )
 FLAPPING = FaultKind(
-    "port_flapping", NIC, INSPECT, "the link keeps going down", _CABLE, "The rate is gpud's."
+    "port_flapping", NIC, INSPECT, "the link keeps going down", _CABLE, "gpud uses the same rate."
 )
 SYMBOL_ERROR = FaultKind("symbol_error", NIC, NOTHING, "a symbol error on the link")
 LINK_RECOVERY = FaultKind("link_recovery", NIC, NOTHING, "the link had to be trained again")
@@ -103,7 +103,7 @@ PORT_ERRORS = FaultKind(
     INSPECT,
     "the port counts many errors",
     _CABLE,
-    "The rates are NVSentinel's.",
+    "NVSentinel uses the same rates.",
 )
 
 COUNTERS = {

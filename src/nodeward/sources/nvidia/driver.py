@@ -44,7 +44,7 @@ HUNG = FaultKind(
     INSPECT,
     "one of the driver's programs hangs in the kernel",
     ("See where: `ps -eo pid,stat,wchan,comm | grep ' D'`. Only a reboot ends it", _EVIDENCE),
-    "Any user can give a program such a name, so it is only looked at. The time is gpud's.",
+    "Any user can give a program such a name, so it is only looked at. The wait is the one that gpud uses.",
     Threshold("process_hangs_for", timedelta(minutes=5)),
 )
 INFOROM = FaultKind(
@@ -111,7 +111,7 @@ class Driver(FaultSource):
         for gpu in gpus:
             if gpu.unreadable and not gpu.lost:
                 grave = [name for name in gpu.unreadable if not any(s in name for s in _SENSORS)]
-                text = f"the GPU gives errors in place of its {some_of(gpu.unreadable)}"
+                text = f"the GPU answers with errors when asked for its {some_of(gpu.unreadable)}"
                 yield Symptom(GPU_ERRORS, gpu, text, need=None if len(grave) > 1 else INSPECT)
 
     def evaluate(self, components: Sequence[Component], policy: Policy) -> Iterator[Assessment]:

@@ -15,8 +15,8 @@ MEMORY_FAILING = FaultKind(
     Device.GPU,
     REPLACE,
     "its memory keeps failing",
-    context="Uncorrectable errors on so many occasions in the repair period, with a repair among "
-    "them. Fewer that come back after a repair make the reset urgent.",
+    context="Uncorrectable errors came on several occasions, both before and after a repair. "
+    "If there are too few for that, one that comes back after a repair makes the reset urgent.",
 )
 MANY_PROGRAMS = FaultKind(
     "gpu_fails_programs",
@@ -31,7 +31,7 @@ DIAGNOSTIC_FAILED = FaultKind(
     Device.GPU,
     RESET_NOW,
     "it failed a test of `dcgmi diag`",
-    context="The action follows DCGM's error. One of mere configuration calls for none.",
+    context="The action follows DCGM's error. An error of configuration needs no repair.",
 )
 GPU_MISSING = FaultKind(
     "gpu_missing",

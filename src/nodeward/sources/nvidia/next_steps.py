@@ -25,7 +25,9 @@ def steps_for(
         case Action.NONE:
             return []
         case Action.RESTART_JOB:
-            return ["Restart the job that was hit. The GPU needs nothing, and the node no drain"]
+            return [
+                "Restart the job that was hit. The GPU needs no repair, and the node can stay in service"
+            ]
         case Action.INSPECT:
             return [check, "Keep the evidence: `sudo nvidia-bug-report.sh`"]
         case Action.RESET_GPU if switch:
@@ -36,13 +38,13 @@ def steps_for(
             ]
         case Action.RESET_GPU:
             return [
-                "Stop all that holds the GPU, monitors too: `sudo fuser -v /dev/nvidia*` lists them",
-                f"Reset it: `sudo nvidia-smi --gpu-reset{select}`; if that fails, reboot",
+                "Stop every process on the GPU, monitors too: `sudo fuser -v /dev/nvidia*` lists them",
                 _linked(model or ""),
+                f"Reset it: `sudo nvidia-smi --gpu-reset{select}`; if that fails, reboot",
                 check,
             ]
         case Action.REBOOT_NODE:
-            return [REBOOT_STEP, check]
+            return [f"{REBOOT_STEP}; a GPU reset is not enough", check]
         case Action.SERVICE_NODE:
             return [SERVICE_STEP, check]
         case Action.REPLACE_GPU:
@@ -59,7 +61,7 @@ def _linked(model: str) -> str:
         return f"It can be reset alone, {bridged}"
     if _AMPERE.search(model):
         return f"It can be reset alone (with NVSwitch, only while Fabric Manager runs), {bridged}"
-    together = "Reset linked GPUs (`nvidia-smi topo -m`) together, in one command"
+    together = "Look for linked GPUs: `nvidia-smi topo -m`. Reset them together, in one command"
     if is_before_ampere(model):
         return together
     return f"{together}, if they are bridged, older than Ampere, or A100s without Fabric Manager"
