@@ -12,13 +12,28 @@ export AXE ?= $(CURDIR)/.tools/axe/node_modules/axe-core/axe.min.js
 
 SLOW := $(wildcard tests/e2e/*/test_upgrade.py tests/e2e/*/test_chaos.py) tests/e2e/slurm/test_why.py
 
-.PHONY: demo test lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser e2e-slow e2e-node chaos pins
+.PHONY: demo test test-image-python test-lowest lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser e2e-slow e2e-node chaos pins
 
 demo: $(INSTALLED)
 	@$(BIN)/nodeward demo
 
 test: $(READY)
 	$(BIN)/pytest -q
+
+IMAGE_PYTHON := $(shell sed -n '/^FROM python:/{s/^FROM python:\([0-9.]*\).*/\1/p;q}' Dockerfile)
+UV := $(BIN)/uv --quiet --system-certs
+test-image-python: $(READY)
+	test -x .tools/python-$(IMAGE_PYTHON)/bin/python || micromamba create --yes --quiet \
+		--prefix $(CURDIR)/.tools/python-$(IMAGE_PYTHON) --override-channels --channel conda-forge python=$(IMAGE_PYTHON)
+	$(UV) venv --clear --python .tools/python-$(IMAGE_PYTHON)/bin/python .tools/$@
+	$(UV) pip install --python .tools/$@ --compile-bytecode -r requirements-dev.txt -e .
+	.tools/$@/bin/pytest -q -p no:cacheprovider
+
+test-lowest: $(READY)
+	$(UV) venv --clear --python $(BIN)/python .tools/$@
+	$(UV) pip install --python .tools/$@ --compile-bytecode --resolution lowest-direct --only-binary :all: -e '.[dask]'
+	$(UV) pip install --python .tools/$@ --compile-bytecode --group dev
+	.tools/$@/bin/pytest -q -p no:cacheprovider
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -46,6 +46,13 @@ def test_a_pages_commands_run_and_print_what_it_shows(nodeward, write, capfd, pa
                 write(file.strip(), result.out)
 
 
+def test_the_readme_shows_what_the_demo_prints(nodeward):
+    (excerpt,) = (text for language, text in BLOCK.findall(PAGES[0].read_text()) if not language)
+    demo = nodeward("demo")
+    assert demo.status == 0
+    shows(demo.out, excerpt)
+
+
 @each_page
 def test_commands_that_are_not_run_have_real_flags(page):
     known = {path: {flag for p in c.params for flag in p.opts} for path, c in surface.commands()}

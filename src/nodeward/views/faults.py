@@ -5,6 +5,7 @@ from datetime import datetime
 
 from nodeward import times
 from nodeward.health import Action, Urgency, Verdict
+from nodeward.protocol.health import ComponentHealth
 from nodeward.sources import BY_KIND
 from nodeward.sources.model import Wear
 from nodeward.views.page import Span, Style
@@ -49,7 +50,7 @@ def card(verdict: Verdict) -> str:
     return ", ".join(filter(None, [verdict.uuid, verdict.serial and f"serial {verdict.serial}"]))
 
 
-def wear(wear: Wear) -> str:
+def wear(wear: Wear | ComponentHealth) -> str:
     """Word what a card has been through, if anything: `2 memory remaps, 1 repair`."""
     counts = {
         "memory remap": wear.remaps,

@@ -1,6 +1,5 @@
 """A plan's sentences, for the terminal and the fleet page alike. Backticks mark what can be typed."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 
 from nodeward import times
@@ -9,11 +8,7 @@ from nodeward.repair import Cost, Plan, Repair
 from nodeward.slurm.predictor import SlurmImpact
 from nodeward.views import faults, impact
 from nodeward.views.page import Span
-from nodeward.words import counted, some_of
-
-
-def _all_of(names: Sequence[str]) -> str:
-    return some_of(names, len(names))
+from nodeward.words import all_of, counted, some_of
 
 
 def answer(plan: Plan) -> str:
@@ -43,16 +38,16 @@ def next_step(plan: Plan) -> str:
     first = [repair.node for repair in plan.repairs if repair.wave == 1]
     faulty = [repair.node for repair in plan.repairs if repair.components]
     if not first:
-        return f"Cordon {_all_of(faulty)}. No drain can begin yet." if faulty else ""
+        return f"Cordon {all_of(faulty)}. No drain can begin yet." if faulty else ""
     if isinstance(plan.repairs[0].impact, SlurmImpact):
         drain = [r.node for r in plan.repairs if r.wave == 1 or r.urgency is Urgency.NOW]
-        which = _all_of(first) if len(drain) > len(first) else "each" if drain[1:] else "it"
-        text = f"Drain {_all_of(drain)}. Repair {which} once empty, check, and then resume."
+        which = all_of(first) if len(drain) > len(first) else "each" if drain[1:] else "it"
+        text = f"Drain {all_of(drain)}. Repair {which} once empty, check, and then resume."
     elif faulty:
-        which = _all_of(first) if first != faulty else "them" if first[1:] else "it"
-        text = f"Cordon {_all_of(faulty)}. Then drain and repair {which}."
+        which = all_of(first) if first != faulty else "them" if first[1:] else "it"
+        text = f"Cordon {all_of(faulty)}. Then drain and repair {which}."
     else:
-        text = f"Drain and maintain {_all_of(first)}."
+        text = f"Drain and maintain {all_of(first)}."
     if any(repair.wave != 1 for repair in plan.repairs if repair.wave):
         text += " Start each later wave when the one before is back."
     if plan.repairs[1:]:
@@ -64,13 +59,16 @@ def totals(plan: Plan) -> str:
     loses = (
         f"lose {gpu_hours(plan.drain_gpu_hours)}" if plan.drain_gpu_hours else "lose no GPU time"
     )
-    if not plan.duration_hours:
-        return f"The drains {loses}."
-    span = times.describe_duration(timedelta(hours=plan.duration_hours))
-    waits = (
-        ", besides the time that work gets to finish" if any(r.awaits for r in plan.repairs) else ""
+    waiting = [repair.node for repair in plan.repairs if repair.wave and repair.awaits]
+    but = (
+        f" That leaves out the wait for the work on {some_of(waiting)}, and its drain."
+        if waiting
+        else ""
     )
-    return f"The waves take about {span}{waits}, and their drains {loses}."
+    if not plan.duration_hours:
+        return f"The drains {loses}.{but}"
+    span = times.describe_duration(timedelta(hours=plan.duration_hours))
+    return f"The waves take about {span}, and their drains {loses}.{but}"
 
 
 def gains(plan: Plan) -> list[str]:
@@ -102,29 +100,33 @@ def stopped(repair: Repair) -> str:
     """Name the pods that the fault has stopped. On Slurm, the table of jobs has that."""
     if isinstance(repair.impact, SlurmImpact) or not repair.killed:
         return ""
-    return f"The fault has already stopped {some_of(repair.killed)}."
+    return f"The fault has already stopped {all_of(repair.killed)}."
 
 
 def reasons(repair: Repair) -> list[str]:
     """Say why a repair stands where it does, and what it costs."""
     lines = [stopped(repair), *([hold.reason for hold in repair.holds] or [repair.reason])]
     lines += [f"Allowed: {hold.reason}" for hold in repair.accepted]
-    lines += [price(repair), repair.outlook]
+    lines += [*repair.notes, price(repair), repair.outlook]
     if repair.requeues:
         lines.append(
-            f"It requeues {'jobs' if repair.requeues[1:] else 'job'} {_all_of(repair.requeues)}."
+            f"It requeues {'jobs' if repair.requeues[1:] else 'job'} {all_of(repair.requeues)}."
         )
     if repair.components and repair.maintenance:
         tasks = ", ".join(repair.maintenance)
         lines.append(f"It takes its maintenance before it returns: {tasks}.")
-    return list(filter(None, [*lines, *repair.notes, impact.lost_data(repair.impact)]))
+    return list(filter(None, [*lines, impact.lost_data(repair.impact)]))
 
 
 def price(repair: Repair) -> str:
     """Say what draining now and waiting would each cost, unless neither costs anything."""
     waiting = cost_of_waiting(repair.cost.idle_gpus)
     if loss := repair.cost.drain_gpu_hours:
-        return f"Draining now stops {some_of(repair.stops)} and loses {gpu_hours(loss)}. {waiting}"
+        names = all_of([repair.impact.name_of(name) for name in repair.stops])
+        if isinstance(repair.impact, SlurmImpact):
+            jobs = "jobs" if repair.stops[1:] else "job"
+            return f"Stopping {jobs} {names} now would lose {gpu_hours(loss)}. {waiting}"
+        return f"Draining now stops {names} and loses {gpu_hours(loss)}. {waiting}"
     return waiting if repair.holds else ""
 
 

@@ -8,7 +8,7 @@ from nodeward.repair.flow import Switch
 from nodeward.repair.flow.listing import Listed, ListedMaintenance
 from nodeward.views import faults
 from nodeward.views.plan_text import cost_of_waiting, gpu_hours
-from nodeward.words import counted, some_of
+from nodeward.words import all_of, counted, some_of
 
 PAUSED = "Repairs are paused; `nodeward repairs resume` goes on."
 
@@ -34,7 +34,7 @@ def silent(count: int, names: Sequence[str]) -> str:
     """Name the nodes whose agent is silent. There can be more than have been named."""
     agents = counted(count, "node's agent is", "nodes' agents are")
     listed = [*names, f"{count - len(names):,} more"] if count > len(names) else names
-    return f"{agents} silent, so nothing is known of {some_of(listed, len(listed))}."
+    return f"{agents} silent, so nothing is known of {all_of(listed)}."
 
 
 def untested(nodes: Sequence[str], most: int | None) -> str:
@@ -103,7 +103,7 @@ def progress(request: ListedMaintenance, zone: tzinfo | None = None) -> list[str
     counts = [f"{request.done:,} of {counted(request.nodes, 'node')} done"]
     counts += [f"{count:,} {word}" for word, count in others.items() if count]
     if request.failed:
-        counts.append(f"failed on {some_of(request.failed, len(request.failed))}")
+        counts.append(f"failed on {all_of(request.failed)}")
     window = {"Not before": request.not_before, "Not after": request.not_after}
     limits = [f"{word} {moment(time, zone)}." for word, time in window.items() if time]
     lines = [request.reason, " ".join([f"{', '.join(counts)}.", *limits]), request.message]

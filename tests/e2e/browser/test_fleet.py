@@ -29,7 +29,13 @@ def test_what_needs_a_person_comes_first_and_leads_to_the_nodes_story(visit, dem
     expect(held).to_contain_text("72 GPUs idle")
     held.get_by_role("link").click()
     story = page.get_by_role("dialog", name="gpu-18")
-    for text in ["Xid 63", "Wear: 1 remap", "To release it", "ml/pretrain-3", "stalls meanwhile"]:
+    for text in [
+        "Xid 63",
+        "Wear: 1 memory remap",
+        "To release it",
+        "ml/pretrain-3",
+        "stalls meanwhile",
+    ]:
         expect(story).to_contain_text(text)
     page.get_by_role("button", name="gpu-12: wave 2").click()
     expect(page.locator("#story .moments b")).to_have_text(["Xid 48", "Xid 63", "Xid 94"])

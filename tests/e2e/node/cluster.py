@@ -73,6 +73,7 @@ class Cluster:
         command += ["-subj", "/CN=apiserver", "-addext", "basicConstraints=CA:FALSE"]
         command += ["-addext", "subjectAltName=IP:127.0.0.1,IP:10.96.0.1"]
         subprocess.run([*command, "-out", new := self.folder / "tls.new"], check=True)
+        new.write_bytes(new.read_bytes() + authority.read_bytes())  # which the tests' client trusts
         new.replace(served)
 
     def _join(self, machine):

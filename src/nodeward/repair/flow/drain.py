@@ -11,6 +11,7 @@ from nodeward.repair.flow import notice, remediate
 from nodeward.repair.flow.causes.base import require_reboot
 from nodeward.repair.flow.context import SILENT, Effect, StepContext, patience_ends
 from nodeward.repair.flow.observation import Cordon
+from nodeward.repair.holds import reason_of
 from nodeward.repair.outlook import CHEAPER_LATER, outlook_of
 from nodeward.repair.planner import Drain, Eviction, Prediction, Work
 from nodeward.repair.pricing import Awaited
@@ -64,7 +65,7 @@ def _await_turn(step: StepContext, drain: Drain) -> Effect:
                 Phase.CORDONING, "Taking the node out of service, so that it gets empty."
             )
         if repair.holds or _waits(step):
-            reason = " ".join(hold.reason for hold in repair.holds) or repair.outlook
+            reason = reason_of(repair.holds) or repair.outlook
             return step.stay(reason, overdue=_is_overdue(step))
     return step.go(Phase.CORDONING, "Taking the node out of service.")
 
@@ -123,7 +124,7 @@ def _start_drain(step: StepContext, drain: Drain) -> Effect:
     if step.seen.prediction is None:
         return step.stay(repair.reason, Effect.PLAN, overdue=_is_overdue(step))
     if repair.holds or _waits(step):
-        reason = " ".join(hold.reason for hold in repair.holds) or repair.outlook
+        reason = reason_of(repair.holds) or repair.outlook
         return step.stay(reason, overdue=_is_overdue(step))
     leaving = tuple(work.name for work in drain.work)
     reason = "No work is in the way."

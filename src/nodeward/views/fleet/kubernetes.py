@@ -59,6 +59,6 @@ def _fates(repair: Repair, under_repair: Container[str]) -> Iterator[tuple[str, 
     yield from ((e.pod, (Badge("lost", Tone.BAD), e.reason)) for e in drain.lost)
     for gang in drain.stalled:
         for pod in moves.keys() & gang.pods:
-            yield pod, (Badge(moves[pod], Tone.WAIT), f"{gang.gang} stalls meanwhile")
+            yield pod, (Badge(moves[pod], Tone.WAIT), f"{gang.name} stalls meanwhile")
     for entry in drain.blocked:
         yield entry.pod, (Badge("blocked", Tone.WAIT), f"{entry.budget}: {entry.reason}")

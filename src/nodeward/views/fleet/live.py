@@ -11,7 +11,7 @@ from nodeward.protocol.health import ComponentHealth, NodeHealth
 from nodeward.repair.flow import Outcome, Phase, RepairState, Switch, Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
 from nodeward.repair.flow.listing import ListedMaintenance, listed, listed_request
-from nodeward.views import repair_text
+from nodeward.views import faults, repair_text
 from nodeward.views.fleet import phrases
 from nodeward.views.fleet.model import (
     Alert,
@@ -222,7 +222,7 @@ def _gpu(gpu: ComponentHealth) -> GpuSummary:
         phrases.badge(gpu.need),
         [gpu.reason] if gpu.reason else [],
         ", ".join(filter(None, [gpu.uuid, gpu.model])),
-        phrases.wear(gpu.remaps, gpu.remap_failures, gpu.repairs),
+        faults.wear(gpu),
     )
 
 

@@ -54,11 +54,6 @@ def ask_why(names: Sequence[str]) -> list[str]:
     return [f"`nodeward why {shlex.quote(name)}` explains that to its owner." for name in names[:1]]
 
 
-def wear(remaps: int, remap_failures: int, repairs: int) -> str:
-    named = [(remaps, "remap"), (remap_failures, "failed remap"), (repairs, "repair")]
-    return ", ".join(counted(*pair) for pair in named if pair[0])
-
-
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "…")) else ".")
 

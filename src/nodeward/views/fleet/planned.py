@@ -158,7 +158,7 @@ def _repair(repair: Repair, now: datetime) -> RepairSummary:
 
 def _gpu(verdict: Verdict) -> GpuSummary:
     name, need = faults.device_name(verdict), phrases.badge(verdict.need)
-    wear = phrases.wear(verdict.wear.remaps, verdict.wear.remap_failures, verdict.wear.repairs)
+    wear = faults.wear(verdict.wear)
     return GpuSummary(name, need, verdict.reasons, faults.card(verdict), wear, verdict.next_steps)
 
 

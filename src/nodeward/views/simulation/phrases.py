@@ -3,7 +3,7 @@
 from nodeward.simulation.model.results import Interval, Loss, Run, Simulation
 from nodeward.simulation.model.scenario import Approach
 from nodeward.views.figures import UNKNOWN, number
-from nodeward.words import counted
+from nodeward.words import all_of, counted
 
 Table = tuple[list[str], list[list[str]]]
 CAUSES = {
@@ -47,16 +47,16 @@ def headline(result: Simulation) -> str:
     hours = f"{number(run.gpu_hours.lost)} GPU-hours"
     if len(result.runs) == 1:
         return f"{fleet}, {run.strategy} loses {hours}."
-    avoidable = f"{number(run.avoidable_gpu_hours)} of them avoidable"
+    loss = f"It loses {hours}, of which {number(run.avoidable_gpu_hours)} were avoidable."
     if saving := run.saving_gpu_hours:
-        avoidable += f", which saves {number(saving)} against manual repair"
+        loss += f" That is {number(abs(saving))} {'fewer' if saving > 0 else 'more'} than manual repair loses."
     equals = [
         each.strategy
         for each in result.runs
         if each is not run and each.avoidable_gpu_hours == run.avoidable_gpu_hours
     ]
-    place = f"ties with {', '.join(equals)}" if equals else "does best"
-    return f"{fleet}, {run.strategy} {place}: it loses {hours}, {avoidable}."
+    place = f"does as well as {all_of(equals)}" if equals else "does best"
+    return f"{fleet}, the strategy {run.strategy} {place}. {loss}"
 
 
 def certainty(result: Simulation) -> str:
