@@ -66,10 +66,9 @@ def report(
 
         pods = read_jobs(records.cluster, records.server, _history(scanned, settings), warn)
         runs = pods if runs is None else pl.concat([runs, pods])
-    inputs = StudyInputs(scanned, inventory, runs, outages, records.fleet_size)
+    inputs = StudyInputs(scanned, inventory, runs, outages, records.fleet_size, warnings)
     found = study(inputs, settings)
-    missing = list(_missing(inputs, found))
-    return msgspec.structs.replace(found, missing=missing, warnings=warnings + found.warnings)
+    return msgspec.structs.replace(found, missing=list(_missing(inputs, found)))
 
 
 def _history(scan: Scan | None, settings: StudySettings) -> tuple[datetime, datetime]:

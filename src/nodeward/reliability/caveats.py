@@ -14,6 +14,7 @@ from nodeward.sources import BY_KIND
 from nodeward.words import counted, some_of
 
 _ENOUGH_COVERAGE, _LITTLE_COVERAGE = 0.8, 0.5
+_MOST_HOSTS = 10
 
 
 def log_times(scan: Scan) -> list[datetime]:
@@ -35,7 +36,12 @@ def about_fleet(inputs: StudyInputs, fleet: StudyFleet) -> Iterator[str]:
     elif inputs.inventory and not any(machine.gpus for machine in inputs.inventory):
         yield "no node of the inventory has a GPU, so there are no rates per GPU"
     if fleet.strangers:
-        yield f"left out, for want of exactly one match in the inventory: {some_of(fleet.strangers)}"
+        hosts = counted(len(fleet.strangers), "host that matches", "hosts that match")
+        rest = "; -o json has them all" if len(fleet.strangers) > _MOST_HOSTS else ""
+        yield (
+            f"left out {hosts} no node of the inventory, or several: "
+            f"{some_of(fleet.strangers, _MOST_HOSTS)}{rest}"
+        )
 
 
 def about_logs(scan: Scan, fleet: StudyFleet, period: Period | None) -> Iterator[str]:

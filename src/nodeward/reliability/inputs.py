@@ -67,6 +67,8 @@ class StudyInputs(Struct, frozen=True):
     jobs: pl.DataFrame | None = None
     outages: list[OutageRecord] | None = None
     fleet_size: int | None = None
+    warnings: list[str] = []
+    """What the readers of the records had to say."""
 
 
 class StudySettings(Struct, frozen=True, kw_only=True):

@@ -79,6 +79,8 @@ class Report(Struct, frozen=True, kw_only=True):
     log_period: Period | None
     """The time over which errors are counted: the period, unless the logs plainly cover less."""
     fleet: list[Exposure]
+    unmatched_hosts: list[str] = []
+    """The hosts that were left out, since they match no node of the inventory, or several."""
 
     mtbe: list[Mtbe] = []
     components: list[Mtbe] = []

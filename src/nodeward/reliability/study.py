@@ -34,17 +34,20 @@ def study(inputs: StudyInputs, settings: StudySettings) -> Report:
     period = Period.spanning([*logged, *_times(inputs, settings)], settings.since, settings.until)
     span = Period.spanning(logged, settings.since, settings.until) if scan else None
     log_period = period.covered_by(logged, span) if period and span else None
-    warnings = [*(scan.warnings if scan else []), *caveats.about_fleet(inputs, fleet)]
+    warnings = list(caveats.about_fleet(inputs, fleet))
     warnings += caveats.about_logs(scan, fleet, log_period) if scan else []
     fields: _Fields = {}
     if period and len(fleet.during(period)):
         fields = _analyse(inputs, settings, fleet, period, log_period)
     elif settings.since or settings.until:
         warnings.append("nothing in the inputs falls within --since and --until")
+    # Those about single files come last, since there is no limit to their number.
+    warnings += [*inputs.warnings, *(scan.warnings if scan else [])]
     return Report(
         period=period,
         log_period=log_period,
         fleet=fleet.exposure(log_period or period),
+        unmatched_hosts=fleet.strangers,
         faults=faults_by_component(scan.incidents) if scan else [],
         worn_gpus=worn.worn_gpus(scan) if scan else [],
         assumptions=Assumptions(

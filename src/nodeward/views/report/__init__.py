@@ -1,9 +1,9 @@
-"""`nodeward report` as text, CSV or HTML. The text and the page share their findings and tables."""
+"""`nodeward report` as text, CSV or HTML. The text and the page share their sentences and tables."""
 
 from nodeward.reliability.report import Report
 from nodeward.views import data, figures
 from nodeward.views.page import Page, Style
-from nodeward.views.report import charts, names, tables
+from nodeward.views.report import charts, names, phrases, tables
 from nodeward.views.report.findings import findings
 
 _TABLES = {  # and how many rows of each to show
@@ -17,7 +17,7 @@ _TABLES = {  # and how many rows of each to show
     tables.propagation: 5,
     tables.job_impact: 10,
     tables.hit_jobs: 5,
-    tables.availability: 10,
+    tables.availability: 11,
     tables.recovery: 3,
     tables.reasons: 5,
     tables.worn_gpus: 10,
@@ -28,10 +28,14 @@ _TABLES = {  # and how many rows of each to show
 
 
 def show(page: Page, report: Report) -> None:
-    when = f", {names.dates(report.period)}" if report.period else "; there is no period to study"
-    page.say(f"{names.fleet(report)}{when}.", Style.BOLD)
-    if report.log_period and report.log_period != report.period:
-        page.say(f"Errors are counted over the logs' span, {names.dates(report.log_period)}.")
+    page.say(phrases.title(report), Style.BOLD)
+    page.say(phrases.scope(report))
+    if report.warnings:
+        page.gap()
+        page.say(phrases.caution(report), Style.WAIT)
+        for warning in report.warnings[: page.limit(phrases.OPEN_WARNINGS)]:
+            page.say(warning, indent=2, label="- ")
+        page.rest(len(report.warnings), page.limit(phrases.OPEN_WARNINGS), indent=2)
     for finding in findings(report):
         page.gap()
         page.say(finding.headline, Style.BOLD)
@@ -46,7 +50,7 @@ def show(page: Page, report: Report) -> None:
                 page.say(table.note, Style.DIM, indent=2)
     for missing in report.missing:
         page.gap()
-        page.say(f"{missing.input} would add {missing.adds}, from:")
+        page.say(phrases.would_add(missing))
         for command in missing.commands:
             page.table([[command]], indent=2)  # which is never wrapped
 
@@ -83,4 +87,5 @@ def as_html(report: Report, *, synthetic: bool = False) -> str:
         tables=tables,
         figures=figures,
         names=names,
+        phrases=phrases,
     )

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nodeward.reliability import xids
-from nodeward.reliability.analyses.rates import Comparison
+from nodeward.reliability.analyses.outages import Availability
 from nodeward.reliability.report import Report
 from nodeward.views.figures import between, number, part, percent, span, uptime
-from nodeward.views.report import names
+from nodeward.views.report import comparison, names
 from nodeward.words import counted, some_of
 
 _BURSTY = 2
@@ -17,6 +17,7 @@ _REMEDIES = {
     "repair": "Try a reset or a reboot without waiting for a person, and keep parts at hand.",
 }
 _DOMINANT_SHARE, _ENOUGH_ERRORS = 0.2, 10
+_MOST_REASONS = 3
 
 
 class Conclusion(NamedTuple):
@@ -25,10 +26,26 @@ class Conclusion(NamedTuple):
 
 
 def findings(report: Report) -> list[Conclusion]:
-    costs = _rate, _availability, _jobs
+    costs = _models, _rate, _worst_gpu, _availability, _jobs
     decisions = _worn, _lemons, _recovery
-    background = _memory_by_model, _memory_recovery, _worst_gpu, _together, _ageing
+    background = _memory_recovery, _together, _ageing
     return [found for find in (*costs, *decisions, *background) for found in find(report)]
+
+
+def _models(report: Report) -> Iterator[Conclusion]:
+    if said := list(comparison.sentences(report)):
+        yield Conclusion(said[0], " ".join(said[1:]))
+
+
+def _mean_and_median(mean: float | None, median: float | None) -> str:
+    middle = "no median yet" if median is None else f"a median of {span(median)}"
+    return f"a mean of {span(mean)} and {middle}"
+
+
+def _time_to_repair(found: Availability) -> str:
+    both = _mean_and_median(found.mttr_hours, found.mttr_median_hours)
+    allowing = ", allowing for those still open" if found.open else ""
+    return f"The time to repair, from leaving service to returning, has {both}{allowing}."
 
 
 def _availability(report: Report) -> Iterator[Conclusion]:
@@ -40,12 +57,7 @@ def _availability(report: Report) -> Iterator[Conclusion]:
         )
         evidence += f", {found.open:,} still open." if found.open else "."
         if found.mttr_hours:
-            evidence += f" The mean time to repair is {span(found.mttr_hours)}"
-            if found.open:
-                evidence += ", allowing for those"
-            if found.mttr_median_hours is not None and found.outages > 1:
-                evidence += f"; half are over within {span(found.mttr_median_hours)}"
-            evidence += "."
+            evidence += f" {_time_to_repair(found)}"
         if found.faulty_hours and found.measured_from_fault is not None:
             evidence += (
                 f" Before {counted(found.faulty_outages, 'outage')}, a node was faulty and still in "
@@ -62,7 +74,9 @@ def _availability(report: Report) -> Iterator[Conclusion]:
         yield Conclusion(
             f"By the Delta study's formula, nodes are available {uptime(found.formula_from_errors)} "
             "of the time.",
-            f"That takes each error to stop its node for {span(found.mttr_hours)}. It is not measured.",
+            f"That takes each error to stop its node, with a mean time to repair of "
+            f"{span(found.mttr_hours)} from --mttr. It is not measured; --outages would measure "
+            "it, and the median.",
         )
 
 
@@ -95,7 +109,7 @@ def _lemons(report: Report) -> Iterator[Conclusion]:
     what = names.FAILURES[worst.basis]
     evidence = (
         f"{worst.node} had {worst.failures:,} {what}, where {number(worst.expected)} were to be "
-        f"expected.{f' The others: {some_of(nodes[1:], 4)}.' if len(nodes) > 1 else ''}"
+        f"expected.{f' The others: {some_of(nodes[1:], len(nodes))}.' if len(nodes) > 1 else ''}"
     )
     later = next((h.against_others for h in report.holdouts if h.basis == worst.basis), None)
     if later and later.ratio is not None:
@@ -114,10 +128,17 @@ def _lemons(report: Report) -> Iterator[Conclusion]:
 def _recovery(report: Report) -> Iterator[Conclusion]:
     if first := report.recovery.shorten_first:
         phases = report.recovery.phases
-        each = [f"{span(p.mean_hours)} to {p.name}" for p in phases if p.mean_hours is not None]
-        unfinished = " No repair has ended yet." if len(each) < len(phases) else ""
-        evidence = f"On average it takes {some_of(each)}.{unfinished} {_REMEDIES[first]}"
-        yield Conclusion(f"Shorten the time to {first} first.", evidence)
+        said = [
+            f"{names.PHASES[p.name]} takes {_mean_and_median(p.mean_hours, p.median_hours)}."
+            for p in phases
+            if p.mean_hours is not None
+        ]
+        if len(said) < len(phases):
+            said.append("No repair has ended yet.")
+        if any(phase.name == "detect" for phase in phases):
+            said.append("Detection comes before the time to repair, and is no part of it.")
+        what = "fix nodes" if first == "repair" else first
+        yield Conclusion(f"Shorten the time to {what} first.", " ".join([*said, _REMEDIES[first]]))
 
 
 def _together(report: Report) -> Iterator[Conclusion]:
@@ -136,13 +157,15 @@ def _ageing(report: Report) -> Iterator[Conclusion]:
         return
     pattern, weibull = max(fits, key=lambda f: max(f[1].shape_ci95[0], 1 / f[1].shape_ci95[1]))
     low, high = weibull.shape_ci95
+    whose = f" on {names.model(pattern.model)}" if len(report.fleet) > 1 else ""
     if high < 1:
-        headline = "Failures repeat soon or keep to some nodes; they do not grow with uptime."
+        headline = (
+            f"Failures{whose} repeat soon or keep to some nodes; they do not grow with uptime."
+        )
     elif low > 1:
-        headline = "The longer a node has run, the likelier it is to fail."
+        headline = f"The longer a node has run, the likelier it is to fail{whose}."
     else:
         headline = "There is no sign that a node fails more, or less, the longer it has run."
-    whose = f" on {names.model(pattern.model)}" if len(report.fleet) > 1 else ""
     evidence = (
         f"The Weibull shape of {names.FAILURES[pattern.basis]}{whose} is {weibull.shape:.2f} "
         f"(95%: {low:.2f} to {high:.2f}), where 1 is memoryless."
@@ -183,36 +206,6 @@ def _rate(report: Report) -> Iterator[Conclusion]:
     yield Conclusion(f"The fleet logged {counted(count, 'GPU error')}{pace}.", per_node + commonest)
 
 
-def _memory_by_model(report: Report) -> Iterator[Conclusion]:
-    compared = [c for c in report.comparisons if c.group == xids.UNCORRECTABLE]
-    if not compared:
-        return
-    pair = min(compared, key=lambda c: c.per_gpu.p_value)
-    counts = f"{pair.count:,} against {pair.other_count:,}"
-    ratio = f"the ratio per GPU is {between(pair.per_gpu.ci95)}, with 95% confidence"
-    if not pair.per_gpu.significant:
-        headline = (
-            f"The counts do not show whether {pair.model} or {pair.other} has more memory errors."
-        )
-        yield Conclusion(headline, f"There were {counts} uncorrectable ones; {ratio}.")
-        return
-    times = pair.per_gpu.ratio
-    often = f"{number(times)} times as often as" if times else "more often than"
-    yield Conclusion(
-        f"{pair.model} GPUs have uncorrectable memory errors {often} {pair.other} GPUs.",
-        f"There were {counts}; {ratio}. {_by_memory(pair)}",
-    )
-
-
-def _by_memory(pair: Comparison) -> str:
-    if (per_gb := pair.per_gb) is None:
-        return "With memory_gb in the inventory, this would show if more memory explains it."
-    ratio = f"Per GB it is {between(per_gb.ci95)}"
-    if per_gb.significant and per_gb.ci95[0] > 1:
-        return f"{ratio}, so the amount of memory does not explain it."
-    return f"{ratio}, so the amount of memory may explain it."
-
-
 def _worst_gpu(report: Report) -> Iterator[Conclusion]:
     whole = {row.model: row for row in report.mtbe_of(xids.ALL)}
     for worst in report.worst_gpus:
@@ -231,9 +224,13 @@ def _worst_gpu(report: Report) -> Iterator[Conclusion]:
 
 def _worn(report: Report) -> Iterator[Conclusion]:
     if replace := [gpu for gpu in report.worn_gpus if gpu.replace]:
-        each = [f"{gpu.node} {gpu.pci or gpu.uuid or ''}: {gpu.reasons[0]}." for gpu in replace[:3]]
-        more = f" And {len(replace) - 3:,} more." if len(replace) > 3 else ""
-        yield Conclusion(f"Replace {counted(len(replace), 'GPU')}.", " ".join(each) + more)
+        places = [f"{gpu.node} {gpu.pci or gpu.uuid or ''}".rstrip() for gpu in replace]
+        if len(replace) > _MOST_REASONS:
+            evidence = f"They are {some_of(places, len(places))}. The table of worn GPUs says why."
+        else:
+            each = zip(places, replace, strict=True)
+            evidence = " ".join(f"{place}: {gpu.reasons[0]}." for place, gpu in each)
+        yield Conclusion(f"Replace {counted(len(replace), 'GPU')}.", evidence)
 
 
 def _memory_recovery(report: Report) -> Iterator[Conclusion]:

@@ -18,6 +18,12 @@ STEPS = {
     "reset_when_idle": "Reset when idle",
     "reset_now": "Reset at once",
 }
+PHASES = {
+    "detect": "Detecting the fault",
+    "drain": "Draining the node",
+    "repair": "Fixing the node",
+}
+"""The time to repair is the whole outage, so no phase of one goes by that name."""
 FAILURES = {"errors": "spells of errors", "outages": "outages"}
 _GROUPS = {
     xids.ALL: "All errors",

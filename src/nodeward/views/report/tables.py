@@ -124,7 +124,8 @@ def comparisons(report: Report) -> Table:
         [names.group(c.group), f"{c.model} / {c.other}", *cells(c.per_gpu), *cells(c.per_gb)]
         for c in report.comparisons
     ]
-    header = ["Group", "Models", ">Per GPU", ">95%", ">p", ">Per GB", ">95%", ">p"]
+    header = ["Group", "Models", ">Per GPU", ">95%, per GPU", ">p, per GPU"]
+    header += [">Per GB", ">95%, per GB", ">p, per GB"]
     note = "These tests take errors to be independent, so one bad GPU can make a model look worse."
     return _grid("Models compared: how many times as often", header, rows, note)
 
@@ -234,8 +235,8 @@ def availability(report: Report) -> Table:
             "Outages": UNKNOWN if own.measured is None else f"{own.outages:,}",
             "MTTF, in hours": number(own.mttf_hours),
             "MTTF, 95%": between(own.mttf_hours_ci95),
-            "MTTR": span(own.mttr_hours),
-            "Median outage": span(own.mttr_median_hours),
+            "Mean time to repair (MTTR)": span(own.mttr_hours),
+            "Median time to repair": span(own.mttr_median_hours),
             "MTTF / (MTTF + MTTR)": uptime(own.formula),
             "The same, if each error were an outage": uptime(own.formula_from_errors),
         }
@@ -249,7 +250,7 @@ def availability(report: Report) -> Table:
 def recovery(report: Report) -> Table:
     rows = [
         {
-            "Time": f"To {phase.name}",
+            "Phase": names.PHASES[phase.name],
             ">Outages": f"{phase.outages:,}",
             ">Mean": span(phase.mean_hours),
             ">Median": span(phase.median_hours),
@@ -354,15 +355,15 @@ def beside_delta(report: Report) -> Table:
         found = report.availability_by_model[every.model]
         hours = map(number, (every.node_hours, memory.gpu_hours, memory.gb_hours))
         whose = f"This fleet, {names.model(every.model)}"
-        rows.append([whose, *hours, number(found.mttr_hours), share(found.formula_from_errors)])
+        repair = map(number, (found.mttr_hours, found.mttr_median_hours))
+        rows.append([whose, *hours, *repair, share(found.formula_from_errors)])
     for delta in report.published if rows else ():
         published = delta.node_hours, delta.uncorrectable_gpu_hours, delta.uncorrectable_gb_hours
         whose = f"Delta, {delta.model} (published)"
-        rows.append(
-            [whose, *map(number, published), str(delta.mttr_hours), share(delta.availability)]
-        )
+        mean = str(delta.mttr_hours)
+        rows.append([whose, *map(number, published), mean, UNKNOWN, share(delta.availability)])
     mtbes = [">MTBE per node", ">Memory, per GPU", ">Memory, per GB"]
-    header = ["Fleet", *mtbes, ">MTTR", ">By the formula"]
+    header = ["Fleet", *mtbes, ">Mean repair", ">Median repair", ">By the formula"]
     note = (
         "Times are in hours. Memory is the MTBE of uncorrectable errors. The formula gives a node's "
         "availability if each error were an outage; it is not measured. Delta's figures are from "
