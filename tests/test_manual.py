@@ -1,6 +1,7 @@
 """The manual's examples are run. Those that need a cluster stand in `sh` blocks, and are not.
 
 An example must end with status 0, unless its line ends with a comment such as `# exit status 1`.
+It must show all that it writes to standard error.
 """
 
 import re
@@ -11,6 +12,7 @@ import pytest
 
 from nodeward.cli.config import file as config_file
 from tests import surface
+from tests.slurm.samples import sample
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,29 +21,34 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def shows(output, excerpt):
-    """Its lines come in that order. `...` stands for what is left out, and spacing is free."""
+    """Its lines come whole, and in that order. `...` stands for what is left out, and spacing is free."""
     lines = (" ".join(line.split()) for line in output.splitlines())
     for wanted in filter(None, map(str.split, excerpt.splitlines())):
         pattern = ".*".join(map(re.escape, re.split(r" ?\.\.\. ?", " ".join(wanted))))
-        assert any(re.match(pattern, line) for line in lines), f"{' '.join(wanted)}\n\n{output}"
+        assert any(re.fullmatch(pattern, line) for line in lines), f"{' '.join(wanted)}\n\n{output}"
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "\n$ nodeward" in page.read_text()], ids=lambda p: p.name
+    "page", [page for page in PAGES if "\n$ " in page.read_text()], ids=lambda page: page.name
 )
 def test_a_pages_commands_run_and_print_what_it_shows(nodeward, write, capfd, page):
+    write("nodes.txt", sample("scontrol-node-d.txt"))  # the demo has no Slurm cluster
+    write("jobs.txt", sample("scontrol-job-d.txt.gz"))
     for language, text in BLOCK.findall(page.read_text()):
         if named := re.match(r"# (\w+\.\w+)\n", text):
             write(named[1], text)
         elif language == "python":
             exec(text, {})
             capfd.readouterr()
-        for command, excerpt in re.findall(r"^\$ nodeward (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+        for command, excerpt in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
             command, _, status = command.partition("# exit status ")
             command, _, file = command.partition(" > ")
-            result = nodeward(*shlex.split(command, comments=True))
-            assert (result.status, result.err) == (int(status or 0), ""), command
-            shows(result.out, excerpt)
+            program, *arguments = shlex.split(command, comments=True)
+            assert program == "nodeward", "no other program is run, so it belongs in an `sh` block"
+            result = nodeward(*arguments)
+            assert result.status == int(status or 0), f"{command}\n\n{result.err}"
+            assert set(result.err.splitlines()) <= set(excerpt.splitlines()), command
+            shows(result.out + result.err, excerpt)
             if file:
                 write(file.strip(), result.out)
 
@@ -49,7 +56,7 @@ def test_a_pages_commands_run_and_print_what_it_shows(nodeward, write, capfd, pa
 def test_the_readme_shows_what_the_demo_prints(nodeward):
     (excerpt,) = (text for language, text in BLOCK.findall(PAGES[0].read_text()) if not language)
     demo = nodeward("demo")
-    assert demo.status == 0
+    assert (demo.status, demo.err) == (0, "")
     shows(demo.out, excerpt)
 
 
@@ -73,7 +80,7 @@ def test_example_configurations_are_valid(nodeward, write, page):
 
 def test_the_manual_lists_the_shared_flags():
     listed = re.search(
-        r"same everywhere:(.*?)\. ", (ROOT / "docs/configuration.md").read_text(), re.S
+        r"same everywhere:(.*?)\.\s", (ROOT / "docs/configuration.md").read_text(), re.S
     )[1]
     assert tuple(re.findall("`(.*?)`", listed)) == config_file.SHARED
 
