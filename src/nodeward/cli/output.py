@@ -27,10 +27,19 @@ class Output(NamedTuple):
     full: bool
 
     def emit(
-        self, result: Result, show: Callable[[Page, Result], None], **forms: Callable[[Result], str]
+        self,
+        result: Result,
+        show: Callable[[Page, Result], None],
+        *,
+        shows_warnings: bool = False,
+        **forms: Callable[[Result], str],
     ) -> None:
-        """Print the warnings and the result. `forms` renders the forms beside table and JSON."""
-        self.warn(getattr(result, "warnings", ()))
+        """Print the warnings and the result. `forms` renders the forms beside table and JSON.
+
+        If the table `shows_warnings` itself, a terminal does not get them twice.
+        """
+        if not (shows_warnings and self.form == "table" and sys.stdout.isatty()):
+            self.warn(getattr(result, "warnings", ()))
         if self.form == "table":
             show(page := self.page(), result)
             write(str(page))

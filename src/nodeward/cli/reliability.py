@@ -112,7 +112,7 @@ def report(
     )
     records = api.RecordFiles(inventory, jobs, outages, fleet_size, cluster, server)
     report = api.report(logs.scan_with_gaps if reads_logs else None, records, settings)
-    output.emit(report, view.show, csv=view.as_csv, html=view.as_html)
+    output.emit(report, view.show, shows_warnings=True, csv=view.as_csv, html=view.as_html)
     return 0
 
 

@@ -45,14 +45,14 @@ class FleetSnapshot(NamedTuple):
 
 
 class Evictions:
-    """What a backend has evicted for each node's latest repair, for the step function to store."""
+    """What a backend has evicted for each node's open repair, for the step function to store."""
 
     def __init__(self) -> None:
         self._by_node: dict[str, tuple[str, list[str]]] = {}
 
     def of(self, state: RepairState | None) -> list[str]:
         repair, names = self._by_node.get(state.node, ("", [])) if state else ("", [])
-        return names if state and repair == state.id else []
+        return names if state and state.open and repair == state.id else []
 
     def add(self, state: RepairState, name: str) -> None:
         if name not in (names := self.of(state)):

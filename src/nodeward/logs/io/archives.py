@@ -87,6 +87,8 @@ class Unpacker:
                                "`journalctl --file FILE _TRANSPORT=kernel -o json`")  # fmt: skip
         elif head.startswith(PARQUET_MAGIC):
             self._skip(source, "an event file must be unpacked and named by its path")
+        elif files.is_spreadsheet(head):
+            self._skip(source, "a spreadsheet; save it as CSV")
         elif head.startswith(_ZIP_MAGIC):
             self._skip(source, "a zip archive; unpack it first")
         elif files.looks_binary(head):
