@@ -31,7 +31,7 @@ test-image-python: $(READY)
 
 test-lowest: $(READY)
 	$(UV) venv --clear --python $(BIN)/python .tools/$@
-	$(UV) pip install --python .tools/$@ --compile-bytecode --resolution lowest-direct --only-binary :all: -e '.[dask]'
+	$(UV) pip install --python .tools/$@ --compile-bytecode --resolution lowest-direct --only-binary :all: --no-binary nodeward -e '.[dask]'
 	$(UV) pip install --python .tools/$@ --compile-bytecode --group dev
 	.tools/$@/bin/pytest -q -p no:cacheprovider
 

@@ -1,5 +1,6 @@
 from datetime import datetime
 
+import msgspec
 import pytest
 
 from nodeward import demo
@@ -46,6 +47,11 @@ def test_nothing_that_was_promised_has_disappeared():
 def test_what_is_new_has_been_recorded():
     advice = "if it is meant to be public, run `python -m tests.surface`"
     assert sorted(surface.promises() - surface.recorded()) == [], advice
+    if (
+        f"msgspec=={msgspec.__version__}\n"
+        not in (surface.ROOT / "requirements-dev.txt").read_text()
+    ):
+        pytest.skip("another msgspec words the same schemas differently")
     assert [
         name for name in surface.RESULTS if surface.published(name) != surface.schema_of(name)
     ] == [], advice

@@ -39,7 +39,7 @@ def repairs(nodeward, journal, tmp_path):
 def test_the_list_says_what_needs_a_person_and_how_to_release_it(repairs):
     result = repairs()
     assert result.status == 1
-    assert result.out.startswith("2 repairs are open; 1 needs a person.\n")
+    assert result.out.startswith("2 repairs are open; 1 needs a person; 1 is held.\n")
     assert "To release it: wait for it to end; or `nodeward repairs approve held`." in result.out
 
 

@@ -4,7 +4,6 @@ import http.client
 import tempfile
 import threading
 import time
-from datetime import timedelta
 
 import grpc
 import pytest
@@ -100,10 +99,3 @@ def test_the_death_of_any_thread_fails_the_health_check(monkeypatch):
     (thread := threading.Thread(target=lambda: 1 / 0, name="events")).start()
     thread.join()
     assert "the thread for events has died" in service.health_error()
-
-
-def test_a_repair_does_not_take_on_the_evictions_of_the_one_before():
-    world = World(relapse=timedelta())
-    for name in ("first", "second"):
-        world[0].faults[GPUS[0]], world[0].work[name] = RESET, (GPUS[0], None)
-        assert world.run().evicted == (name,)

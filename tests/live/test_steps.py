@@ -317,3 +317,10 @@ def test_a_fault_after_a_swap_can_be_repaired_on_approval():
     assert world.run().phase is Phase.STUCK
     world.say(Verb.APPROVE)
     assert world.run().outcome == "repaired"
+
+
+def test_a_repair_does_not_take_on_the_evictions_of_the_one_before():
+    world = World(relapse=timedelta())
+    for name in ("first", "second"):
+        world[0].faults[GPUS[0]], world[0].work[name] = RESET, (GPUS[0], None)
+        assert world.run().evicted == (name,)

@@ -36,10 +36,17 @@ def test_the_overall_comparison_comes_before_a_group_that_goes_the_other_way(sho
     assert overall < memory < text.index("The fleet logged 141 GPU errors")
 
 
+def test_an_order_that_rests_on_one_gpu_says_so_at_once(shown):
+    text = shown(errors(200, 31, "gpu-3") + errors(20, 31, "gpu-1") + errors(20, 63, "gpu-2"))
+    assert re.search(
+        r"Overall, H100 .*? A100 GPUs\. Without one GPU, \S+ of gpu-3, it is the other", text
+    )
+
+
 def test_a_group_that_agrees_is_no_exception(shown):
     text = shown(errors(30, 63, "gpu-1") + errors(2, 63, "gpu-3"))
     assert "Overall, A100 GPUs have errors 30 times as often" in text
-    assert "other way" not in text
+    assert "goes the other way" not in text
 
 
 def test_no_overall_difference_is_said_before_one_in_memory(shown):

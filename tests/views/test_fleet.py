@@ -97,3 +97,17 @@ def test_the_map_is_grouped_by_rack_before_zone_and_never_by_a_useless_label():
     }
     rack, zone = groupings(list(labels), labels)
     assert (rack.groups, zone.label) == ([("r9", [0, 1]), ("r10", [2, 3])], ZONE)
+
+
+def test_maintenance_waits_for_no_node_of_a_later_wave(nodeward, write):
+    cluster = [
+        node("gpu-1"),
+        node("gpu-2"),
+        pod("a-0", "gpu-1", gpus=1),
+        pod("b-0", "gpu-2", gpus=2),
+    ]
+    shown = Shown(
+        nodeward("plan", "--maintain", "all", "--cluster", write("c", cluster), "-o", "html").out
+    )
+    fates = [each["work"][0][2]["text"] for each in shown.nodes.values()]
+    assert fates == ["moves to gpu-2", "moves to gpu-1, once it is back"]

@@ -2,6 +2,7 @@ from msgspec.structs import replace
 
 from nodeward.health import Action, Urgency
 from nodeward.protocol.health import ComponentHealth, health_of
+from nodeward.protocol.repairs import CauseName
 from nodeward.repair import Cost, Hold
 from nodeward.repair.flow import Entry, Outcome, Phase, Record, RepairState, Switch, Work
 from nodeward.repair.flow.fleet import FleetStatus, Overview
@@ -56,6 +57,7 @@ def test_what_stops_the_whole_fleet_comes_first():
         "paused",
         "by",
         "silent",
+        "noticed",
     ]
     assert "silent" in shown.nodes["b"]["unchecked"]
 
@@ -76,3 +78,13 @@ def test_a_controller_that_stands_by_vouches_for_nothing():
     for state in (None, replace(overview(), status=None)):
         page = live_page(state, time(0))
         assert ("standing by" in page, "Nothing waits" in page) == (True, False)
+
+
+def test_held_maintenance_needs_a_person_and_so_does_each_repair_that_the_controller_may_not_do():
+    hold = Hold(Cost.LOSS, ["ml/a"], "It would hurt.", "wait")
+    held = repair("m", Phase.NOTICED, holds=(hold,), cause=CauseName.MAINTENANCE)
+    (call,) = Shown(live_page(overview(held), time(9))).calls
+    assert call.startswith("held m: maintenance.")
+    observing = overview(repair("a", Phase.NOTICED), status=FleetStatus(max_unavailable=2))
+    cap, own = Shown(live_page(observing, time(9))).calls
+    assert ("at most 2 nodes" in cap, own.startswith("noticed a: reset GPU, now.")) == (True, True)

@@ -26,7 +26,8 @@ _REQUESTS = {
     Verb.APPROVE: "Let a repair go ahead now, or a stuck one try again.\n\n"
     "It accepts every cost but a disruption budget, and passes the brake and the breaker but not the caps.",
     Verb.CANCEL: "End a repair and return the node as it is. The same fault opens no new one.",
-    Verb.RELEASE: "Return a node that is stuck or waits for a new card, on your word that it is fit.",
+    Verb.RELEASE: "Return a node that is stuck or waits for a person's work, on your word that it is fit.\n\n"
+    "One that maintenance holds is checked first.",
 }
 
 

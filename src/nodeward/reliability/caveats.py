@@ -56,10 +56,11 @@ def about_logs(scan: Scan, fleet: StudyFleet, period: Period | None) -> Iterator
     if scan.not_checked:
         yield f"the logs show that {some_of(scan.not_checked)} could not be checked"
     outside = {host for host, number in ids.items() if number is None}
-    if unmatched := sum(i.host in outside and xids.is_xid(i) for i in scan.incidents if i.first):
+    theirs = (i for i in scan.incidents if i.host in outside and i.first and xids.is_xid(i))
+    if unmatched := sum(xids.code_of(incident) not in xids.NOT_COUNTED for incident in theirs):
         yield (
-            f"left out {counted(unmatched, 'error')} of hosts that are not of the fleet; --host "
-            "names the node of a log that names none"
+            f"left out {counted(unmatched, 'error')} of hosts that are not of the fleet; add them to "
+            "the inventory, or give --host for a log that names no host"
         )
     if undated := sum(xids.is_xid(i) and not i.first for i in scan.incidents):
         yield (

@@ -52,9 +52,8 @@ def _show_repair(page: Page, repair: Repair, now: datetime) -> None:
 def _show_out_of_service(page: Page, plan: Plan) -> None:
     page.gap()
     page.say("Drained or down in Slurm, with no fault in the logs to explain it:", Style.WAIT)
-    rows = [[out.node, out.state, out.reason] for out in plan.out_of_service[: page.limit(10)]]
+    rows = [[out.node, out.state, out.reason] for out in plan.out_of_service]
     page.table(rows, ["NODE", "STATE", "SLURM'S REASON"], indent=2)
-    page.rest(len(plan.out_of_service), page.limit(10), indent=2)
 
 
 def _show_unmatched(page: Page, plan: Plan, now: datetime) -> None:

@@ -39,13 +39,15 @@ def next_step(plan: Plan) -> str:
     faulty = [repair.node for repair in plan.repairs if repair.components]
     if not first:
         return f"Cordon {all_of(faulty)}. No drain can begin yet." if faulty else ""
+    verbs = {"repair" if r.components else "maintain" for r in plan.repairs if r.wave == 1}
+    work = all_of(sorted(verbs, reverse=True), "or")
     if isinstance(plan.repairs[0].impact, SlurmImpact):
         drain = [r.node for r in plan.repairs if r.wave == 1 or r.urgency is Urgency.NOW]
         which = all_of(first) if len(drain) > len(first) else "each" if drain[1:] else "it"
-        text = f"Drain {all_of(drain)}. Repair {which} once empty, check, and then resume."
+        text = f"Drain {all_of(drain)}. {work.capitalize()} {which} once empty, check, and then resume."
     elif faulty:
         which = all_of(first) if first != faulty else "them" if first[1:] else "it"
-        text = f"Cordon {all_of(faulty)}. Then drain and repair {which}."
+        text = f"Cordon {all_of(faulty)}. Then drain and {work} {which}."
     else:
         text = f"Drain and maintain {all_of(first)}."
     if any(repair.wave != 1 for repair in plan.repairs if repair.wave):
@@ -97,10 +99,10 @@ def place(repair: Repair) -> str:
 
 
 def stopped(repair: Repair) -> str:
-    """Name the pods that the fault has stopped. On Slurm, the table of jobs has that."""
-    if isinstance(repair.impact, SlurmImpact) or not repair.killed:
+    if not (killed := repair.killed):
         return ""
-    return f"The fault has already stopped {all_of(repair.killed)}."
+    noun = ("jobs " if killed[1:] else "job ") if isinstance(repair.impact, SlurmImpact) else ""
+    return f"The fault has already stopped {noun}{all_of(killed)}."
 
 
 def reasons(repair: Repair) -> list[str]:
@@ -125,7 +127,10 @@ def price(repair: Repair) -> str:
         names = all_of([repair.impact.name_of(name) for name in repair.stops])
         if isinstance(repair.impact, SlurmImpact):
             jobs = "jobs" if repair.stops[1:] else "job"
-            return f"Stopping {jobs} {names} now would lose {gpu_hours(loss)}. {waiting}"
+            stop = f"Counting checkpoints and restarts, to stop {jobs} {names} now"
+            return f"{stop} loses {gpu_hours(loss)}. {waiting}"
+        if not (repair.holds or repair.accepted or repair.awaits):  # so all of it only moves
+            return f"Moving restarts {names}, and loses {gpu_hours(loss)}. {waiting}"
         return f"Draining now stops {names} and loses {gpu_hours(loss)}. {waiting}"
     return waiting if repair.holds else ""
 

@@ -84,12 +84,18 @@ def advice(repair: Listed) -> str:
         return f"It returns by itself once the part stays well; {release} returns it as it is."
     if not repair.holds and repair.outlook:
         return f"To go ahead now: {approve}."
-    if not (repair.held or (repair.holds and repair.cause is CauseName.MAINTENANCE)):
+    if not is_held(repair):
         return ""
     ways = [hold.release for hold in repair.holds]
     if not repair.approved_by and any(hold.cost is not Cost.BUDGET for hold in repair.holds):
         ways.append(f"or {approve}")
     return f"To release it: {'; '.join(ways)}."
+
+
+def is_held(repair: Listed) -> bool:
+    """Say whether a cost holds it. Maintenance is held before its node leaves service."""
+    is_planned = repair.cause is CauseName.MAINTENANCE and repair.phase is Phase.NOTICED
+    return repair.held or (is_planned and bool(repair.holds))
 
 
 def awaits_turn(repair: Listed) -> bool:

@@ -23,6 +23,8 @@ def show_list(page: Page, listing: Listing) -> None:
     waiting, under_way = sum(r.needs_person for r in repairs), sum(r.open for r in repairs)
     opened = counted(under_way, "repair is", "repairs are") if under_way else "No repair is"
     person = f"; {counted(waiting, 'needs', 'need')} a person" if waiting else ""
+    held = sum(repair_text.is_held(r) and not r.needs_person for r in repairs)
+    person += f"; {counted(held, 'is', 'are')} held" if held else ""
     page.say(f"{opened} open{person}.", Style.BOLD)
     _fleet(page, listing, now)
     if listing.untested:
@@ -30,7 +32,8 @@ def show_list(page: Page, listing: Listing) -> None:
     for request in listing.maintenance:
         _maintenance(page, request)
     shown = [r for r in repairs if page.limit(1) is None or not repair_text.awaits_turn(r)]
-    most = page.limit(max(20, waiting))  # those that need a person come first
+    shown.sort(key=lambda r: (not r.needs_person, not repair_text.is_held(r)))
+    most = page.limit(max(20, waiting + held))
     for repair in shown[:most]:
         _repair(page, repair, now)
     page.gap()
@@ -69,7 +72,7 @@ def _fleet(page: Page, listing: Listing, now: datetime) -> None:
 def _repair(page: Page, repair: Listed, now: datetime) -> None:
     age = times.describe_duration(max(now - repair.since, timedelta()))
     if repair.open:
-        word = "held" if repair.held else repair.phase
+        word = "held" if repair_text.is_held(repair) else repair.phase
         right = Span(f"{word} for {age}", Style.BAD if repair.needs_person else Style.WAIT)
     else:
         right = Span(f"{repair.outcome} {age} ago".replace("_", " "), Style.GOOD)

@@ -44,6 +44,25 @@ def test_back_closes_a_node_and_forward_opens_it_again(use, demo):
     expect(page.get_by_role("dialog", name="gpu-03")).to_be_visible()
 
 
+def test_closing_leaves_no_step_in_the_history_and_keeps_the_place_and_the_filter(visit, demo):
+    page = visit(demo / "fleet.html", width=1100)
+    link = page.locator("#repairs").get_by_role("link", name="gpu-18")
+    link.scroll_into_view_if_needed()
+    top = link.bounding_box()["y"]
+    for _ in range(3):
+        link.click()
+        assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
+        page.get_by_role("button", name="Close").click()
+        expect(page.get_by_role("dialog")).to_be_hidden()
+        assert link.bounding_box()["y"] == pytest.approx(top, abs=2)
+    link.click()
+    page.get_by_label("Filter").fill("held")
+    page.go_back()
+    expect(page).to_have_url(re.compile("#filter=held$"))
+    page.go_back()
+    expect(page).to_have_url("about:blank")
+
+
 def test_the_address_restores_the_view_after_a_link_in_the_header(use, demo):
     page = use(demo / "fleet.html")
     page.get_by_label("Filter").fill("held")
@@ -59,7 +78,10 @@ def test_the_address_restores_the_view_after_a_link_in_the_header(use, demo):
 
 @pytest.fixture
 def twelve_waves(planned, write):  # noqa: F811
-    cluster = [node(f"gpu-{n}", labels={"rack": f"r{(n + 1) // 2}"}) for n in range(1, 21)]
+    cluster = [
+        node(f"gpu-{n}", labels={"rack": f"r{(n + 1) // 2}", "slot": str(n), "pool": "a"})
+        for n in range(1, 21)
+    ]
     log = [at(0, BANNER, f"gpu-{n}") for n in range(1, 21)]
     log += [at(1, xid(79), f"GPU-{n}") for n in range(1, 13)]
     log += [
@@ -77,6 +99,8 @@ def test_a_filter_matches_whole_values(use, twelve_waves):
         "Xid  13": ["gpu-13"],
         "wave 1": ["gpu-1"],
         "GPU-1": ["gpu-1"],
+        "pool=a slot=2": ["gpu-2"],
+        "gpu-2.example.com": ["gpu-2"],
         "rack=r": [],
         "pu-2": ["gpu-2", "gpu-20"],
         "a=(": [],

@@ -18,7 +18,7 @@ _DEADLINES = {
     "reboot": ("30m", "A reboot that takes longer has failed."),
     "verify": ("30m", "A node that has not passed by then has failed."),
     "test": ("1h", "What a verification gets on top, for DCGM or --test-job."),
-    "replace": ("7d", "A card that is not swapped by then is told of again."),
+    "replace": ("7d", "A node that still waits for a card or for service is told of again."),
     "task": ("1h", "A task of the site's that takes longer has failed."),
     "notice": ("30m", "The most time that a job gets for its checkpoint."),
     "hang": ("15m", "A node that is down and silent this long needs a person, or a power cycle."),

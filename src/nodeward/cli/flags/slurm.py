@@ -130,7 +130,8 @@ controller_flags = flag_group(
         type=click.Choice(["none", "hit", "all"]),
         default="none",
         show_default=True,
-        help="On Slurm, the jobs not to wait for: those on a broken GPU, or all.",
+        help="On Slurm, the jobs not to wait for: those on a broken GPU, or all. "
+        "--strategy cheapest and --allow requeue can requeue too.",
     ),
     seconds_flag("--poll", "2s", "On Slurm, how often the nodes are read."),
 )

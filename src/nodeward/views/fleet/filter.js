@@ -11,7 +11,8 @@ const SHOWS = {
 function wordsOf(node) {
   node.words ??= [
     node.name,
-    node.places,
+    node.aliases,
+    node.labels,
     node.owners,
     node.status?.text,
     node.remarks,
@@ -24,13 +25,25 @@ function wordsOf(node) {
   return node.words;
 }
 
+/** Finds a node by its name, or by a host name in any case and with any domain. */
+function nodeCalled(given, nodes) {
+  const [host, short] = [given.toLowerCase(), (name) => name.split(".")[0]];
+  const namesOf = ({ name, aliases = [] }) => [name, ...aliases].map((each) => each.toLowerCase());
+  const alike = nodes.filter((node) => namesOf(node).some((name) => short(name) === host || name === short(host)));
+  return (
+    nodes.find(({ name }) => name === given) ??
+    nodes.find((node) => namesOf(node).includes(host)) ??
+    (alike.length === 1 ? alike[0] : undefined)
+  );
+}
+
 /**
  * Makes the test for one word of a filter. A node's name, `rack=r1`, `Xid 13`, `wave 1` and
  * `Job/ml/train` must match whole. Any other word may be a part, so that typing narrows the map.
  */
 function testFor(term, nodes) {
-  const isNamed = (node) => node.name.toLowerCase() === term;
-  if (nodes.some(isNamed)) return isNamed;
+  const named = nodeCalled(term, nodes);
+  if (named) return (node) => node === named;
   if (!/ |=.|\/.+\/./.test(term)) return (node) => wordsOf(node).includes(term);
   const whole = new RegExp(`(?<![\\w.-])${term.replace(/[^\w ]/g, "\\$&")}(?![\\w-]|\\.\\w)`);
   return (node) => whole.test(wordsOf(node));

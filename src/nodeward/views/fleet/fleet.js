@@ -9,7 +9,10 @@ let fleet, stop, told;
 function load(text) {
   fleet = JSON.parse(text);
   fleet.called = new Set(fleet.called);
-  for (const node of fleet.nodes) node.places = [];
+  for (const node of fleet.nodes) (node.places = []), (node.labels = []);
+  for (const [label, places] of Object.entries(fleet.labels)) {
+    for (const place of places ?? fleet.nodes.keys()) fleet.nodes[place].labels.push(label);
+  }
   for (const { label, groups } of fleet.groupings) {
     for (const [value, places] of groups) {
       for (const place of places) fleet.nodes[place].places.push(`${label}=${value}`);
@@ -67,23 +70,12 @@ function moveStop(button) {
   if (stop) stop.tabIndex = 0;
 }
 
-/** Finds a node by its name, or by a host name in any case and with any domain. */
-function nodeCalled(given) {
-  const [host, short] = [given.toLowerCase(), (name) => name.toLowerCase().split(".")[0]];
-  const alike = fleet.nodes.filter(({ name }) => short(name) === host || name.toLowerCase() === short(host));
-  return (
-    fleet.nodes.find(({ name }) => name === given) ??
-    fleet.nodes.find(({ name }) => name.toLowerCase() === host) ??
-    (alike.length === 1 ? alike[0] : undefined)
-  );
-}
-
 function drawStory() {
-  const node = view.node ? nodeCalled(view.node) : undefined;
+  const node = view.node ? nodeCalled(view.node, fleet.nodes) : undefined;
   byId("map").querySelector("[aria-current]")?.removeAttribute("aria-current");
   buttonOf(node?.name)?.setAttribute("aria-current", "true");
   byId("story").hidden = !view.node;
-  const telling = JSON.stringify({ ...node, words: view.node });
+  const telling = JSON.stringify({ ...node, words: view.node, labels: null });
   if (view.node && telling !== told) {
     const lacking = "No node of that name is on this page, so nothing is known of it. Nodes without GPUs are left out.";
     byId("story-name").textContent = printable(node?.name ?? view.node);
@@ -92,40 +84,53 @@ function drawStory() {
   told = telling;
 }
 
-/** `how` is `pushState` for what the Back button is to undo. */
-function remember(how = "replaceState") {
-  const chosen = new URLSearchParams(Object.entries(view).filter(([, value]) => value));
-  history[how](null, "", `#${chosen}`);
-}
+const address = () => `#${new URLSearchParams(Object.entries(view).filter(([, value]) => value))}`;
+const remember = () => history.replaceState(history.state, "", address());
+
+// Opening a node adds an entry to the history, which has this as its state, so that Back closes it.
+const OPENED = "opened";
+let isOpened = history.state === OPENED;
 
 function recall() {
-  const [hash, wasOpen] = [location.hash.slice(1), view.node];
+  const hash = location.hash.slice(1);
+  const given = new URLSearchParams(hash);
+  const closes = isOpened && history.state !== OPENED && view.node && !given.has("node");
+  isOpened = history.state === OPENED;
   if (byId(hash)?.matches("main, section")) {
-    view.at = hash;
+    choose({ at: hash });
+  } else if (closes) {
+    showNode(""); // all else that was chosen meanwhile stays
     remember();
   } else {
-    const given = new URLSearchParams(hash);
     for (const key in view) view[key] = given.get(key) ?? "";
+    draw();
   }
-  draw();
-  if (wasOpen && !view.node) returnFocus();
 }
 
 let opener;
 
-function returnFocus() {
-  (opener?.isConnected ? opener : (buttonOf(opener?.dataset.node) ?? stop))?.focus();
+/** Opens or closes the panel. That reflows the page, so what was chosen is kept where it was. */
+function showNode(name) {
+  const anchor = opener?.isConnected ? opener : (buttonOf(opener?.dataset.node) ?? stop);
+  const top = anchor?.getBoundingClientRect().top;
+  view.node = name;
+  drawStory();
+  if (anchor) scrollBy(0, anchor.getBoundingClientRect().top - top);
+  byId("story-text").scrollTop = 0;
+  (name ? byId("story") : anchor)?.focus({ preventScroll: true });
 }
 
 function openNode(name, from) {
-  const opens = name && !view.node;
-  view.node = name;
-  remember(opens ? "pushState" : "replaceState");
-  drawStory();
-  if (!name) return returnFocus();
+  if (!view.node) history.pushState(OPENED, ""), (isOpened = true);
   opener = from;
-  byId("story-text").scrollTop = 0;
-  byId("story").focus();
+  showNode(name);
+  remember();
+}
+
+function closeNode() {
+  if (isOpened) return history.back();
+  showNode("");
+  remember();
 }
 
 function choose(choices) {
@@ -146,9 +151,11 @@ document.addEventListener("click", (event) => {
   } else if (from.matches("nav a")) {
     choose({ at: from.hash.slice(1) });
     byId(view.at).scrollIntoView();
+  } else if (from.matches("#close")) {
+    closeNode();
   } else {
     if (from.matches(".node")) moveStop(from);
-    openNode(from.dataset.node ?? "", from);
+    openNode(from.dataset.node, from);
   }
 });
 
@@ -157,13 +164,14 @@ document.addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey) return;
   const next = target.matches(".node") && neighbour(target, key);
   if (next) moveStop(next), next.focus();
-  else if (key === "Escape" && view.node) openNode("");
+  else if (key === "Escape" && view.node) closeNode();
   else if (key === "/" && !target.matches("input")) byId("filter").select(), byId("filter").focus();
   else return;
   event.preventDefault();
 });
 
-window.addEventListener("hashchange", recall);
+history.scrollRestoration = "manual";
+window.addEventListener("popstate", recall);
 load(byId("data").textContent);
 recall();
 byId(view.at)?.scrollIntoView();

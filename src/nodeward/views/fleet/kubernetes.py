@@ -1,6 +1,6 @@
 """Describes Kubernetes' nodes for the page of a plan, with what a drain does to each pod."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from nodeward.repair import Plan, Repair
 from nodeward.repair.hosts import aliases_of
@@ -49,10 +49,16 @@ def _worst_first(pod: Occupant) -> tuple[int, int, str]:
     return list(Tone).index(pod.fate.tone if pod.fate else Tone.PLAIN), -pod.gpus, pod.name
 
 
-def _fates(repair: Repair, under_repair: Container[str]) -> Iterator[tuple[str, _Fate]]:
+def _fates(repair: Repair, repairs: Mapping[str, Repair]) -> Iterator[tuple[str, _Fate]]:
     """Yield what the drain does to each pod. Of two fates for one pod, the later counts."""
     drain = repair.impact
-    moves = {e.pod: phrases.move(e.to, is_out=e.to in under_repair) for e in drain.moved}
+
+    def is_out(node: str) -> bool:
+        """Say whether a node leaves service before this drain: at once for a fault, else in its wave."""
+        other = repairs.get(node)
+        return bool(other and (other.components or 0 < (other.wave or 0) < (repair.wave or 0)))
+
+    moves = {e.pod: phrases.move(e.to, is_out=is_out(e.to)) for e in drain.moved}
     yield from ((pod, (Badge(move, Tone.GOOD), "")) for pod, move in moves.items())
     yield from ((e.pod, (Badge("unknown", Tone.INFO), e.reason)) for e in drain.unknown)
     yield from ((e.pod, (Badge("Pending", Tone.BAD), e.reason)) for e in drain.pending)

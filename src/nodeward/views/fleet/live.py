@@ -56,7 +56,11 @@ def summary(
     sick.update(name for name, health in overview.healths.items() if health.action.needs_drain)
     calm = "No fault is known on {}." if overview.silent else "None of {} needs repair."
     alerts += _of_fleet(status, len(under_way), now)
-    alerts += [*_of_repairs(under_way, nodes), *_of_requests(requests), *_of_agents(overview)]
+    alerts += [
+        *_of_repairs(under_way, nodes, by_hand=Switch.REPAIR not in status.enabled),
+        *_of_requests(requests),
+        *_of_agents(overview),
+    ]
     return FleetSummary(
         phrases.headline(len(sick), len(nodes), calm),
         f"Live. The controller {repair_text.rights(status.enabled)}.",
@@ -85,15 +89,16 @@ def _of_fleet(status: FleetStatus, repairs: int, now: datetime) -> Iterator[Aler
         yield Alert(Badge("paused", Tone.WAIT), repair_text.PAUSED)
     if repairs and Switch.REPAIR not in status.enabled:
         text = f"The controller may not repair, so {counted(repairs, 'repair')} cannot finish without you."
-        remedy = "Or start it with `--enable cordon,drain,repair`."
+        cap = counted(status.max_unavailable, "node")
+        remedy = f"Work on at most {cap} at once. Or start it with `--enable cordon,drain,repair`."
         yield Alert(Badge("by hand", Tone.WAIT), text, remedy)
 
 
-def _of_repairs(repairs: Sequence[RepairState], nodes: _Nodes) -> Iterator[Alert]:
+def _of_repairs(repairs: Sequence[RepairState], nodes: _Nodes, *, by_hand: bool) -> Iterator[Alert]:
     for state in repairs:
-        node = nodes[state.node]
-        if node.repair and node.status and (state.needs_person or state.held):
-            text = state.reason if state.held else f"{phrases.sentence(state.fault)} {state.reason}"
+        node, is_held = nodes[state.node], _is_held(state)
+        if node.repair and node.status and (state.needs_person or is_held or by_hand):
+            text = state.reason if is_held else f"{phrases.sentence(state.fault)} {state.reason}"
             tone = Tone.BAD if state.needs_person else node.repair.order.tone
             badge, remedy = Badge(node.status.text, tone), " ".join(node.repair.advice)
             yield Alert(badge, text, remedy, state.node, need=node.repair.order)
@@ -121,12 +126,16 @@ def _of_agents(overview: Overview) -> Iterator[Alert]:
             yield Alert(Badge("inspect", Tone.INFO), phrases.sentence(health.summary), node=name)
 
 
+def _is_held(state: RepairState) -> bool:
+    return repair_text.is_held(listed(state))
+
+
 def _title(state: RepairState) -> str:
     if state.needs_person:
         return _NEEDS_PERSON
     if state.phase.under_repair or state.phase is Phase.RETURNING:
         return _UNDER_WAY
-    return _HELD if state.held else _WAITING
+    return _HELD if _is_held(state) else _WAITING
 
 
 def _stages(repairs: Sequence[RepairState], nodes: _Nodes, status: FleetStatus) -> Iterator[Stage]:
@@ -208,7 +217,7 @@ def _status(state: RepairState) -> Badge:
         tone = Tone.GOOD if state.outcome is Outcome.REPAIRED else Tone.PLAIN
         return Badge(state.outcome.replace("_", " "), tone)
     words = {Phase.REPLACING: "replace", Phase.SERVICING: "service"}
-    word = "held" if state.held else words.get(state.phase, state.phase)
+    word = "held" if _is_held(state) else words.get(state.phase, state.phase)
     if state.needs_person:
         return Badge(f"{word}, overdue" if state.overdue else word, Tone.BAD)
     waits = state.phase.waits or state.phase is Phase.NOTICED

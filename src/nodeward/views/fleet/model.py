@@ -92,6 +92,8 @@ class NodeSummary(ViewModel, frozen=True):
     """How many pods or jobs have no GPU, and so are not listed."""
     owners: Sequence[str] = ()
     """The workloads of its pods, for the filter."""
+    aliases: Sequence[str] = ()
+    """What its logs call it."""
 
 
 class Alert(ViewModel, frozen=True):

@@ -35,10 +35,12 @@ _LEAST_SECONDS, _NODES_A_SECOND = 2, 500
 
 def render(fleet: FleetSummary) -> str:
     nodes = sorted(fleet.nodes, key=lambda node: _natural(node.name))
-    alerts = sorted(fleet.alerts, key=lambda alert: list(Tone).index(alert.badge.tone))
+    alerts = sorted(fleet.alerts, key=lambda a: (bool(a.node), list(Tone).index(a.badge.tone)))
+    names = [node.name for node in nodes]
     data = {
         "nodes": nodes,
-        "groupings": groupings([node.name for node in nodes], fleet.labels),
+        "groupings": groupings(names, fleet.labels),
+        "labels": searchable(names, fleet.labels),
         "called": [name for alert in alerts for name in (alert.node, *alert.nodes) if name],
         "legend": _LEGEND,
         "unit": fleet.unit,
@@ -78,6 +80,21 @@ def _prose(text: str, nodes: Sequence[str] = ()) -> Markup:
 def _link(node: str) -> Markup:
     form = Markup('<a class="name" href="#node={}" data-node="{}">{}</a>')
     return form.format(quote(node, safe="", errors="replace"), node, printable(node))
+
+
+def searchable(
+    names: Sequence[str], labels: Mapping[str, Mapping[str, str]]
+) -> dict[str, list[int] | None]:
+    """Map each `key=value` to the places of its nodes, or to None if all have it.
+
+    One of Slurm's labels can list several values.
+    """
+    places: dict[str, list[int]] = defaultdict(list)
+    for place, name in enumerate(names):
+        for key, values in labels.get(name, {}).items():
+            for value in values.split(","):
+                places[f"{key}={value}"].append(place)
+    return {label: None if len(own) == len(names) else own for label, own in places.items()}
 
 
 class Grouping(ViewModel, frozen=True):

@@ -51,7 +51,10 @@ def move(to: str, *, is_out: bool) -> str:
 
 def ask_why(names: Sequence[str]) -> list[str]:
     """Point to `why`, for the first of the pods or jobs that a fault has hit."""
-    return [f"`nodeward why {shlex.quote(name)}` explains that to its owner." for name in names[:1]]
+    return [
+        f"To tell its owner why {name} died: `nodeward why {shlex.quote(name)}`."
+        for name in names[:1]
+    ]
 
 
 def sentence(text: str) -> str:

@@ -97,6 +97,7 @@ def _node(node: ClusterNode, repair: Repair | None, log: _Log | None, now: datet
         work=tuple(node.work),
         more_work=node.more_work,
         owners=tuple(node.owners),
+        aliases=tuple(sorted({*node.aliases, *(v.host for v in verdicts)} - {node.name})),
     )
 
 
@@ -129,6 +130,7 @@ def _left_out(plan: Plan, logs: Mapping[str, _Log], now: datetime) -> Iterator[A
         yield Alert(Badge("unmatched", need.tone), text, remedy)
     for out in plan.out_of_service:
         text = phrases.sentence(f"Slurm has it {out.state}: {out.reason or 'no reason is given'}")
+        text = text.replace("`", "'")  # anybody's words must not look like our commands
         yield Alert(Badge("drained", Tone.WAIT), text, node=out.node)
     for node, (verdicts, _) in logs.items():
         if verdicts and (worst := verdicts[0]).action is Action.INSPECT:

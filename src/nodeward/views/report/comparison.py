@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from nodeward.reliability import xids
 from nodeward.reliability.analyses.rates import Comparison
+from nodeward.reliability.fleet import UNKNOWN_MODEL
 from nodeward.reliability.report import Report
 from nodeward.views.figures import between, number
 from nodeward.views.report import names
@@ -12,15 +13,16 @@ from nodeward.words import some_of
 
 def sentences(report: Report) -> Iterator[str]:
     """Compare the models. The first sentence is the answer, and there is none for a single model."""
-    overall = [c for c in report.comparisons if c.group == xids.ALL]
+    known = [c for c in report.comparisons if UNKNOWN_MODEL not in (c.model, c.other)]
+    overall = [c for c in known if c.group == xids.ALL]
     if not overall:
         return
     lead = _surest(overall)
-    yield _overall(lead)
+    yield _overall(lead) + _for_one_gpu(report, lead)
     yield f"There were {_counts(lead)}."
     yield from _per_node(report, lead)
     yield from _ranking(report)
-    if memory := [c for c in report.comparisons if c.group == xids.UNCORRECTABLE]:
+    if memory := [c for c in known if c.group == xids.UNCORRECTABLE]:
         pair = _surest(memory)
         same = next(c for c in overall if {c.model, c.other} == {pair.model, pair.other})
         if same is not lead:
@@ -53,6 +55,17 @@ def _overall(pair: Comparison) -> str:
     if pair.per_gpu.significant:
         return f"Overall, {_more_often(pair, 'errors')}."
     return f"Overall, the counts do not show whether {_either(pair)} have errors more often."
+
+
+def _for_one_gpu(report: Report, pair: Comparison) -> str:
+    """Say so if the order of two models rests on a single GPU."""
+    worst = next((gpu for gpu in report.worst_gpus if gpu.model == pair.model), None)
+    hours = {own.model: own.gpu_hours for own in report.fleet if own.gpu_hours}
+    if not (worst and pair.per_gpu.significant and {pair.model, pair.other} <= hours.keys()):
+        return ""
+    if (pair.count - worst.count) / hours[pair.model] >= pair.other_count / hours[pair.other]:
+        return ""
+    return f" Without one GPU, {worst.pci} of {worst.node}, it is the other way round."
 
 
 def _per_node(report: Report, pair: Comparison) -> Iterator[str]:
