@@ -19,6 +19,14 @@ def timestamp(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def epoch(text: str | None) -> float | None:
+    """Read an object's timestamp as epoch seconds, if it is one."""
+    try:
+        return datetime.fromisoformat(text).timestamp() if text else None
+    except ValueError:
+        return None
+
+
 class Part(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
     """Any part of an object. Parts form no cycles, and the collector would triple loading time."""
 

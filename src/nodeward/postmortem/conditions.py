@@ -3,11 +3,10 @@
 from msgspec.structs import replace
 
 from nodeward.kube.kueue import KueueWorkload
-from nodeward.kube.meta import DatedCondition, Object
+from nodeward.kube.meta import DatedCondition, Object, epoch
 from nodeward.kube.workloads.ray import RayJob
 from nodeward.kube.workloads.volcano import VolcanoJob
 from nodeward.postmortem.runs import Attempt, Ending, Rank
-from nodeward.repair.stakes import epoch
 
 _SKEW = 5
 

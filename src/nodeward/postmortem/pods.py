@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.devices import ResourceClaim
 from nodeward.kube.gpus import known_gpus
-from nodeward.kube.meta import condition
+from nodeward.kube.meta import condition, epoch
 from nodeward.kube.objects import Event, Node
 from nodeward.kube.pods import ContainerStatus, Pod, Termination
 from nodeward.kube.quantity import MEMORY, approximately
 from nodeward.postmortem.runs import Ending, Rank
 from nodeward.protocol.repairs import Record
-from nodeward.repair.stakes import epoch
 from nodeward.sizing.formula import AFTER_A_KILL
 from nodeward.sizing.heaps import MIB, heap_of
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nodeward.errors import NodewardError, did_you_mean
 from nodeward.kube.cluster import Cluster
 from nodeward.kube.kueue import KueueWorkload
+from nodeward.kube.meta import epoch
 from nodeward.kube.pods import Pod
 from nodeward.kube.workloads import volcano
 from nodeward.kube.workloads.base import CustomWorkload
@@ -18,7 +19,6 @@ from nodeward.kube.workloads.members import gang_of, membership, title_of
 from nodeward.postmortem.conditions import with_conditions
 from nodeward.postmortem.pods import ranks_of
 from nodeward.postmortem.runs import Attempt, Ending, Rank, attempts_of, replaceable_at
-from nodeward.repair.stakes import epoch
 from nodeward.words import some_of
 
 _IN_TEAMS = (

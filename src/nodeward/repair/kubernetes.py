@@ -11,7 +11,7 @@ from nodeward.health import Scan, Verdict
 from nodeward.health.attribution import Run, Strike, hit, hit_now
 from nodeward.kube.devices import ResourceClaim
 from nodeward.kube.gpus import known_gpus
-from nodeward.kube.meta import timestamp
+from nodeward.kube.meta import epoch, timestamp
 from nodeward.kube.objects import Node
 from nodeward.kube.pods import Pod
 from nodeward.kube.requests import Demand
@@ -25,7 +25,7 @@ from nodeward.repair.planning import NO_MAINTENANCE, Wanted
 from nodeward.repair.pricing import Exposure
 from nodeward.repair.room import Clearing, make_room
 from nodeward.repair.rules import Rules
-from nodeward.repair.stakes import Stakes, epoch, is_batch
+from nodeward.repair.stakes import Stakes, is_batch
 from nodeward.scheduler import gaps
 from nodeward.scheduler.budgets import Budget
 from nodeward.scheduler.gangs import Gangs

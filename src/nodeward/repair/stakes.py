@@ -1,8 +1,8 @@
 """The GPU work that a drain stops on Kubernetes."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from datetime import datetime
 
+from nodeward.kube.meta import epoch
 from nodeward.kube.objects import PriorityClass
 from nodeward.kube.pods import Pod
 from nodeward.kube.requests import demand_of
@@ -21,13 +21,6 @@ _SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 def is_batch(pod: Pod) -> bool:
     return not pod.controller or pod.controller.kind not in _SERVICES
-
-
-def epoch(text: str | None) -> float | None:
-    try:
-        return datetime.fromisoformat(text).timestamp() if text else None
-    except ValueError:
-        return None
 
 
 class Stakes:

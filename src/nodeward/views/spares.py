@@ -93,7 +93,9 @@ def _show_faster(page: Page, spares: Spares, faster: FasterRecovery) -> None:
         *([f"spares, {way}", f"{now[way]:,}", f"{n:,}"] for way, n in then.items() if way in now),
     ]
     page.table(
-        rows, ["MEAN TIME TO REPAIR", f">{span(spares.mttr_hours)}", f">{span(faster.mttr_hours)}"], 2
+        rows,
+        ["MEAN TIME TO REPAIR", f">{span(spares.mttr_hours)}", f">{span(faster.mttr_hours)}"],
+        2,
     )
     page.say(_PUBLISHED, Style.DIM, indent=2)
 
