@@ -82,8 +82,10 @@ $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PIP) --only-binary=:all: --no-compile -c requirements-dev.txt -e .
 	touch $@
 
+# The tests start many processes, which should find everything compiled.
 $(READY): $(INSTALLED)
-	$(PIP) -r requirements-dev.txt
+	$(PIP) --no-compile -r requirements-dev.txt
+	$(BIN)/python -m compileall -qq -j0 $(VENV)/lib src
 	touch $@
 
 $(AXE):
