@@ -149,7 +149,10 @@ def test_a_reboot_that_had_to_wait_for_a_late_reset_is_no_violation(simulate):
 
 
 def test_the_headline_does_not_call_a_tie_a_win(simulate):
-    assert "careful does as well as drain." in simulate("--strategy", "drain,careful", "-o", "table").out
+    assert (
+        "careful does as well as drain."
+        in simulate("--strategy", "drain,careful", "-o", "table").out
+    )
 
 
 def test_the_advice_admits_that_a_baseline_did_better(simulate):

@@ -87,6 +87,16 @@ def test_members_that_run_count_towards_the_minimum(drain):
     assert impact["outcomes"] == "moved stalled"
 
 
+def test_the_pods_of_a_batch_job_of_the_same_name_do_not(drain):
+    batch_job = custom("Job", version="batch/v1", completionMode="Indexed", template=pods_spec())
+    namesakes = [owned(pod(f"x-{n}", "d", 4), "Job", version="batch/v1") for n in range(2)]
+    volcano = pod_group(2), volcano_job(), *volcano_pods("ab")
+    impact = drain(*map(node, "abcd"), *volcano, batch_job, *namesakes)
+    assert [(gang["gang"], gang["idle_gpus"]) for gang in impact["stalled"]] == [
+        ("Job.batch.volcano.sh/ml/t", 8)
+    ]
+
+
 def test_displaced_members_start_together_or_leave_the_room_to_others(drain):
     pods = *volcano_pods("aa", 4), pod("web-0", "a", 4)
     impact = drain(node("a", 12), node("b", 4), pod_group(2), volcano_job(), *pods)

@@ -1,5 +1,6 @@
 """`nodeward fit` and `whatif`"""
 
+import functools
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 
@@ -140,5 +141,6 @@ def whatif(
         output.emit(cases, impact_view.show_cases, csv=impact_view.cases_as_csv)
         return cases.harmful
     result = what_if(state, scenario)
-    output.emit(result, impact_view.show, csv=impact_view.as_csv)
+    show = functools.partial(impact_view.show, draining=bool(drain))
+    output.emit(result, show, csv=impact_view.as_csv)
     return result.harmful

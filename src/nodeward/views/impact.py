@@ -23,7 +23,7 @@ def show_notes(page: Page, notes: Sequence[str]) -> None:
         page.say(note, Style.DIM)
 
 
-def show(page: Page, result: WhatIf) -> None:
+def show(page: Page, result: WhatIf, *, draining: bool) -> None:
     """Name every pod that comes to harm. Only those that move are paged."""
     page.say(_answer(result), Style.BOLD)
     _show_harm(page, "Lost", ((e.pod, e.reason) for e in result.lost))
@@ -46,7 +46,21 @@ def show(page: Page, result: WhatIf) -> None:
         page.say("Moved", Style.GOOD)
         page.table([[e.pod, _way(e)] for e in result.moved[: page.limit(20)]], indent=2)
         page.rest(len(result.moved), page.limit(20), indent=2)
+    if draining and (steps := _before_draining(result)):
+        page.gap()
+        page.say(f"Before you drain: {'; '.join(steps)}.")
     show_notes(page, result.notes)
+
+
+def _before_draining(result: WhatIf) -> list[str]:
+    steps = []
+    if result.lost or result.stalled:
+        steps.append("let the work that would stop finish, or save it")
+    if result.pending or result.preempted:
+        steps.append("make room for the pods that would move")
+    if result.blocked:
+        steps.append("add a replica where a budget blocks, or wait until its other pods are ready")
+    return steps
 
 
 def _answer(result: WhatIf) -> str:

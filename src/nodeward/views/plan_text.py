@@ -130,7 +130,7 @@ def price(repair: Repair) -> str:
             stop = f"Counting checkpoints and restarts, to stop {jobs} {names} now"
             return f"{stop} loses {gpu_hours(loss)}. {waiting}"
         if not (repair.holds or repair.accepted or repair.awaits):  # so all of it only moves
-            return f"Moving restarts {names}, and loses {gpu_hours(loss)}. {waiting}"
+            return f"Restarting {names} elsewhere loses {gpu_hours(loss)}. {waiting}"
         return f"Draining now stops {names} and loses {gpu_hours(loss)}. {waiting}"
     return waiting if repair.holds else ""
 

@@ -2,7 +2,15 @@
 
 from tests.e2e.node.machines import image, unpacked_sizes
 
-STUDY = "nodeward demo --keep /tmp/fleet >/dev/null; nodeward report /tmp/fleet/logs"
+FLEET = """
+import datetime, pathlib, nodeward.demo
+nodeward.demo.write_fleet(pathlib.Path("/tmp"), datetime.datetime.now().astimezone())
+"""
+
+
+def on_the_demos_fleet(variant, command):
+    script = f"cd /tmp && python -c '{FLEET}' && nodeward {command}"
+    return image("run", variant, "sh", "-c", script)
 
 
 def test_the_slim_image_is_at_most_150_mb_above_its_base():
@@ -12,12 +20,13 @@ def test_the_slim_image_is_at_most_150_mb_above_its_base():
 
 
 def test_the_slim_image_plans_and_says_where_the_study_is():
-    assert "nodes need repair" in image("run", "slim", "nodeward", "demo").stdout
-    study = image("run", "slim", "sh", "-c", STUDY)
+    plan = on_the_demos_fleet("slim", "plan logs --cluster cluster.json")
+    assert "nodes need repair" in plan.stdout, plan.stderr
+    study = on_the_demos_fleet("slim", "report logs")
     assert (study.returncode, "use the full image" in study.stderr) == (2, True), study.stderr
 
 
 def test_the_full_image_has_the_study():
     image("build", "full")
-    study = image("run", "full", "sh", "-c", STUDY)
+    study = on_the_demos_fleet("full", "report logs")
     assert (study.returncode in (0, 1), "GPU" in study.stdout) == (True, True), study.stderr

@@ -8,7 +8,7 @@ from nodeward.kube.pod_groups import PartMinimums, group_of
 from nodeward.kube.pods import Pod, PodTemplate
 from nodeward.kube.workloads import base
 from nodeward.kube.workloads.base import Consequence, Fate, Member, Role, Spent
-from nodeward.kube.workloads.builtin import EVICTED_EXIT_CODES, Count
+from nodeward.kube.workloads.builtin import EVICTED_EXIT_CODES, Count, Job
 
 _NAME, _TASK = "volcano.sh/job-name", "volcano.sh/task-spec"
 _ENDING = ("AbortJob", "TerminateJob", "CompleteJob")
@@ -123,11 +123,13 @@ def member(pod: Pod, cluster: Cluster) -> Member | None:
         return None
     job, group = cluster.find(VolcanoJob, pod.namespace, owner.name), group_of(pod, cluster)
     minimum = job.min_available if job else group and group.minimum
-    reference = f"Job/{pod.namespace}/{owner.name}"
+    reference = gang = f"Job/{pod.namespace}/{owner.name}"
+    if cluster.find(Job, pod.namespace, owner.name):  # whose pods must not count as this one's
+        gang = f"Job.{owner.group}/{pod.namespace}/{owner.name}"
     return Member(
         reference,
         pod.labels.get(_TASK, ""),
-        reference,
+        gang,
         minimum,
         job.part_minimums if job else PartMinimums(),
     )
