@@ -63,7 +63,7 @@ def test_every_command_counts_the_same_cards(nodeward, write, objects, cards):
         f"has {cards}"
     )
     assert read_inventory([dump], None)[0].gpus == cards
-    assert _node(state_of(*objects), 0, [], None).gpus == cards
+    assert _node(state_of(*objects), 0, [], {}).gpus == cards
     log = write("kern.log", [at(0, xid(79), "a")])
     assert nodeward("plan", log, "--cluster", dump, "-o", "json").json["gpu_nodes"] == 1
 

@@ -1,6 +1,5 @@
 """Gathers the runs of Kubernetes jobs, from Prometheus, a cluster's pods and the repair records."""
 
-import contextlib
 from collections.abc import Callable
 from datetime import datetime
 
@@ -28,12 +27,7 @@ def read_jobs(
     remembered = list(history.ranks)
     records: dict[str, Record] = {}
     if source and not source.paths:
-        from nodeward.kubeapi import history as stored
-        from nodeward.kubeapi.client import Client
-        from nodeward.kubeapi.kubeconfig import find_target
-
-        with contextlib.closing(Client(find_target(source.kubeconfig, source.context))) as client:
-            found = stored.read(client, warn)
+        found = source.remembered(warn)
         records = found.records
         remembered += pods.remembered_by_events(found.events)
     jobs = job_table(cluster, remembered, records, history.addresses)

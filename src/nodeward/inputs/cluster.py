@@ -1,7 +1,8 @@
 """Where a cluster comes from, and the scheduler's settings."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from nodeward import files
 from nodeward.clock import REAL_CLOCK
@@ -14,6 +15,9 @@ from nodeward.kube.site_kinds import SiteKinds, site_kinds_of
 from nodeward.scheduler.configuration import parse_profiles
 from nodeward.scheduler.profile import DEFAULT_PROFILES, Profiles
 from nodeward.scheduler.state import State
+
+if TYPE_CHECKING:
+    from nodeward.kubeapi.history import Remembered
 
 
 def load_site_kinds(path: str | None) -> SiteKinds:
@@ -47,6 +51,15 @@ class ClusterSource(NamedTuple):
         from nodeward import kubeapi
 
         return kubeapi.read_cluster(self.kubeconfig, self.context, needs_budgets=needs_budgets)
+
+    def remembered(self, warn: Callable[[str], None]) -> "Remembered":
+        """Read the live cluster's repair records and events."""
+        from nodeward.kubeapi import history
+        from nodeward.kubeapi.client import Client
+        from nodeward.kubeapi.kubeconfig import find_target
+
+        with contextlib.closing(Client(find_target(self.kubeconfig, self.context))) as client:
+            return history.read(client, warn)
 
     def profiles(self) -> Profiles:
         if self.scheduler_config is None:

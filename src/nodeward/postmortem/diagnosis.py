@@ -30,7 +30,7 @@ class Finding(NamedTuple):
     fault: NodeFault | None = None
 
 
-class Case(NamedTuple):
+class Death(NamedTuple):
     attempt: Attempt
     first: Rank
     """The rank that died first."""
@@ -63,50 +63,52 @@ def resubmit(attempt: Attempt, node: str | None) -> list[str]:
     ]
 
 
-def _of_hardware(case: Case, met: Encounter, certainty: Certainty, how: str = "died of") -> Finding:
+def _of_hardware(
+    death: Death, met: Encounter, certainty: Certainty, how: str = "died of"
+) -> Finding:
     fault = met.fault
     text = f"{how} a fault on {fault.node}: {fault.text}"
     return Finding(
-        Cause.HARDWARE, certainty, text, resubmit(case.attempt, fault.node), fault.node, fault
+        Cause.HARDWARE, certainty, text, resubmit(death.attempt, fault.node), fault.node, fault
     )
 
 
-def _held_a_failed_gpu(case: Case) -> Finding | None:
+def _held_a_failed_gpu(death: Death) -> Finding | None:
     """A fault that certainly hit it outweighs a later stop by the cluster manager, but not its own memory."""
-    ending = case.first.ending
+    ending = death.first.ending
     if ending.is_for_memory:
         return None
-    held = [met for met in case.seen.of(Gravity.BREAKS, Gravity.STOPS) if met.hit is Hit.CERTAIN]
-    if met := next((met for met in held if _leaves_no_doubt(case, met)), None):
-        return _of_hardware(case, met, CERTAIN)
+    held = [met for met in death.seen.of(Gravity.BREAKS, Gravity.STOPS) if met.hit is Hit.CERTAIN]
+    if met := next((met for met in held if _leaves_no_doubt(death, met)), None):
+        return _of_hardware(death, met, CERTAIN)
     was_stopped = ending.is_explained and ending is not Ending.NODE_LOST
     for met in held:
         if met.fault.gravity is Gravity.BREAKS or met.within(DIES_WITHIN):
             return _of_hardware(
-                case, met, LIKELY, "was stopped after" if was_stopped else "died of"
+                death, met, LIKELY, "was stopped after" if was_stopped else "died of"
             )
     return None
 
 
-def _leaves_no_doubt(case: Case, met: Encounter) -> bool:
-    ending, breaks = case.first.ending, met.fault.gravity is Gravity.BREAKS
-    if ending.is_explained and ending is not Ending.NODE_LOST and not (breaks and case.seen.drain):
+def _leaves_no_doubt(death: Death, met: Encounter) -> bool:
+    ending, breaks = death.first.ending, met.fault.gravity is Gravity.BREAKS
+    if ending.is_explained and ending is not Ending.NODE_LOST and not (breaks and death.seen.drain):
         return False
-    if case.sign(Points.PROGRAM) and not met.within(DIES_WITHIN):
+    if death.sign(Points.PROGRAM) and not met.within(DIES_WITHIN):
         return False
     # A program's bad access can hang a GPU, as when Xid 109 follows Xid 13.
-    for error, *_ in case.seen.of(Gravity.PROGRAM):
+    for error, *_ in death.seen.of(Gravity.PROGRAM):
         is_same_gpu = (error.node, error.pci) == (met.fault.node, met.fault.pci)
         if is_same_gpu and 0 < began(met.fault) - began(error) <= DIES_WITHIN:
             return False
-    return met.within(HANGS_FOR if breaks else case.usual_lag)
+    return met.within(HANGS_FOR if breaks else death.usual_lag)
 
 
-def _drained(case: Case) -> Finding | None:
-    ending, repair = case.first.ending, case.seen.drain
+def _drained(death: Death) -> Finding | None:
+    ending, repair = death.first.ending, death.seen.drain
     if not repair or ending.is_for_memory or ending in (Ending.PREEMPTED, Ending.TIME_LIMIT):
         return None
-    verb = "requeued" if case.attempt.slurm else "evicted"
+    verb = "requeued" if death.attempt.slurm else "evicted"
     text = (
         f"was {verb} by nodeward, which drained {repair.node} for this: {repair.fault.rstrip('.')}"
     )
@@ -116,10 +118,10 @@ def _drained(case: Case) -> Finding | None:
     return Finding(Cause.EVICTED, CERTAIN, text, steps, repair.node)
 
 
-def _out_of_memory(case: Case) -> Finding | None:
-    rank, kill = case.first, case.seen.oom_kill
+def _out_of_memory(death: Death) -> Finding | None:
+    rank, kill = death.first, death.seen.oom_kill
     is_own, was_killed = bool(kill and kill.is_own), rank.exit_code in _KILLED
-    has_sign = is_own or (kill and was_killed) or case.sign(Points.MEMORY)
+    has_sign = is_own or (kill and was_killed) or death.sign(Points.MEMORY)
     if not (rank.ending.is_for_memory or (rank.ending is Ending.FAILED and has_sign)):
         return None
     certainty = CERTAIN if rank.ending.is_for_memory or (is_own and was_killed) else LIKELY
@@ -138,13 +140,13 @@ def _out_of_memory(case: Case) -> Finding | None:
             node,
         )
     steps = [rank.memory_advice or "Raise its memory limit, or find the leak."]
-    if case.seen.not_covered and not kill:
+    if death.seen.not_covered and not kill:
         certainty = LIKELY
         steps.append(
             "It looks the same if the whole node runs out. The kernel's log, as PATH, tells which."
         )
     return Finding(
-        Cause.MEMORY_LIMIT, certainty, "was killed at its memory limit", steps, case.only_node
+        Cause.MEMORY_LIMIT, certainty, "was killed at its memory limit", steps, death.only_node
     )
 
 
@@ -168,36 +170,36 @@ _STOPS = {
 }
 
 
-def _stopped(case: Case) -> Finding | None:
-    if not (known := _STOPS.get(case.first.ending)):
+def _stopped(death: Death) -> Finding | None:
+    if not (known := _STOPS.get(death.first.ending)):
         return None
     cause, text, step = known
-    if case.attempt.slurm and cause is Cause.EVICTED:
+    if death.attempt.slurm and cause is Cause.EVICTED:
         text, step = "was requeued, by a person, a script or Slurm itself", "Let it run again."
     certainty = Certainty.UNKNOWN if cause is Cause.UNKNOWN else CERTAIN
-    return Finding(cause, certainty, f"{text} ({case.first.said})", [step], case.only_node)
+    return Finding(cause, certainty, f"{text} ({death.first.said})", [step], death.only_node)
 
 
-def _near_a_fault(case: Case) -> Finding | None:
+def _near_a_fault(death: Death) -> Finding | None:
     """A fault that may have hit it counts if the end came soon, and the program names no error of its own."""
-    is_lost, vouched = case.first.ending is Ending.NODE_LOST, case.sign(Points.HARDWARE)
-    if case.sign(Points.PROGRAM) and not (is_lost or vouched):
+    is_lost, vouched = death.first.ending is Ending.NODE_LOST, death.sign(Points.HARDWARE)
+    if death.sign(Points.PROGRAM) and not (is_lost or vouched):
         return None
-    fatal = case.seen.of(Gravity.BREAKS, Gravity.STOPS)
+    fatal = death.seen.of(Gravity.BREAKS, Gravity.STOPS)
     if is_lost:
-        fatal += (met for met in case.seen.missed if _came_during(met.fault, case.first))
+        fatal += (met for met in death.seen.missed if _came_during(met.fault, death.first))
     near = [met for met in fatal if met.within(HANGS_FOR)] or [m for m in fatal if m.lag is None]
     if not near:
         return None
     # A GPU that is lost takes its links with it.
     met = min(
-        near, key=lambda m: (not m.within(case.usual_lag), m.fault.gravity is not Gravity.BREAKS)
+        near, key=lambda m: (not m.within(death.usual_lag), m.fault.gravity is not Gravity.BREAKS)
     )
-    if met.within(case.usual_lag) and case.first.ending is not Ending.GONE:
-        return _of_hardware(case, met, CERTAIN if vouched and met.fault.on_gpu else LIKELY)
-    if any(each.within(DIES_WITHIN) for each in case.seen.of(Gravity.PROGRAM)):
+    if met.within(death.usual_lag) and death.first.ending is not Ending.GONE:
+        return _of_hardware(death, met, CERTAIN if vouched and met.fault.on_gpu else LIKELY)
+    if any(each.within(DIES_WITHIN) for each in death.seen.of(Gravity.PROGRAM)):
         return None
-    return _of_hardware(case, met, LIKELY if vouched else POSSIBLE)
+    return _of_hardware(death, met, LIKELY if vouched else POSSIBLE)
 
 
 def _came_during(fault: NodeFault, rank: Rank) -> bool:
@@ -205,63 +207,63 @@ def _came_during(fault: NodeFault, rank: Rank) -> bool:
     return bool(rank.start and rank.end and rank.start <= began(fault) <= rank.end)
 
 
-def _restarts_on_a_broken_gpu(case: Case) -> Finding | None:
+def _restarts_on_a_broken_gpu(death: Death) -> Finding | None:
     """A container keeps its pod's GPUs, and the run that the fault ended is soon forgotten."""
-    for met in case.seen.broken_already:
+    for met in death.seen.broken_already:
         since, fault = met.rank.held_since, met.fault
         if since and since <= began(fault) and fault.gravity is Gravity.BREAKS:
             certainty = LIKELY if met.hit is Hit.CERTAIN else POSSIBLE
-            found = _of_hardware(case, met, certainty, "fails at every restart since")
+            found = _of_hardware(death, met, certainty, "fails at every restart since")
             return found._replace(
                 steps=[f"Delete {met.rank.name}, which keeps its GPUs.", *found.steps]
             )
     return None
 
 
-def _lost_its_node(case: Case) -> Finding | None:
-    if case.first.ending is not Ending.NODE_LOST:
+def _lost_its_node(death: Death) -> Finding | None:
+    if death.first.ending is not Ending.NODE_LOST:
         return None
-    node = case.only_node
-    text = f"lost {node or 'one of its nodes'}, which crashed, was cut off or was set down ({case.first.said})"
+    node = death.only_node
+    text = f"lost {node or 'one of its nodes'}, which crashed, was cut off or was set down ({death.first.said})"
     look = (
         "`sacctmgr show event` says which node it was, and why."
-        if case.attempt.slurm
+        if death.attempt.slurm
         else f"Look at {node}'s console."
     )
     return Finding(Cause.HARDWARE, LIKELY, text, ["Resubmit it.", look], node)
 
 
-def _printed_a_fault(case: Case) -> Finding | None:
-    sign = case.sign(Points.HARDWARE) or case.sign(Points.MAYBE_HARDWARE, Points.PROGRAM)
+def _printed_a_fault(death: Death) -> Finding | None:
+    sign = death.sign(Points.HARDWARE) or death.sign(Points.MAYBE_HARDWARE, Points.PROGRAM)
     if sign is None or sign.points is Points.PROGRAM:
         return None
     certainty = LIKELY if sign.points is Points.HARDWARE else POSSIBLE
-    steps = resubmit(case.attempt, case.only_node)
+    steps = resubmit(death.attempt, death.only_node)
     return Finding(
         Cause.HARDWARE,
         certainty,
         f"died of {sign.meaning}, by its own output",
         steps,
-        case.only_node,
+        death.only_node,
     )
 
 
-def _program_xid(case: Case) -> Finding | None:
+def _program_xid(death: Death) -> Finding | None:
     near = [
         met
-        for met in case.seen.of(Gravity.PROGRAM)
+        for met in death.seen.of(Gravity.PROGRAM)
         if met.within(HANGS_FOR if met.hit is Hit.CERTAIN else DIES_WITHIN)
     ]
     if not (met := next(iter(near), None)):
         return None
-    fault, sign = met.fault, case.sign(Points.PROGRAM, Points.MAYBE_PROGRAM)
-    if (record := case.nodes.record_of(fault)) and not case.sign(Points.PROGRAM):
+    fault, sign = met.fault, death.sign(Points.PROGRAM, Points.MAYBE_PROGRAM)
+    if (record := death.nodes.record_of(fault)) and not death.sign(Points.PROGRAM):
         text = (
             f"died of an error on {fault.node} that is usually a program's own: {fault.text}. "
             f"But that GPU has a record of faults: {record}"
         )
         steps = [
-            *resubmit(case.attempt, fault.node)[:1],
+            *resubmit(death.attempt, fault.node)[:1],
             "If it fails alike elsewhere, debug the program.",
         ]
         return Finding(Cause.HARDWARE, POSSIBLE, text, steps, fault.node, fault)
@@ -271,63 +273,63 @@ def _program_xid(case: Case) -> Finding | None:
         or "Debug the program: CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer finds the kernel."
     ]
     text = f"died of its own error on {fault.node}: {fault.text}"
-    return Finding(Cause.APPLICATION, _hedged(case, certainty), text, steps, fault.node, fault)
+    return Finding(Cause.APPLICATION, _hedged(death, certainty), text, steps, fault.node, fault)
 
 
-def _hedged(case: Case, certainty: Certainty) -> Certainty:
+def _hedged(death: Death, certainty: Certainty) -> Certainty:
     """Blame a program less surely where a fault could have gone unseen, or came close."""
-    fatal = case.seen.of(Gravity.BREAKS, Gravity.STOPS)
+    fatal = death.seen.of(Gravity.BREAKS, Gravity.STOPS)
     came_close = any(met.fault.gravity is Gravity.BREAKS or met.within(HANGS_FOR) for met in fatal)
-    if came_close or any(case.seen.near_misses()) or case.seen.not_covered or case.seen.oom_kill:
-        return LIKELY if case.sign(Points.PROGRAM) else POSSIBLE
+    if came_close or any(death.seen.near_misses()) or death.seen.not_covered or death.seen.oom_kill:
+        return LIKELY if death.sign(Points.PROGRAM) else POSSIBLE
     return certainty
 
 
-def _printed_its_error(case: Case) -> Finding | None:
-    sign = case.sign(Points.PROGRAM)
-    if not (sign or case.seen.not_covered):
-        sign = case.sign(Points.MAYBE_PROGRAM)
+def _printed_its_error(death: Death) -> Finding | None:
+    sign = death.sign(Points.PROGRAM)
+    if not (sign or death.seen.not_covered):
+        sign = death.sign(Points.MAYBE_PROGRAM)
     if sign is None:
         return None
-    certainty = CERTAIN if sign.points is Points.PROGRAM and case.seen.has_logs() else LIKELY
+    certainty = CERTAIN if sign.points is Points.PROGRAM and death.seen.has_logs() else LIKELY
     steps = [sign.advice or f"Debug the program, from {sign.source}."]
     text = f"died of {sign.meaning}"
-    return Finding(Cause.APPLICATION, _hedged(case, certainty), text, steps, case.only_node)
+    return Finding(Cause.APPLICATION, _hedged(death, certainty), text, steps, death.only_node)
 
 
-def _suspect_part(case: Case) -> Finding | None:
-    met = next((met for met in case.seen.of(Gravity.SUSPECT) if met.within(DIES_WITHIN)), None)
-    return _of_hardware(case, met, POSSIBLE) if met else None
+def _suspect_part(death: Death) -> Finding | None:
+    met = next((met for met in death.seen.of(Gravity.SUSPECT) if met.within(DIES_WITHIN)), None)
+    return _of_hardware(death, met, POSSIBLE) if met else None
 
 
-def _nothing_else(case: Case) -> Finding:
+def _nothing_else(death: Death) -> Finding:
     """Blame the program only if it exited by itself, and every node was watched."""
-    rank, node, steps = case.first, case.only_node, []
-    if not case.signs and rank.node:
+    rank, node, steps = death.first, death.only_node, []
+    if not death.signs and rank.node:
         logs = f"`kubectl logs -n {rank.name.replace('/', ' ')}`"
         steps.append(
-            f"{'Its output' if case.attempt.slurm else logs} may tell more; give it with --job-output."
+            f"{'Its output' if death.attempt.slurm else logs} may tell more; give it with --job-output."
         )
-    if unseen := case.seen.not_covered:
+    if unseen := death.seen.not_covered:
         why = (
             f"no log covers {some_of(unseen)} when it ended" if rank.end else "its end has no date"
         )
         text = f"failed ({rank.said}), and nodeward cannot tell why: {why}"
-        steps = [*_how_to_cover(unseen, case.nodes), *steps] if rank.end else steps
-    elif rank.ending is Ending.GONE or not case.attempt.nodes:
+        steps = [*_how_to_cover(unseen, death.nodes), *steps] if rank.end else steps
+    elif rank.ending is Ending.GONE or not death.attempt.nodes:
         text = f"has ended ({rank.said}), and nodeward cannot tell why"
     elif rank.exit_code in (*_KILLED, *_STOPPED):
         text = f"was killed by a signal ({rank.said}), and nodeward cannot tell whose"
         steps.insert(
             0, "Look for a person, a failed liveness probe, or a kill for memory that no log shows."
         )
-    elif case.sign(Points.ELSEWHERE):
+    elif death.sign(Points.ELSEWHERE):
         text = "timed out waiting for one of its ranks, and nothing shows why that one stopped"
         steps.insert(
             0, "Give every rank's output. PyTorch's flight recorder shows which rank fell behind."
         )
     else:
-        certainty = _hedged(case, LIKELY if case.seen.has_logs() else POSSIBLE)
+        certainty = _hedged(death, LIKELY if death.seen.has_logs() else POSSIBLE)
         text = f"failed by itself ({rank.said}): its nodes show no fault that explains it"
         return Finding(Cause.APPLICATION, certainty, text, ["Debug the program.", *steps], node)
     return Finding(Cause.UNKNOWN, Certainty.UNKNOWN, text, steps, node)
@@ -346,7 +348,7 @@ def _how_to_cover(unseen: Sequence[str], nodes: NodeHistories) -> list[str]:
     return steps
 
 
-_RULES: list[Callable[[Case], Finding | None]] = [
+_RULES: list[Callable[[Death], Finding | None]] = [
     _held_a_failed_gpu,
     _drained,
     _out_of_memory,
@@ -361,5 +363,5 @@ _RULES: list[Callable[[Case], Finding | None]] = [
 ]
 
 
-def cause_of_death(case: Case) -> Finding:
-    return next(filter(None, (rule(case) for rule in _RULES)), None) or _nothing_else(case)
+def cause_of_death(death: Death) -> Finding:
+    return next(filter(None, (rule(death) for rule in _RULES)), None) or _nothing_else(death)

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from nodeward.postmortem.answers import Cause, Certainty, Clue, Why
-from nodeward.postmortem.diagnosis import Case, Finding, cause_of_death, resubmit
+from nodeward.postmortem.diagnosis import Death, Finding, cause_of_death, resubmit
 from nodeward.postmortem.encounters import Encounter, Encounters
 from nodeward.postmortem.nodes import Gravity, NodeFault, NodeHistories
 from nodeward.postmortem.output import Points, Sign
@@ -48,16 +48,16 @@ class Inquest:
     def of_attempt(self, attempt: Attempt, signs: Sequence[Sign] = ()) -> Why:
         if (first := attempt.first_to_die) is None:
             return self._of_survivor(attempt, signs)
-        case = Case(attempt, first, Encounters(attempt, self._nodes, first), self._nodes, signs)
-        finding = cause_of_death(case)
-        clues = [*self._of_faults(case.seen, finding.fault), *self._of_death(case)]
-        answer, culprit = self._answer(attempt, finding, clues), _first_failed(case, finding)
+        death = Death(attempt, first, Encounters(attempt, self._nodes, first), self._nodes, signs)
+        finding = cause_of_death(death)
+        clues = [*self._of_faults(death.seen, finding.fault), *self._of_death(death)]
+        answer, culprit = self._answer(attempt, finding, clues), _first_failed(death, finding)
         return replace(
             answer,
             summary=f"{answer.summary} It began with {culprit}." if culprit else answer.summary,
             first_failed=culprit,
             ended=self._time(first.end),
-            not_covered=case.seen.not_covered,
+            not_covered=death.seen.not_covered,
         )
 
     def _of_survivor(self, attempt: Attempt, signs: Sequence[Sign]) -> Why:
@@ -154,31 +154,31 @@ class Inquest:
         time = self._time(fault.first.timestamp()) if fault.first else None
         return Clue(time, fault.node, f"{fault.text}{remark}".rstrip(), fault.source)
 
-    def _of_death(self, case: Case) -> Iterator[Clue]:
-        first, attempt = case.first, case.attempt
-        if (kill := case.seen.oom_kill) and (time := kill.line.time):
+    def _of_death(self, death: Death) -> Iterator[Clue]:
+        first, attempt = death.first, death.attempt
+        if (kill := death.seen.oom_kill) and (time := kill.line.time):
             whose = "the node's memory" if kill.line.scope == "node" else "a memory limit"
             text = f"The kernel killed {kill.line.process or 'a process'} for {whose}."
             yield Clue(self._time(time.timestamp()), kill.node, text, str(kill.line.origin))
-        if (repair := case.seen.drain) and repair.started_at:
+        if (repair := death.seen.drain) and repair.started_at:
             began = self._time(repair.started_at.timestamp())
             yield Clue(began, repair.node, "nodeward began to drain it.", f"repair {repair.id}")
         later = [rank for rank in attempt.ranks if rank.ending.is_death and rank.name != first.name]
         who = "It" if attempt.slurm and not later else first.name
         text = f"{who} ended{' first' if later else ''}: {first.said}."
-        yield Clue(self._time(first.end), case.only_node, text)
+        yield Clue(self._time(first.end), death.only_node, text)
         if later:
             yield Clue(
                 self._time(_last_end(later)),
                 None,
                 f"{counted(len(later), 'other pod')} ended with it or after it.",
             )
-        for sign in case.signs:
+        for sign in death.signs:
             effect = ", which is an effect" if sign.points is Points.ELSEWHERE else ""
             yield Clue(
                 None, None, f"Its output shows {sign.meaning}{effect}: {sign.quote}", sign.source
             )
-        if not first.ending.is_explained and (unseen := case.seen.not_covered):
+        if not first.ending.is_explained and (unseen := death.seen.not_covered):
             yield Clue(None, None, f"No log covers {some_of(unseen)} at its end.")
 
     def _time(self, epoch: float | None) -> datetime | None:
@@ -192,13 +192,16 @@ def _how_it_runs(seen: Encounters) -> str:
     return f"is running, but a fault on {all_of(sorted(broken))} may have hit it"
 
 
-def _first_failed(case: Case, finding: Finding) -> str | None:
+def _first_failed(death: Death, finding: Finding) -> str | None:
     """Name the pod of a gang that the fault hit or that died first, or else the rank that the output names."""
-    if not case.attempt.slurm and len({rank.name for rank in case.attempt.ranks if rank.node}) > 1:
+    if (
+        not death.attempt.slurm
+        and len({rank.name for rank in death.attempt.ranks if rank.node}) > 1
+    ):
         if finding.cause is Cause.TIME_LIMIT:
             return None
-        return next((m.rank for m in case.seen.met if m.fault is finding.fault), case.first).name
-    printed = (sign.rank for sign in case.signs if sign.points is not Points.ELSEWHERE)
+        return next((m.rank for m in death.seen.met if m.fault is finding.fault), death.first).name
+    printed = (sign.rank for sign in death.signs if sign.points is not Points.ELSEWHERE)
     return next((f"rank {rank}" for rank in printed if rank is not None), None)
 
 

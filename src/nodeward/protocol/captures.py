@@ -9,7 +9,7 @@ LONGEST_CAPTURE = timedelta(minutes=30)
 """The most that an agent may take, and that the controller adds to a deadline."""
 
 
-class Ending(OpenEnum):
+class CaptureEnding(OpenEnum):
     COMPLETE = "complete"
     FAILED = "failed"
     TIMED_OUT = "timed_out"
@@ -23,7 +23,7 @@ class CaptureRecord(Stored, frozen=True):
     time: datetime
     task: Task
     """The one that came next."""
-    ending: Ending
+    ending: CaptureEnding
 
     def __post_init__(self) -> None:
         with_zones(self, "time")

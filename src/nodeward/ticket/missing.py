@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodeward.protocol.actions import Device
-from nodeward.protocol.captures import Ending
+from nodeward.protocol.captures import CaptureEnding
 from nodeward.ticket.criteria import AMD, FIELD_DIAGNOSTIC, NVIDIA
 from nodeward.ticket.model import Answer, Missing, Part, Ticket
 from nodeward.words import some_of
@@ -71,6 +71,6 @@ def _for_nvidia(ticket: Ticket) -> Iterator[Missing]:
     if kept and not ticket.is_raw:
         how = "--with-captures adds what the agent has kept, with all that it says of tenants"
         yield Missing("The vendor's bug report", how)
-    elif not any(capture.ending is Ending.COMPLETE for capture in kept):
+    elif not any(capture.ending is CaptureEnding.COMPLETE for capture in kept):
         how = "run `sudo nvidia-bug-report.sh`; read it before you send it, as it names tenants"
         yield Missing("A complete bug report" if kept else "The vendor's bug report", how)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from nodeward.protocol.actions import Action, Device, Urgency
-from nodeward.protocol.captures import Ending
+from nodeward.protocol.captures import CaptureEnding
 from nodeward.protocol.health import Task
 from nodeward.protocol.repairs import Phase
 from nodeward.sources.model import Wear
@@ -117,7 +117,7 @@ class RepairTried(Struct, frozen=True):
 class Capture(Struct, frozen=True):
     time: datetime
     before: Task
-    ending: Ending
+    ending: CaptureEnding
     files: int
     size: int
     included: bool

@@ -1,6 +1,5 @@
 """Jobs on Kubernetes, for `why`."""
 
-import contextlib
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -50,12 +49,7 @@ class KubernetesJobs:
         profiles, cluster = source.profiles(), source.load()
         if source.paths:
             return cls(cluster, profiles, None, remembered)
-        from nodeward.kubeapi import history
-        from nodeward.kubeapi.client import Client
-        from nodeward.kubeapi.kubeconfig import find_target
-
-        with contextlib.closing(Client(find_target(source.kubeconfig, source.context))) as client:
-            records, healths, since, events = history.read(client, cluster.warnings.append)
+        records, healths, since, events = source.remembered(cluster.warnings.append)
         stored = Witnesses(None, records, healths, since)
         return cls(cluster, profiles, stored, [*remembered, *pods.remembered_by_events(events)])
 

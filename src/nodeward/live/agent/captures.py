@@ -25,7 +25,7 @@ import msgspec
 from nodeward import files
 from nodeward.live.agent import confined, site_commands
 from nodeward.live.agent.site_commands import SiteCommands
-from nodeward.protocol.captures import CaptureRecord, Ending
+from nodeward.protocol.captures import CaptureEnding, CaptureRecord
 from nodeward.protocol.health import Task, TaskRequest
 from nodeward.sources.model import whole_address
 
@@ -63,13 +63,13 @@ class Captures:
         try:
             self._make_room()
             (folder / _WORK).mkdir(parents=True)
-            _write(folder, CaptureRecord(now, order.task, Ending.INTERRUPTED))
+            _write(folder, CaptureRecord(now, order.task, CaptureEnding.INTERRUPTED))
             ending = self._run(folder, order, every, stopping)
             _write(folder, CaptureRecord(now, order.task, ending))
         except Exception as error:  # whatever it is, the repair matters more
             log.warning("the capture failed, and the repair goes on: %s", error, extra=context)
             return
-        level = logging.INFO if ending is Ending.COMPLETE else logging.WARNING
+        level = logging.INFO if ending is CaptureEnding.COMPLETE else logging.WARNING
         took = time.monotonic() - began
         log.log(level, "capture: %s after %.0f s, in %s", ending, took, folder, extra=context)
 
@@ -84,11 +84,11 @@ class Captures:
 
     def _run(
         self, folder: Path, order: TaskRequest, every: Sequence[str], stopping: threading.Event
-    ) -> Ending:
+    ) -> CaptureEnding:
         work, size = folder / _WORK, self._share - _OVERHEAD
         # An agent that cannot save its state refuses the order.
         if shutil.disk_usage(work).free < 2 * self._share:
-            return Ending.NO_ROOM
+            return CaptureEnding.NO_ROOM
         gpus, every = [*map(whole_address, order.gpus)], [*map(whole_address, every)]
         words = site_commands.filled(self._commands.capture, gpus, every)
         command = [word.replace(FOLDER, str(work)) for word in words]

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nodeward.protocol.captures import Ending
+from nodeward.protocol.captures import CaptureEnding
 
 OUTPUT = "output.txt"
 _TICK, _DYING = 0.02, 1
@@ -69,7 +69,7 @@ def run(
     folder: Path,
     limits: Limits,
     stopping: threading.Event,
-) -> Ending:
+) -> CaptureEnding:
     """Run a command until it ends or meets a limit, and then kill its process group."""
     deadline, alarm = time.monotonic() + limits.seconds, math.ceil(limits.seconds) + _DYING
     with (folder / OUTPUT).open("ab") as output:
@@ -86,13 +86,13 @@ def run(
         while True:
             status = child.poll()
             if _is_full(folder, limits.size):
-                return Ending.TOO_LARGE
+                return CaptureEnding.TOO_LARGE
             if status is not None:
-                return Ending.FAILED if status else Ending.COMPLETE
+                return CaptureEnding.FAILED if status else CaptureEnding.COMPLETE
             if time.monotonic() >= deadline:
-                return Ending.TIMED_OUT
+                return CaptureEnding.TIMED_OUT
             if stopping.wait(_TICK):
-                return Ending.INTERRUPTED
+                return CaptureEnding.INTERRUPTED
     finally:
         with contextlib.suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)
