@@ -108,7 +108,7 @@ def test_a_job_that_dies_at_once_still_learns_why(site):
 def test_a_job_is_requeued_only_on_a_persons_word(site):
     job = site.run_job(D, 4)
     site.machines[D].fault("hang")
-    assert not site.reaches(D, Phase.WAITING, f"An approval requeues {job}").held
+    assert not site.reaches(D, Phase.WAITING, f"An approval requeues job {job}").held
     time.sleep(1)
     assert job in site.busy(D)
     site.nodeward("repairs", "approve", D, "--journal", site.journal)
