@@ -1,9 +1,13 @@
 """The errors that a user can put right. The command line prints them and exits with status 2."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+"""The zeros by which gpu-003 differs from gpu-3."""
 
 
 class NodewardError(Exception):
@@ -34,6 +38,9 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     import difflib
 
     by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
+    for folded, candidate in by_folded.items():
+        if _PADDING.sub("", folded) == _PADDING.sub("", word.casefold()):
+            return candidate
     matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return by_folded[matches[0]] if matches else None
 

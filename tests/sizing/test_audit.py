@@ -467,7 +467,13 @@ def test_a_node_that_is_full_on_paper(audit, write):
 def test_rules_that_lack_an_input_are_listed_and_no_cluster_is_sought(nodeward, write):
     result = nodeward("audit", write("app.json", sized(limits=SOUND)), "-o", "json").json
     ran = RULES.keys() - {entry["rule"] for entry in result["not_run"]}
-    assert ran == {"no-requests", "best-effort-stateful", "heap-too-large", "budget-blocks-drain"}
+    assert ran == {
+        "no-requests",
+        "best-effort-stateful",
+        "heap-too-large",
+        "memory-unit",
+        "budget-blocks-drain",
+    }
     assert result["workloads"] == [
         {"object": "Deployment/ml/web", "qos": "Guaranteed", "replicas": 1}
     ]

@@ -416,7 +416,7 @@ def test_a_configuration_for_both_kinds_of_cluster(nodeward, write):
 def test_a_dump_of_kubernetes_that_quotes_slurm(nodeward, write):
     text = "apiVersion: v1\nkind: ConfigMap\ndata:\n  slurm.conf: |\n    NodeName=a CPUs=4\n---\n"
     saved = write("dump.yaml", text + json.dumps(objects.node("a")))
-    assert "no pod would move" in nodeward("whatif", "--drain", "a", "--cluster", saved).out
+    assert "has no Pod" in nodeward("whatif", "--drain", "a", "--cluster", saved).out
 
 
 def test_the_library(ask, tmp_path):

@@ -42,6 +42,7 @@ def fit(
     result = scheduler.fit(cluster := load(), question, profiles)
     if pending and not result.pods:
         result.notes.insert(0, _none_pending(cluster, scope))
+    result.warnings.extend(manifests.warnings)
     if manifests.other_kinds:
         result.notes.append(
             f"Any pods that these kinds make are not counted: {some_of(manifests.other_kinds, 8)}."

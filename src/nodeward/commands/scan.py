@@ -37,11 +37,17 @@ def scan(
     if until := options.until:
         repairs = [r for r in repairs if r.time <= until]
     result = health.assess(history, readings, repairs, policy, options.window)
-    result.warnings.extend(
-        f"the repair of {repair.host} is dated {repair.time:%Y-%m-%d %H:%M}, in the future, so it cures all"
-        for repair in repairs
-        if repair.time > datetime.now(UTC)
-    )
+    for repair in repairs:
+        if repair.time > datetime.now(UTC):
+            dated = f"repair of {repair.host} is dated {repair.time:%Y-%m-%d %H:%M}, in the future"
+            result.warnings.append(f"the {dated}, so it cures all")
+            result.notes.append(f"The {dated}, which hides every fault until then")
+    since = options.since
+    if since and any(covered.first and covered.first < since for covered in result.hosts):
+        result.notes.append(
+            f"--since leaves out the faults before {since:%Y-%m-%d %H:%M %Z}, "
+            "even those that were never repaired"
+        )
     return result
 
 

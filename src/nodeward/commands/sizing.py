@@ -32,6 +32,7 @@ def _load(source: ClusterSource, paths: Sequence[str], scope: Scope) -> tuple[li
     manifests, profiles = scope.manifests(paths, source.site_kinds), source.profiles()
     named = source.paths or source.kubeconfig or source.context
     cluster = replicas.apply(source.load() if named else Cluster(), manifests.objects).cluster
+    cluster.warnings += manifests.warnings
     if not (subjects := subjects_of(cluster, manifests.objects, manifests.places)):
         cluster.warnings.append("the manifests hold no Pod or workload")
     for item in manifests.objects:

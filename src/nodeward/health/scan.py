@@ -33,7 +33,7 @@ class Scan(Struct, frozen=True):
     """The hosts that an input shows as unreached, or names with nothing to check."""
     why_not_checked: dict[str, str] = {}
     notes: list[str] = []
-    """What only several hosts together show."""
+    """What only several hosts together show, and what may hide a fault."""
     gaps: list[Gap] | UnsetType = UNSET
     """Set only if they were looked for, and there are some."""
 

@@ -14,6 +14,7 @@ from nodeward import files
 from nodeward.errors import InputError
 from nodeward.kube.kinds import BUILT_IN, find_kind
 from nodeward.kube.meta import Object
+from nodeward.kube.misspellings import misplaced_resources
 from nodeward.kube.quantity import decode_resources
 
 SNAPSHOT_VERSION = 1
@@ -47,10 +48,17 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind, dec_hook=decode_resources)
 
 
-def decode_file(file: str, data: bytes) -> Iterator[Found]:
+def decode_file(
+    file: str, data: bytes, warn: Callable[[str], None] | None = None
+) -> Iterator[Found]:
+    """Decode a file's objects. Give `warn` for one that a person wrote, to hear of its slips."""
     try:
         for line, document in _documents(file, data):
             yield from _Reader(file, line).document(document)
+            if warn:
+                values = msgspec.json.Decoder(float_hook=str).decode_lines(files.as_text(document))
+                for slip in misplaced_resources(values):
+                    warn(f"{file}:{line}: {slip}" if line else f"{file}: {slip}")
     except RecursionError:
         raise InputError(file, "nested too deeply") from None
 

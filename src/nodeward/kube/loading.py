@@ -1,7 +1,7 @@
 """Reads clusters and manifests from files, folders and standard input."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,9 +31,12 @@ class Manifests(NamedTuple):
     places: dict[str, tuple[str, int | None]]
     """For each object's reference, its file and, in YAML, the line on which it starts."""
     config_maps: ConfigMaps
+    warnings: list[str]
 
 
-def _found_in(paths: Sequence[str]) -> Iterator[tuple[str, Iterator[Found]]]:
+def _found_in(
+    paths: Sequence[str], warn: Callable[[str], None] | None = None
+) -> Iterator[tuple[str, Iterator[Found]]]:
     for path in _files(paths):
         name = files.display_name(path)
         data = files.read_bytes(path)
@@ -43,13 +46,14 @@ def _found_in(paths: Sequence[str]) -> Iterator[tuple[str, Iterator[Found]]]:
                 "it is Slurm's output, and Kubernetes objects are needed here; "
                 "only plan, fit, whatif, why and report answer for Slurm",
             )
-        yield name, decode_file(name, data)
+        yield name, decode_file(name, data, warn)
 
 
 def load_manifests(paths: Sequence[str], site_kinds: SiteKinds) -> Manifests:
     objects, others, places = [], set(), {}
     maps: dict[tuple[str, str], Mapping[str, Any]] = {}
-    for name, found in _found_in(paths):
+    warnings: list[str] = []
+    for name, found in _found_in(paths, warnings.append):
         for each in found:
             if each.error:
                 raise each.error
@@ -60,7 +64,7 @@ def load_manifests(paths: Sequence[str], site_kinds: SiteKinds) -> Manifests:
                 others.add(each.kind)
             if each.kind == "ConfigMap":
                 maps |= read_config_map(files.as_text(bytes(each.document)))
-    return Manifests(objects, sorted(others), places, maps)
+    return Manifests(objects, sorted(others), places, maps, warnings)
 
 
 def _other_workload(file: str, found: Found, site_kinds: SiteKinds) -> Object | None:

@@ -154,11 +154,16 @@ class Disk(Part, frozen=True):
     read_only: bool = False
 
 
+class HostPath(Part, frozen=True):
+    path: str = ""
+
+
 class Volume(Part, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimReference | None = None
     ephemeral: Ephemeral | None = None
     empty_dir: EmptyDir | None = None
+    host_path: HostPath | None = None
     gce_persistent_disk: Disk | None = None
     aws_elastic_block_store: Disk | None = None
     iscsi: Disk | None = None

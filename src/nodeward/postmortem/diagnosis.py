@@ -226,7 +226,7 @@ def _lost_its_node(death: Death) -> Finding | None:
     node = death.only_node
     text = f"lost {node or 'one of its nodes'}, which crashed, was cut off or was set down ({death.first.said})"
     look = (
-        "`sacctmgr show event` says which node it was, and why."
+        f"`sacctmgr show event` says {'why' if node else 'which node it was, and why'}."
         if death.attempt.slurm
         else f"Look at {node}'s console."
     )
@@ -340,6 +340,11 @@ def _how_to_cover(unseen: Sequence[str], nodes: NodeHistories) -> list[str]:
         f"Give the log of {all_of(unseen)} as PATH. It needs lines from before and after the job's "
         "end, so use all of `journalctl -o short-iso`, not only the kernel's lines."
     ]
+    if given := [node for node in unseen if nodes.watches.get(node)]:
+        steps.append(
+            f"What was read of {all_of(given)} is from another time. If the job's times or the "
+            "log's are in another zone than this machine's, --timezone sets it."
+        )
     if nodes.strays and not all(nodes.watches.get(node) for node in unseen):
         steps.append(
             f"If the log of {some_of(nodes.strays)} is one of those, it goes by another name. "

@@ -76,6 +76,9 @@ class NodeVerdicts:
                 self.verdicts[self._node_of[gpu.host]].append(gpu)
         self.nodes = len(aliases)
         self.gpu_nodes = {*with_gpus, *self.verdicts}
+        seen = {self._node_of.get(host) for host in scan.checked_hosts}
+        self.unchecked = sorted(self.gpu_nodes - seen)
+        """The GPU nodes of which nothing was read."""
         self.unmatched_hosts = sorted(self._unmatched)
         self.unmatched_gpus = [
             gpu
@@ -96,10 +99,9 @@ class NodeVerdicts:
             yield f"{what} of {all_of(sorted(inspect))} need a look, but no drain; `nodeward scan` shows them."
         if whys := [f"{host} ({why})" for host, why in self.scan.why_not_checked.items()]:
             yield f"{counted(len(whys), 'host')} could not be checked: {all_of(whys)}."
-        seen = {self._node_of.get(each.host) for each in self.scan.checked}
         if not self.scan.hosts and not self.scan.checked_hosts:
             yield "No log was read, so the nodes' health was not checked."
-        elif unseen := sorted(self.gpu_nodes - seen):
+        elif unseen := [node for node in self.unchecked if node not in self.scan.why_not_checked]:
             yield f"No log was given for {counted(len(unseen), 'GPU node')}: {some_of(unseen, _MOST_UNSEEN)}."
 
     def strays(self) -> Iterator[str]:

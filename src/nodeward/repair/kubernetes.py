@@ -59,7 +59,7 @@ def make_plan(
     messages = (pending.message for repair in plan.repairs for pending in repair.impact.pending)
     plan.warnings.extend([*state.warnings, *gaps.missing_objects(messages)])
     if plan.repairs:
-        plan.notes.extend(gaps.missing_kinds(state.cluster))
+        plan.notes.extend(gaps.what_is_missing(state.cluster))
     return plan
 
 

@@ -98,6 +98,8 @@ class Plan(Struct, frozen=True):
     """Of the repairs that have a wave, and do not wait for their work."""
     duration_hours: float = 0
     """Of all waves, without the time for which they let work finish."""
+    unchecked_nodes: list[str] = []
+    """The GPU nodes of which nothing was read."""
 
 
 class Wanted(NamedTuple):
@@ -183,6 +185,7 @@ def make_plan(
             *filter(None, [rules.max_unavailable.warning]),
         ],
         not_checked=found.scan.not_checked,
+        unchecked_nodes=found.unchecked,
         strategy=rules.strategy,
         assumptions=rules.assumptions.in_words(slurm=slurm),
         drain_gpu_hours=round(

@@ -12,6 +12,8 @@ from nodeward.kube.devices import (
 )
 from nodeward.kube.kinds import BUILT_IN
 from nodeward.kube.meta import Object
+from nodeward.kube.objects import Node
+from nodeward.kube.pods import Pod
 from nodeward.words import some_of
 
 _COMPLETE = "`nodeward snapshot` saves all that is needed"
@@ -46,13 +48,29 @@ UNREAD_CLAIMS = (
 )
 
 
-def missing_kinds(cluster: Cluster) -> list[str]:
-    """Say that a dump is partial if it has no Namespace or Service, which every cluster has."""
-    usual = ("Namespace", "Service", "PodDisruptionBudget")
-    kinds = [kind for kind in usual if not cluster.all(BUILT_IN[kind])]
-    if kinds in ([], ["PodDisruptionBudget"]):
+NO_PODS = f"the dump has no Pod, so it does not show what runs there; {_COMPLETE}"
+
+
+def is_partial(cluster: Cluster) -> bool:
+    """Say whether a dump lacks Namespaces or Services, which every cluster has."""
+    return not (cluster.all(BUILT_IN["Namespace"]) and cluster.all(BUILT_IN["Service"]))
+
+
+def what_is_missing(cluster: Cluster) -> list[str]:
+    """Say which kinds a partial dump lacks, and if it seems to have only some nodes' pods."""
+    if not is_partial(cluster):
         return []
-    return [f"The dump has no {some_of(kinds, joint='or')}, so none was considered; {_COMPLETE}."]
+    usual = ("Pod", "Namespace", "Service", "PodDisruptionBudget")
+    kinds = [kind for kind in usual if not cluster.all(BUILT_IN[kind])]
+    notes = [f"The dump has no {some_of(kinds, 4, 'or')}, so none was considered; {_COMPLETE}."]
+    nodes, pods = cluster.all(Node), cluster.all(Pod).values()
+    empty = len(nodes.keys() - {pod.spec.node_name for pod in pods})
+    if pods and 2 * empty > len(nodes):
+        notes.append(
+            f"It shows no pod on {empty:,} of {len(nodes):,} nodes. If it has only some of the pods, "
+            "there is less room than this answer counts on."
+        )
+    return notes
 
 
 def missing_objects(messages: Iterable[str | None]) -> list[str]:

@@ -45,6 +45,7 @@ class Blocked(Struct, frozen=True, gc=False):
 
 class Unknown(Struct, frozen=True, gc=False):
     pod: str
+    """Or a node, if the input does not show its work."""
     reason: str
 
 

@@ -1,5 +1,6 @@
 """The pods that controllers create: for new manifests, and in place of pods that leave a node."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -41,6 +42,8 @@ DAEMON_TOLERATIONS = tuple(
     ]
     for name in names
 )
+
+_SYSTEM_FOLDER = re.compile(r"/(?:dev|etc|lib|lib64|proc|run|sys|usr|var/log|var/run)(?:/|$)")
 
 
 Maker = Pod | Workload | CustomWorkload
@@ -177,6 +180,12 @@ def why_unpredictable(pod: Pod, cluster: Cluster) -> str | None:
     if owner and owner.template.spec.node_name:
         return f"{owner.reference} names its node, so the new pod bypasses the scheduler"
     return None
+
+
+def data_on_node(pod: Pod) -> list[str]:
+    """List a pod's hostPath volumes, but for the system's own folders, which every node has."""
+    paths = (volume.host_path.path for volume in pod.spec.volumes if volume.host_path)
+    return [path for path in paths if not _SYSTEM_FOLDER.match(path)]
 
 
 def data_on_disk(pod: Pod) -> list[str]:

@@ -165,6 +165,8 @@ class Disruption:
         owes = self._spend(pod)
         if volumes := replicas.data_on_disk(pod):
             impact.lost_data.append(LostData(pod.key, volumes))
+        for path in replicas.data_on_node(pod):
+            self.note(f"What is in the hostPath {path} stays behind, unless the nodes share it.")
         fate, reason = consequence.fate, consequence.reason
         died = node_died or state.nodes[resident.node].unreachable
         if fate.is_replaced and died and (hanging := replicas.why_left_hanging(pod, state.cluster)):

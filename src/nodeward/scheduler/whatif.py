@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from nodeward.errors import NodewardError
+from nodeward.kube.pods import Pod
 from nodeward.scheduler import gaps
 from nodeward.scheduler.gpu_loss import fail_gpus
-from nodeward.scheduler.impact import Impact
+from nodeward.scheduler.impact import Impact, Unknown
 from nodeward.scheduler.naming import label_key, nodes_named
 from nodeward.scheduler.simulation import Disruption, Simulation
 from nodeward.scheduler.state import State
@@ -48,7 +49,7 @@ class Cases(Struct, frozen=True):
 
 def what_if(state: State, scenario: Scenario) -> WhatIf:
     impact = _Runner(state, scenario).run([])
-    impact.notes += gaps.missing_kinds(state.cluster)
+    impact.notes += gaps.what_is_missing(state.cluster)
     return WhatIf(**asdict(impact), warnings=_warnings(state, [impact]))
 
 
@@ -61,7 +62,7 @@ def each_loss(state: State, scenario: Scenario, each: str, mapper: _Mapper = map
     impacts = mapper(_Runner(state, scenario).run, list(groups.values()))
     cases = [Case(**asdict(found), name=name) for name, found in zip(groups, impacts, strict=True)]
     cases.sort(key=lambda case: case.harm, reverse=True)
-    return Cases(each, cases, gaps.missing_kinds(state.cluster), _warnings(state, cases))
+    return Cases(each, cases, gaps.what_is_missing(state.cluster), _warnings(state, cases))
 
 
 def _warnings(state: State, impacts: Sequence[Impact]) -> list[str]:
@@ -123,4 +124,8 @@ class _Runner:
                 disruption.drain(node)
             for note in notes:
                 disruption.note(note)
-            return disruption.finish()
+            impact = disruption.finish()
+        if not state.cluster.all(Pod) and gaps.is_partial(state.cluster):
+            names = (state.nodes[node].name for node in sorted({*drained, *lost, *self._gpus}))
+            impact.unknown += (Unknown(name, gaps.NO_PODS) for name in names)
+        return impact

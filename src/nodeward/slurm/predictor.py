@@ -70,6 +70,8 @@ class SlurmImpact(Impact):
     """None if there is no job, or one has no limit."""
     requeue_gpu_hours: float = 0
     shortfalls: list[Shortfall] = []
+    out_already: bool = False
+    """Whether Slurm keeps the node from work already."""
 
 
 def jobs_by_node(jobs: Sequence[Job]) -> Mapping[str, list[Job]]:
@@ -183,6 +185,7 @@ class SlurmPredictor:
             empty_by=empty_by(shown),
             requeue_gpu_hours=requeue_gpu_hours(shown),
             shortfalls=shortfalls,
+            out_already=not node.in_service,
         )
         killed, idle = self._killed(node), self._idle_gpus(node)
         in_the_way = {work.name for work in drain.work} - {*killed}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from nodeward.scheduler import gaps
 from nodeward.scheduler.impact import Impact, Moved, Stalled
 from nodeward.scheduler.whatif import EACH_NODE, Cases, WhatIf
 from nodeward.views import data
@@ -56,7 +57,9 @@ def _before_draining(result: WhatIf) -> list[str]:
     steps = []
     if result.lost or result.stalled:
         steps.append("let the work that would stop finish, or save it")
-    if result.pending or result.preempted:
+    if gaps.missing_objects(each.message for each in result.pending):
+        steps.append("ask again with a dump that has what the Pending pods lack")
+    elif result.pending or result.preempted:
         steps.append("make room for the pods that would move")
     if result.blocked:
         steps.append("add a replica where a budget blocks, or wait until its other pods are ready")
@@ -72,7 +75,8 @@ def _answer(result: WhatIf) -> str:
         (len(result.preempted), "pod", "be preempted"),
     ]
     harms = [f"{counted(count, noun)} would {verb}" for count, noun, verb in outcomes if count]
-    doubt = f"what becomes of {counted(len(result.unknown), 'pod')}"
+    names_pods = all("/" in each.pod for each in result.unknown)
+    doubt = f"what becomes of {counted(len(result.unknown), 'pod') if names_pods else 'the pods'}"
     if harms and result.unknown:
         return f"This would hurt: {all_of(harms)}. nodeward cannot tell {doubt}."
     if harms:

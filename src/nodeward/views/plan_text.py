@@ -13,7 +13,7 @@ from nodeward.words import all_of, counted, some_of
 
 def answer(plan: Plan) -> str:
     count, held = len(plan.repairs), sum(repair.wave is None for repair in plan.repairs)
-    text = f"None of {counted(plan.nodes, 'node')} needs repair, by these logs"
+    text = _all_clear(plan)
     if planned := sum(not repair.components for repair in plan.repairs):
         text = f"{counted(planned, 'node is', 'nodes are')} to be maintained"
         if count > planned:
@@ -26,11 +26,21 @@ def answer(plan: Plan) -> str:
     if 0 < held < count:
         text += f"; {held:,} held"
     if strays := len({gpu.host for gpu in plan.unmatched_gpus if gpu.action.needs_drain}):
-        also, verb = "also " if count else "", "does" if strays == 1 else "do"
-        text += f". {counted(strays, 'host')} that matched no node {also}{verb}"
+        also, verb = "also " if count else "", "needs" if strays == 1 else "need"
+        text += f". {counted(strays, 'host')} that matched no node {also}{verb} repair"
     if out := len(plan.out_of_service):
         text += f". Slurm has {counted(out, 'other node' if count else 'node')} out of service"
     return f"{text}."
+
+
+def _all_clear(plan: Plan) -> str:
+    """Say that no repair is needed, but only of the nodes that were checked."""
+    if not (unchecked := len(plan.unchecked_nodes)):
+        return f"None of {counted(plan.nodes, 'node')} needs repair, by these logs"
+    if unchecked == plan.gpu_nodes:
+        return "Cannot tell which nodes need repair, as no GPU node was checked"
+    checked = counted(plan.gpu_nodes - unchecked, "GPU node")
+    return f"No repair is needed on {checked}, by these logs; {counted(unchecked, 'was', 'were')} not checked"
 
 
 def next_step(plan: Plan) -> str:
@@ -42,9 +52,7 @@ def next_step(plan: Plan) -> str:
     verbs = {"repair" if r.components else "maintain" for r in plan.repairs if r.wave == 1}
     work = all_of(sorted(verbs, reverse=True), "or")
     if isinstance(plan.repairs[0].impact, SlurmImpact):
-        drain = [r.node for r in plan.repairs if r.wave == 1 or r.urgency is Urgency.NOW]
-        which = all_of(first) if len(drain) > len(first) else "each" if drain[1:] else "it"
-        text = f"Drain {all_of(drain)}. {work.capitalize()} {which} once empty, check, and then resume."
+        text = _next_step_on_slurm(plan, first, work.capitalize())
     elif faulty:
         which = all_of(first) if first != faulty else "them" if first[1:] else "it"
         text = f"Cordon {all_of(faulty)}. Then drain and {work} {which}."
@@ -55,6 +63,25 @@ def next_step(plan: Plan) -> str:
     if plan.repairs[1:]:
         text += f" Work on at most {counted(plan.max_unavailable, 'node')} at once."
     return f"{text} `-o script` prints the commands."
+
+
+def _next_step_on_slurm(plan: Plan, first: list[str], work: str) -> str:
+    """A node that is out already keeps its reason, and is not ours to resume."""
+    due = [r for r in plan.repairs if r.wave == 1 or r.urgency is Urgency.NOW]
+    out = [r.node for r in due if isinstance(r.impact, SlurmImpact) and r.impact.out_already]
+    drain = [r.node for r in due if r.node not in out]
+    which = all_of(first) if drain != first else "each" if drain[1:] else "it"
+    sentences = [f"Drain {all_of(drain)}."] if drain else []
+    if set(first) <= set(out):
+        sentences.append(f"{work} {which} once empty, and check.")
+    else:
+        sentences.append(f"{work} {which} once empty, check, and then resume.")
+    if out:
+        sentences.append(
+            f"Slurm has {all_of(out)} out of service already: keep the reason, and ask whoever "
+            "gave it before you repair or resume."
+        )
+    return " ".join(sentences)
 
 
 def totals(plan: Plan) -> str:

@@ -61,8 +61,11 @@ def _answer(ticket: Ticket) -> str:
         return f"{ticket.node}: {names} {verb} one of the vendor's criteria for replacement."
     verb = "has" if len(suspects) == 1 else "have"
     text = f"{ticket.node}: {all_of([part.name for part in suspects])} {verb} had faults."
-    if any(part.criteria for part in suspects):
-        text += " What was read shows none of the vendor's criteria for replacement as met."
+    answers = {criterion.answer for part in suspects for criterion in part.criteria}
+    if Answer.CANNOT_TELL in answers:
+        text += " What was read does not settle the vendor's criteria for replacement."
+    elif answers:
+        text += " None of the vendor's criteria for replacement is met."
     return text
 
 

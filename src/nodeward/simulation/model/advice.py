@@ -15,7 +15,10 @@ def advice_for(scenario: Scenario, runs: Sequence[Run]) -> Iterator[str]:
     if not ours or not any(run.gpu_hours.lost for run in runs):
         return
     run = min(ours, key=lambda run: run.avoidable_gpu_hours)
-    yield f"Run `nodeward controller --enable cordon,drain,repair --strategy {run.strategy}`."
+    yield (
+        f"Work up to `nodeward controller --enable cordon,drain,repair --strategy {run.strategy}`, "
+        "one switch at a time."
+    )
     if (best := best_of(runs)).strategy.is_baseline:
         more = run.avoidable_gpu_hours - best.avoidable_gpu_hours
         yield f"Here, though, its avoidable loss is {more:,.1f} GPU-hours above {best.strategy}'s."

@@ -49,7 +49,7 @@ def headline(result: Simulation) -> str:
         return f"{fleet}, {run.strategy} loses {hours}."
     loss = f"It loses {hours}, of which {number(run.avoidable_gpu_hours)} were avoidable."
     if saving := run.saving_gpu_hours:
-        loss += f" That is {number(abs(saving))} {'fewer' if saving > 0 else 'more'} than manual repair loses."
+        loss += f" Manual repair's avoidable loss is {number(abs(saving))} {'higher' if saving > 0 else 'lower'}."
     equals = [
         each.strategy
         for each in result.runs
