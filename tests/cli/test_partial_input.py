@@ -72,10 +72,11 @@ def test_a_plan_clears_only_the_nodes_that_it_checked(ask, write, hosts, answer)
 
 def test_a_plan_does_not_resume_a_node_that_someone_has_drained(nodeward, write):
     log = write("k.log", [at(0, xid(79), "gpua003")])
-    files = (f"--cluster={SLURM}/scontrol-{name}" for name in ("node-d.txt", "job-d.txt.gz"))
+    files = [f"--cluster={SLURM}/scontrol-{name}" for name in ("node-d.txt", "job-d.txt.gz")]
     shown = nodeward("plan", log, *files).out
     assert "Slurm has gpua003 out of service already: keep the reason" in shown
     assert ("Drain gpua003" in shown, "then resume" in shown) == (False, False)
+    assert "bad DIMM" in nodeward("plan", log, *files, "-o", "script").out
 
 
 def with_container(**fields):

@@ -72,15 +72,15 @@ def _next_step_on_slurm(plan: Plan, first: list[str], work: str) -> str:
     drain = [r.node for r in due if r.node not in out]
     which = all_of(first) if drain != first else "each" if drain[1:] else "it"
     sentences = [f"Drain {all_of(drain)}."] if drain else []
-    if set(first) <= set(out):
-        sentences.append(f"{work} {which} once empty, and check.")
-    else:
-        sentences.append(f"{work} {which} once empty, check, and then resume.")
     if out:
         sentences.append(
             f"Slurm has {all_of(out)} out of service already: keep the reason, and ask whoever "
             "gave it before you repair or resume."
         )
+    if set(first) <= set(out):
+        sentences.append(f"{work} {which} once empty, and check.")
+    else:
+        sentences.append(f"{work} {which} once empty, check, and then resume.")
     return " ".join(sentences)
 
 

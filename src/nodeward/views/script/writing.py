@@ -156,7 +156,9 @@ def _repair_call(repair: Repair) -> str:
 
 def _about(repair: Repair) -> Iterator[str]:
     need = faults.need(repair.action, repair.urgency).text if repair.components else "maintenance"
-    return _comment(f"{repair.node}: {need}. {repair.reason} {price(repair)}")
+    return _comment(
+        " ".join([f"{repair.node}: {need}.", repair.reason, *repair.notes, price(repair)])
+    )
 
 
 def _comment(text: str) -> Iterator[str]:
