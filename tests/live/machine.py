@@ -44,6 +44,8 @@ def driver_root(*lacking):
 class Machine:
     """`hooks[name](gpus)` runs before a command's effect, and fails it by returning why."""
 
+    has_released_agent = False
+
     def __init__(self, folder, gpus=4, model="NVIDIA H100 80GB HBM3", architecture=9):
         self.folder, self.count = Path(folder), gpus
         self.done, self.hooks, self.on_reboot = [], {}, self.boot
@@ -86,7 +88,8 @@ class Machine:
     def flags(self, commands=COMMANDS):
         """For `nodeward agent`."""
         flags = [f"--{name.replace('_', '-')}={path}" for name, path in self.paths.items()]
-        flags.append("--dcgmi-command=")  # or it would stress this machine's own GPUs
+        if not self.has_released_agent:  # which knows no DCGM
+            flags.append("--dcgmi-command=")  # or it would stress this machine's own GPUs
         return flags + [f"--{name}-command={shlex.join(self.command(name))}" for name in commands]
 
     def _fact(self, gpu, name):

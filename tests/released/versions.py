@@ -22,6 +22,10 @@ class Version:
     root: Path
 
     @property
+    def is_released(self):
+        return self.root != ROOT
+
+    @property
     def chart(self):
         return self.root / "deploy/chart"
 

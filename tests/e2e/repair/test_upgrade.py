@@ -47,6 +47,7 @@ class Kubernetes:
         node = self._nodes[role]
         node.identity = self._identities[role, version]
         node.environment |= version.environment
+        node.machine.has_released_agent = version.is_released
         node.start()
 
     def process(self, role):

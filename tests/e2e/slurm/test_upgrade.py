@@ -46,6 +46,7 @@ class Slurm:
 
     def start_agent(self, role, version):
         self._site.variables[self.names[role]] = version.environment
+        self._site.machines[self.names[role]].has_released_agent = version.is_released
         self._site.start_agent(self.names[role])
 
     def process(self, role):
