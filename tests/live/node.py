@@ -51,6 +51,7 @@ class SimulatedNode:
     silent: bool = False
     down: bool = False
     wiped: bool = False
+    gone: bool = False
     memory: int = 0
     forgotten: set[str] = field(default_factory=set)
     """The GPUs whose faults stand, though its agent no longer knows."""

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import pytest
+
 from nodeward.repair import Cost
 from nodeward.repair.flow import Cordon, Phase
 from tests.live.world import GPUS, REBOOT, REPLACE, RESET, World
@@ -30,6 +32,29 @@ def test_a_new_node_object_is_cordoned_again():
     world[0].cordon, world[0].marked, world[0].wiped = Cordon.NONE, False, True
     state = world.run()
     assert (world[0].cordon, state.id, state.held) == (Cordon.OURS, "n0-1", True)
+
+
+def deleted_after_a_harmful_reboot():
+    world = World()
+    world[0].faults[GPU], world[0].boots_without_driver = REBOOT, True
+    assert world.run().phase is Phase.VERIFYING
+    world[0].gone, world[0].cordon, world[0].marked = True, Cordon.NONE, False
+    assert not world.run().open
+    return world
+
+
+@pytest.mark.parametrize("days_ahead", [0, 2])
+def test_a_deleted_node_is_still_unverified_when_it_registers_again(days_ahead):
+    world = deleted_after_a_harmful_reboot()
+    world.clock.error = timedelta(days=days_ahead)
+    world.run()
+    world[0].gone, world[0].wiped = False, True
+    assert (world.run().open, world[0].cordon) == (True, Cordon.OURS)
+
+
+def test_a_node_that_stays_away_for_days_is_a_new_one():
+    world = deleted_after_a_harmful_reboot()
+    assert world.run(days=2).gone_in is None
 
 
 def test_an_uncordon_right_after_a_boot_is_undone_once():

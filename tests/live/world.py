@@ -187,6 +187,9 @@ class World(MemoryBackend):
         if node in self.malformed:
             raise TypeError(MALFORMED)
         known, record = self.nodes[node], self.records.get(node)
+        if known.gone:
+            order = known.order.id if known.order else None
+            return NodeView(unmanaged="Gone.", order=order, gone=True, contact=self.contact(node))
         return NodeView(
             known.health,
             known.silent,

@@ -322,7 +322,8 @@ class Chaos:
             )
         running = all(each.child.poll() is None for each in self.controllers)
         referee.check(running, "a controller has exited")
-        referee.check("Traceback" not in self.fleet.logs(), "a process has logged a traceback")
+        _, found, rest = self.fleet.logs().partition("Traceback")
+        referee.check(not found, f"a process has logged a traceback{rest[:5000]}")
 
 
 def main():

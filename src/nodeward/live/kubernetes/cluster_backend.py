@@ -97,7 +97,7 @@ class KubernetesBackend:
     def view(self, node: str) -> NodeView:
         self._viewed = self.cache.nodes.items.get(node), self.cache.healths.items.get(node)
         pods, repair = self.cache.pods_on(node), self._repairs.get(node)
-        view = views.view_of(*self._viewed, repair, pods, self.cache)
+        view = views.view_of(node, *self._viewed, repair, pods, self.cache)
         state = repair.status.repair if repair and repair.status else None
         job = self._test_jobs.view(state) if self._test_jobs and state and state.open else None
         return replace(view, evicted=self._drains.evicted.of(state), test_job=job)

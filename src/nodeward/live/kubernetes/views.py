@@ -146,6 +146,7 @@ def _is_doomed(state: RepairState) -> bool:
 
 
 def view_of(
+    name: str,
     known: KnownNode | None,
     resource: NodeHealth | None,
     repair: NodeRepair | None,
@@ -155,8 +156,11 @@ def view_of(
     health = resource.status if resource else None
     order = resource.order.id if resource and resource.order else None
     request = repair.spec.request if repair and repair.spec else None
+    contact = cache.hearing.contact(name)
     if known is None:
-        return NodeView(unmanaged="The node is gone.", order=order, request=request, gone=True)
+        return NodeView(
+            unmanaged="The node is gone.", order=order, request=request, gone=True, contact=contact
+        )
     marks = known.marks
     # Thousands of nodes may only be noticed, and for those nobody asks whether they are back.
     under_way = repair and repair.status and repair.status.repair.phase is not Phase.NOTICED
@@ -171,7 +175,7 @@ def view_of(
         ended=work_of(pods, ended=True),
         order=order,
         request=request,
-        contact=cache.hearing.contact(known.node.name),
+        contact=contact,
         down=_is_down(known.node),
         wiped=marks.mark is None,  # `kubectl uncordon` leaves the mark
         kubelet_boot=marks.boot_id,

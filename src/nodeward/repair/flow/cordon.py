@@ -82,7 +82,9 @@ def after_deletion(
 
     The repair has given up its place, so a task or a check that was under way waits for one.
     """
-    if (phase := last.gone_in) is None or now > last.since + settings.deadlines.hold:
+    limit = settings.deadlines.hold  # which a jump of the clock must not use up
+    is_over = now > last.since + limit and view.contact.watched_for >= limit.total_seconds()
+    if (phase := last.gone_in) is None or is_over:
         return replace(last, gone_in=None)
     if view.unmanaged:
         return last
