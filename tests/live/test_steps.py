@@ -324,3 +324,12 @@ def test_a_repair_does_not_take_on_the_evictions_of_the_one_before():
     for name in ("first", "second"):
         world[0].faults[GPUS[0]], world[0].work[name] = RESET, (GPUS[0], None)
         assert world.run().evicted == (name,)
+
+
+def test_a_pass_closes_its_model_of_the_cluster():
+    world = World()
+    world[0].faults[GPUS[0]], world[0].work = RESET, {"a": (GPUS[0], None)}
+    model = world.predictor()
+    world.predictor = lambda: model
+    world.run_pass()
+    assert model.is_closed

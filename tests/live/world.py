@@ -41,7 +41,7 @@ class FixedCosts:
     """A drain predictor for work that says itself what its eviction costs."""
 
     def __init__(self, nodes):
-        self._nodes = nodes
+        self._nodes, self.is_closed = nodes, False
 
     def predict(self, drain):
         costs = {work.name: self._nodes[drain.node].work[work.name][1] for work in drain.work}
@@ -60,7 +60,8 @@ class FixedCosts:
 
     def release(self, wave): ...
 
-    def close(self): ...
+    def close(self):
+        self.is_closed = True
 
 
 class World(MemoryBackend):

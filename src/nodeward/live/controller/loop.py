@@ -145,9 +145,11 @@ class Controller:
             return self._plan_at
         if due:
             rules = self._settings.rules
-            offers = Offers(self._reconciler, rules, cache(self._predictor), self._meanwhile)
             by_node = {drain.node: drain for drain in drains}
-            wave = Wave(by_node, offers, rules).fill(sorted(due, key=self._rank))
+            with contextlib.ExitStack() as opened:
+                predictor = cache(lambda: self._predictor(opened))
+                offers = Offers(self._reconciler, rules, predictor, self._meanwhile)
+                wave = Wave(by_node, offers, rules).fill(sorted(due, key=self._rank))
             self._planned |= {drain.node: self._question(drain) for drain in offers.answered}
             took = (ended := self._clock.monotonic()) - began
             self._plan_at = ended + took
@@ -169,7 +171,7 @@ class Controller:
                 drains.append(self._reconciler.drain_of(node))
         return drains
 
-    def _predictor(self) -> DrainPredictor | None:
+    def _predictor(self, opened: contextlib.ExitStack) -> DrainPredictor | None:
         """Model the cluster, with the room that the drains under way will take."""
         records = self._reconciler.records.items()
         draining = [node for node, record in records if record.repair.phase is Phase.DRAINING]
@@ -177,6 +179,8 @@ class Controller:
 
         def build() -> DrainPredictor | None:
             if (predictor := self._backend.predictor()) is not None:
+                # In its own thread, which may still be predicting when a pass fails.
+                opened.callback(self._executor.submit, predictor.close)
                 for drain in under_way:
                     predictor.reserve(drain)
             return predictor
