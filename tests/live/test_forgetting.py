@@ -67,6 +67,24 @@ def test_an_uncordon_right_after_a_boot_is_undone_once():
     assert (world.run().outcome, world[0].cordon) == ("cancelled", Cordon.NONE)
 
 
+@pytest.mark.parametrize(("days", "days_ahead", "is_open"), [(0, 1, True), (1, 0, False)])
+def test_only_time_that_has_really_passed_makes_it_a_persons_word(days, days_ahead, is_open):
+    world = held(REPLACE)
+    world[0].boot()
+    world.run()
+    world.run(days=days)
+    world.clock.error, world[0].cordon = timedelta(days=days_ahead), Cordon.NONE
+    assert world.run().open is is_open
+
+
+def test_a_jump_of_the_clock_within_a_pass_starts_the_watch_anew():
+    world = held()
+    world.run(minutes=1)
+    assert world.hearing.contact("n0").watched_for > 0
+    world.clock.error = timedelta(days=1)
+    assert world.hearing.contact("n0").watched_for == 0
+
+
 def test_a_fault_that_its_agent_has_forgotten_is_still_repaired():
     world = held()
     world[0].lose_state()

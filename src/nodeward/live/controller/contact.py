@@ -22,11 +22,14 @@ class Hearing:
     def saw(self) -> None:
         """Note a pass that can see and act. A gap, or a step of the clock, starts the watch anew."""
         now = self._clock.monotonic()
-        offset = self._clock.now().timestamp() - now
+        offset = self._present_offset()
         unbroken = self._saw_at is not None and now - self._saw_at <= self._longest_gap
         if not unbroken or abs(offset - self._offset) > _CLOCK_STEP:
             self._watching_since = now
         self._saw_at, self._offset = now, offset
+
+    def _present_offset(self) -> float:
+        return self._clock.now().timestamp() - self._clock.monotonic()
 
     def went_blind(self) -> None:
         self._saw_at = None
@@ -49,5 +52,6 @@ class Hearing:
             self._clock.monotonic(),
             self._words.get(node, (None, -math.inf, -math.inf)),
         )
-        watched = 0 if self._saw_at is None else now - self._watching_since
+        has_jumped = abs(self._present_offset() - self._offset) > _CLOCK_STEP  # within this pass
+        watched = 0 if self._saw_at is None or has_jumped else now - self._watching_since
         return Contact(now - heard_at, now - since, watched)

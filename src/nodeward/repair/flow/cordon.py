@@ -16,12 +16,17 @@ from nodeward.repair.flow.settings import Settings
 
 
 def note_boot(step: StepContext) -> None:
+    """Keep the time of a boot for as long as an uncordon may be the driver manager's."""
     repair, node = step.repair, step.node
     boot = node.kubelet_boot or (node.health.boot_id if node.health else "")
     if boot and boot != repair.seen_boot:
         repair.booted_at, repair.seen_boot = step.now if repair.seen_boot else None, boot
     if repair.recordons and node.cordon is not Cordon.NONE:
         repair.recordons, repair.booted_at = False, None
+    limit = step.settings.deadlines.verify
+    is_long_ago = repair.booted_at and step.is_past(repair.booted_at + limit)
+    if is_long_ago and step.has_lasted(node.contact.watched_for, limit):
+        repair.booted_at = None
 
 
 def _is_ours(step: StepContext) -> bool:
@@ -34,13 +39,12 @@ def is_lost(step: StepContext) -> bool:
     repair, node = step.repair, step.node
     if node.cordon is not Cordon.NONE or not _is_ours(step) or repair.borrowed_cordon:
         return False
-    booted = repair.booted_at and step.now < repair.booted_at + step.settings.deadlines.verify
     unverified = (
         step.is_running()
         or repair.phase is Phase.VERIFYING
         or (repair.phase is Phase.REBOOTING and repair.order is None)
     )
-    return bool(repair.recordons or node.wiped or booted or unverified)
+    return bool(repair.recordons or node.wiped or repair.booted_at or unverified)
 
 
 def restore(step: StepContext) -> Effect:
