@@ -107,10 +107,13 @@ def detailed(overview: Overview, cache: ClusterCache) -> Overview:
         work = work_of(cache.pods_on(node), claims=devices.claims_in(cache))
         return [replace(item, gpus=held[item.name]) if item.name in held else item for item in work]
 
-    cluster = cache.cluster()
+    cluster, work = cache.cluster(), {name: work_on(name) for name in marks}
 
     def owners_on(node: str) -> list[str]:
-        pods = (pod for pod in cache.pods_on(node) if not (pod.finished or pod.belongs_to_node))
+        record = overview.records.get(node)
+        is_open = record is not None and record.repair.open
+        listed = {item.name for item in work[node] if item.uses_gpus or is_open}
+        pods = (pod for pod in cache.pods_on(node) if pod.key in listed)
         return sorted({name for pod in pods for name in cluster.owner_names(pod)})
 
     return replace(
@@ -118,7 +121,7 @@ def detailed(overview: Overview, cache: ClusterCache) -> Overview:
         owners={name: owners_on(name) for name in marks},
         busy=busy,
         labels={name: mark.labels for name, mark in marks.items()},
-        work={name: work_on(name) for name in marks},
+        work=work,
         cordoned=frozenset(name for name, mark in marks.items() if mark.cordoned),
     )
 

@@ -38,7 +38,8 @@ def _node(
     ]
     work.sort(key=_worst_first)
     busy, others = min(gpus.requested, gpus.total), len(residents) - len(work)
-    pods = (resident.pod for resident in residents if not resident.pod.belongs_to_node)
+    listed = {pod.name for pod in work}
+    pods = (resident.pod for resident in residents if resident.pod.key in listed)
     owners = sorted({name for pod in pods for name in state.cluster.owner_names(pod)})
     return ClusterNode(
         node.name, aliases, gpus.total, busy, closed, node.labels, remarks, work, others, owners
