@@ -91,7 +91,7 @@ class NodeSummary(ViewModel, frozen=True):
     more_work: int = 0
     """How many pods or jobs have no GPU, and so are not listed."""
     owners: Sequence[str] = ()
-    """The workloads of its pods, for the filter."""
+    """The workloads of the pods in `work`, for the filter."""
     aliases: Sequence[str] = ()
     """What its logs call it."""
 
