@@ -215,6 +215,7 @@ def test_an_observer_writes_nothing_and_a_stopped_controller_leaves_nothing(site
     site.reaches(B, Phase.NOTICED, "only observes")
     assert (site.field(A, "Comment"), site.state(B)) == ("rack 7, slot 2", {"IDLE"})
     site.start_controller(*FREE_HAND)
+    assert site.reaches(B, Phase.DONE).outcome is Outcome.REPAIRED
 
 
 def test_a_node_whose_port_is_down_waits_for_service_until_the_port_has_stayed_up(site):
