@@ -119,10 +119,12 @@ def test_the_charts_own_account_may_ask_and_another_is_told_what_it_lacks(fleet)
 
 
 def agents_on(fleet):
+    """The nodes with an agent's pod. That of a deleted Node stays for up to 80 s, and is left out."""
+    nodes = {node["metadata"]["name"] for node in fleet.api.items(url("Node"))}
     pods = fleet.api.items(
         f"{url('Pod', 'nodeward')}?labelSelector=app.kubernetes.io/component=agent"
     )
-    return {
+    return nodes & {
         pod["spec"].get("nodeName") for pod in pods if "deletionTimestamp" not in pod["metadata"]
     }
 
