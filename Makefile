@@ -61,7 +61,8 @@ e2e-browser: $(READY) $(K8S_BIN)/helm $(AXE)
 e2e-slow: $(READY) $(K8S_BIN)/helm
 	$(BIN)/pytest -q $(SLOW)
 
-# As root on Debian, in a checkout that others may read. The image's layers and the node's disk are kept in .tools/node.
+# As root on Debian, in a checkout that others may read.
+# The image's layers and the node's disk are kept in .tools/node.
 NODE_PACKAGES := buildah gcc libc6-dev mmdebstrap openssh-client openssl qemu-system-x86 qemu-utils socat
 e2e-node: $(READY) $(K8S_BIN)/helm
 	dpkg --status $(NODE_PACKAGES) >/dev/null 2>&1 || { apt-get update -qq && \

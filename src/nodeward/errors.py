@@ -38,8 +38,9 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     import difflib
 
     by_folded = {candidate.casefold(): candidate for candidate in sorted(known)}
+    unpadded = _PADDING.sub("", word.casefold())
     for folded, candidate in by_folded.items():
-        if _PADDING.sub("", folded) == _PADDING.sub("", word.casefold()):
+        if _PADDING.sub("", folded) == unpadded:
             return candidate
     matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return by_folded[matches[0]] if matches else None

@@ -1,7 +1,7 @@
 import pytest
 
 from nodeward.live.controller import reconciler
-from nodeward.repair.flow import budget, context, remediate
+from nodeward.repair.flow import budget, context, remediate, verification
 from nodeward.repair.flow.causes.base import Cause
 from nodeward.repair.flow.causes.fault import FaultCause
 from nodeward.repair.flow.context import Effect
@@ -28,7 +28,8 @@ def has_no_caps(patch):
 
 def trusts_any_repair(patch):
     patch.setattr(Cause, "verification_failure", lambda *_: None)
-    patch.setattr(remediate, "fail", lambda step, reason: remediate.verify(step))
+    for module in (remediate, verification):
+        patch.setattr(module, "fail", lambda step, reason: remediate.verify(step))
     patch.setitem(
         _PHASES,
         remediate.Phase.RETURNING,

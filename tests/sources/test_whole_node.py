@@ -89,6 +89,15 @@ def test_if_no_host_was_reached_the_status_is_2(nodeward, write, command):
     assert nodeward(*command, log).error == "nothing could be checked: gpu-2: No route to host"
 
 
+def test_an_unreached_host_is_not_also_asked_for_under_its_nodes_name(nodeward, write):
+    write("cluster.json", [node("gpu-1"), node("gpu-2"), node("gpu-3")])
+    refusal = "gpu-2.example.org: ssh: connect to host gpu-2.example.org port 22: No route to host"
+    log = write("all.log", [f"gpu-1: [    1.000000] {BANNER}", refusal])
+    text = " ".join(nodeward("plan", "--cluster", "cluster.json", log).out.split())
+    assert "could not be checked: gpu-2.example.org (No route to host)." in text
+    assert "No log was given for 1 GPU node: gpu-3." in text
+
+
 @pytest.mark.parametrize(("gap", "action"), [(20, "inspect"), (HOUR, "service_node")])
 def test_the_same_fault_on_many_hosts_at_once_is_blamed_on_no_part(nodeward, write, gap, action):
     down = "mlx5_core 0000:5e:00.0 ibp94s0: Link down"

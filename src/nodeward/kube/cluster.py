@@ -79,16 +79,17 @@ class Cluster:
             return None
         return cast(Workload | None, self._by_kind[kind].get(f"{item.namespace}/{owner.name}"))
 
-    def owner_names(self, pod: Object) -> list[str]:
-        """Name a pod's controller and those above it, each as `Kind/namespace/name`."""
-        names: list[str] = []
-        item: Object | None = pod
-        while item and (owner := item.controller):
-            if (name := f"{owner.kind}/{pod.namespace}/{owner.name}") in names:
-                break
-            names.append(name)
-            item = self.owner_of(item)
-        return names
+    def owner_names(self, pods: Iterable[Object]) -> list[str]:
+        """Name the pods' controllers and those above them, each as `Kind/namespace/name`."""
+        names: set[str] = set()
+        for pod in pods:
+            item: Object | None = pod
+            while item and (owner := item.controller):
+                if (name := f"{owner.kind}/{pod.namespace}/{owner.name}") in names:
+                    break
+                names.add(name)
+                item = self.owner_of(item)
+        return sorted(names)
 
     def namespace_labels(self, name: str) -> Labels:
         found = self.all(Namespace).get(name)

@@ -79,6 +79,7 @@ class NodeVerdicts:
         seen = {self._node_of.get(host) for host in scan.checked_hosts}
         self.unchecked = sorted(self.gpu_nodes - seen)
         """The GPU nodes of which nothing was read."""
+        self._unreached = set(match_hosts(scan.why_not_checked, aliases).node_of.values())
         self.unmatched_hosts = sorted(self._unmatched)
         self.unmatched_gpus = [
             gpu
@@ -101,7 +102,7 @@ class NodeVerdicts:
             yield f"{counted(len(whys), 'host')} could not be checked: {all_of(whys)}."
         if not self.scan.hosts and not self.scan.checked_hosts:
             yield "No log was read, so the nodes' health was not checked."
-        elif unseen := [node for node in self.unchecked if node not in self.scan.why_not_checked]:
+        elif unseen := [node for node in self.unchecked if node not in self._unreached]:
             yield f"No log was given for {counted(len(unseen), 'GPU node')}: {some_of(unseen, _MOST_UNSEEN)}."
 
     def strays(self) -> Iterator[str]:

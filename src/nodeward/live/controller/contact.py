@@ -22,14 +22,17 @@ class Hearing:
     def saw(self) -> None:
         """Note a pass that can see and act. A gap, or a step of the clock, starts the watch anew."""
         now = self._clock.monotonic()
-        offset = self._present_offset()
         unbroken = self._saw_at is not None and now - self._saw_at <= self._longest_gap
-        if not unbroken or abs(offset - self._offset) > _CLOCK_STEP:
+        if not unbroken or self._clock_has_jumped():
             self._watching_since = now
-        self._saw_at, self._offset = now, offset
+        self._saw_at, self._offset = now, self._present_offset()
 
     def _present_offset(self) -> float:
         return self._clock.now().timestamp() - self._clock.monotonic()
+
+    def _clock_has_jumped(self) -> bool:
+        """Say whether the date has stepped since the last pass began."""
+        return abs(self._present_offset() - self._offset) > _CLOCK_STEP
 
     def went_blind(self) -> None:
         self._saw_at = None
@@ -52,6 +55,6 @@ class Hearing:
             self._clock.monotonic(),
             self._words.get(node, (None, -math.inf, -math.inf)),
         )
-        has_jumped = abs(self._present_offset() - self._offset) > _CLOCK_STEP  # within this pass
-        watched = 0 if self._saw_at is None or has_jumped else now - self._watching_since
+        is_blind = self._saw_at is None or self._clock_has_jumped()
+        watched = 0 if is_blind else now - self._watching_since
         return Contact(now - heard_at, now - since, watched)

@@ -113,8 +113,7 @@ def detailed(overview: Overview, cache: ClusterCache) -> Overview:
         record = overview.records.get(node)
         is_open = record is not None and record.repair.open
         listed = {item.name for item in work[node] if item.uses_gpus or is_open}
-        pods = (pod for pod in cache.pods_on(node) if pod.key in listed)
-        return sorted({name for pod in pods for name in cluster.owner_names(pod)})
+        return cluster.owner_names(pod for pod in cache.pods_on(node) if pod.key in listed)
 
     return replace(
         overview,

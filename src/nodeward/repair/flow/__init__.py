@@ -5,10 +5,10 @@
                                │                 └► servicing ───┘    │
                                └──── the cause has more to try ───────┴─ it has not ─► stuck
 
-`step` decides for one node from its present state alone. The phases are in `drain` and `remediate`,
-and what differs between causes is in `causes`, `power` and `plugin`. `testing` chooses the test
-before a return. `cordon` says what a lost cordon
-means. The limits of the fleet are in `budget` and `brakes`.
+`step` decides for one node from its present state alone. The phases are in `drain`, `remediate`,
+`parked` and `verification`, and what differs between causes is in `causes`, `power` and `plugin`.
+`testing` chooses the test before a return. `cordon` says what a lost cordon means. The limits of
+the fleet are in `budget` and `brakes`.
 """
 
 from nodeward.protocol.repairs import (

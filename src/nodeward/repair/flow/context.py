@@ -129,9 +129,13 @@ class StepContext:
             self.now + limit - timedelta(seconds=seconds)
         )
 
+    def has_passed(self, limit: timedelta, since: datetime) -> bool:
+        """Say whether so much time has passed, not counting any in which nobody watched."""
+        return self.is_past(since + limit) and self.has_lasted(self.node.contact.watched_for, limit)
+
     def has_run_out(self) -> bool:
-        """Say whether the phase has had all its time, not counting any in which nobody watched."""
-        return self.is_late() and self.has_lasted(self.node.contact.watched_for, self._limit())
+        """Say whether the phase has had all its time, as `has_passed` counts it."""
+        return self.has_passed(self._limit(), self.repair.timed_from or self.repair.since)
 
     def agent_has_run_out(self) -> bool:
         """Say whether the agent has had all its time, and has spoken since it was up."""

@@ -23,9 +23,7 @@ def note_boot(step: StepContext) -> None:
         repair.booted_at, repair.seen_boot = step.now if repair.seen_boot else None, boot
     if repair.recordons and node.cordon is not Cordon.NONE:
         repair.recordons, repair.booted_at = False, None
-    limit = step.settings.deadlines.verify
-    is_long_ago = repair.booted_at and step.is_past(repair.booted_at + limit)
-    if is_long_ago and step.has_lasted(node.contact.watched_for, limit):
+    if repair.booted_at and step.has_passed(step.settings.deadlines.verify, repair.booted_at):
         repair.booted_at = None
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from nodeward.protocol.actions import Action, Urgency
 from nodeward.protocol.repairs import Cost, Estimate, Hold, Move, Outcome, Phase
 from nodeward.repair.allowances import ALLOWABLE, Allowed
-from nodeward.repair.flow import notice, remediate
+from nodeward.repair.flow import notice, parked, remediate
 from nodeward.repair.flow.causes.base import require_reboot
 from nodeward.repair.flow.context import SILENT, Effect, StepContext, patience_ends
 from nodeward.repair.flow.observation import Cordon
@@ -153,7 +153,7 @@ def draining(step: StepContext) -> Effect:
         return notice.await_checkpoints(step) or _evict(step, drain.work)
     repair.drained_at, repair.notified = repair.drained_at or step.now, ()
     if repair.action is Action.SERVICE_NODE:
-        return step.go(Phase.SERVICING, remediate.AWAITS_SERVICE)
+        return step.go(Phase.SERVICING, parked.AWAITS_SERVICE)
     if repair.only_tests:
         repair.repaired_at = step.now
         return remediate.verify(step)

@@ -19,7 +19,17 @@ from nodeward.protocol.repairs import (
     RepairState,
     Verb,
 )
-from nodeward.repair.flow import cordon, drain, maintenance, plugin, power, remediate, testing
+from nodeward.repair.flow import (
+    cordon,
+    drain,
+    maintenance,
+    parked,
+    plugin,
+    power,
+    remediate,
+    testing,
+    verification,
+)
 from nodeward.repair.flow.causes import CAUSES, fault
 from nodeward.repair.flow.context import Effect, StepContext, StepResult, capacity_of
 from nodeward.repair.flow.observation import Cordon, NodeView, Observation
@@ -31,11 +41,11 @@ _PHASES: dict[Phase, Callable[[StepContext], Effect]] = {
     Phase.WAITING: drain.waiting,
     Phase.DRAINING: drain.draining,
     **{kind.phase: remediate.executing for kind in remediate.TASKS.values()},
-    Phase.VERIFYING: remediate.verifying,
-    Phase.REPLACING: remediate.replacing,
-    Phase.SERVICING: remediate.servicing,
-    Phase.STUCK: remediate.stuck,
-    Phase.RETURNING: remediate.returning,
+    Phase.VERIFYING: verification.verifying,
+    Phase.REPLACING: parked.replacing,
+    Phase.SERVICING: parked.servicing,
+    Phase.STUCK: parked.stuck,
+    Phase.RETURNING: verification.returning,
 }
 _UNDECIDED = (Phase.NOTICED, Phase.CORDONING, Phase.WAITING, Phase.DRAINING)
 _MOST_EVICTED = 200

@@ -39,8 +39,7 @@ def _node(
     work.sort(key=_worst_first)
     busy, others = min(gpus.requested, gpus.total), len(residents) - len(work)
     listed = {pod.name for pod in work}
-    pods = (resident.pod for resident in residents if resident.pod.key in listed)
-    owners = sorted({name for pod in pods for name in state.cluster.owner_names(pod)})
+    owners = state.cluster.owner_names(each.pod for each in residents if each.pod.key in listed)
     return ClusterNode(
         node.name, aliases, gpus.total, busy, closed, node.labels, remarks, work, others, owners
     )
