@@ -161,6 +161,15 @@ class AnyHistory(RuleBasedStateMachine):
         node = self.node(number)
         node.cordon, node.marked, node.wiped = Cordon.NONE, False, True
 
+    @rule(number=numbers, minutes=st.sampled_from([0, 1, 11, 31, 300]))
+    def node_is_deleted_for_a_while(self, number, minutes):
+        node = self.node(number)
+        node.gone, node.work, node.tolerant = True, {}, {}
+        self.node_is_recreated(number)
+        self.time_passes(minutes)
+        self.controller_runs()
+        self.node(number).gone = False
+
     @rule(number=numbers, verb=st.sampled_from(Verb))
     def person_speaks(self, number, verb):
         self.world.say(verb, number)
@@ -322,9 +331,10 @@ class AnyHistoryWithMaintenance(AnyHistory):
 
     @invariant()
     def maintenance_keeps_to_its_budget(self):
-        """A node that a fault has emptied is out anyway, so it does not count."""
+        """A node that a fault has emptied, or that is back from deletion, must be out anyway."""
         repairs = [record.repair for record in self.world.records.values()]
-        planned = [state for state in repairs if state.planned and not state.suspects]
+        begun = (state for state in repairs if "was deleted" not in state.timeline[0].reason)
+        planned = [state for state in begun if state.planned and not state.suspects]
         assert sum(s.phase.under_repair or s.phase.waits for s in planned) <= 1, "over its budget"
 
     def teardown(self):

@@ -52,6 +52,13 @@ def test_a_deleted_node_is_still_unverified_when_it_registers_again(days_ahead):
     assert (world.run().open, world[0].cordon) == (True, Cordon.OURS)
 
 
+def test_people_are_told_of_its_return_though_the_repair_goes_on_at_once():
+    world = deleted_after_a_harmful_reboot()
+    world[0].gone, world[0].wiped = False, True
+    assert world.run().phase is Phase.VERIFYING
+    assert "has registered again" in world.told[-1].text
+
+
 def test_a_node_that_stays_away_for_days_is_a_new_one():
     world = deleted_after_a_harmful_reboot()
     assert world.run(days=2).gone_in is None

@@ -214,3 +214,16 @@ def test_a_notice_that_was_stored_keeps_its_phase():
     world.webhook_is_up = True
     world.run()
     assert [notice.phase for notice in world.told] == ["servicing"]
+
+
+def test_a_node_that_was_deleted_before_any_task_waits_for_its_turn_again():
+    world = fleet(2, at_once="1")
+    for node in world.nodes.values():
+        node.work = {"a": (GPUS[0], None)}
+        node.unkillable = {"a"}
+    ask(world)
+    assert (world.run().phase, out(world)) == (Phase.DRAINING, ["n0"])
+    world[0].gone, world[0].cordon, world[0].marked = True, Cordon.NONE, False
+    world.run()
+    world[0].gone, world[0].wiped = False, True
+    assert (world.run().phase, out(world)) == (Phase.NOTICED, ["n1"])

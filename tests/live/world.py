@@ -161,7 +161,7 @@ class World(MemoryBackend):
                 return due
 
     def snapshot(self):
-        managed = [node for node in self.nodes.values() if not node.unmanaged]
+        managed = [node for node in self.nodes.values() if not (node.unmanaged or node.gone)]
         healths = {node.name: node.health for node in managed}
         silent = {node.name for node in managed if node.silent}
         unsettled = {node.name for node in self.nodes.values() if node.order or node.withdrawn}

@@ -1,6 +1,7 @@
 """Steps one node at a time: decide, store, and only then act."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
@@ -204,9 +205,8 @@ class NodeReconciler:
         known = self.records.get(new.node)
         record = known.with_repair(new) if known else Record(new)
         notices = [*([notice_of(old, between)] if between else []), notice_of(before, new)]
-        record = replace(
-            self._pruned(record) or record, untold=self._outbox.plus(record.untold, notices[-1])
-        )
+        untold = functools.reduce(self._outbox.plus, notices, record.untold)
+        record = replace(self._pruned(record) or record, untold=untold)
         self._backend.save(new.node, record)
         self._unconfirmed.pop(new.node, None)
         self.records[new.node] = record

@@ -14,6 +14,8 @@ from nodeward.repair.flow.context import Effect, StepContext
 from nodeward.repair.flow.observation import Cordon, NodeView
 from nodeward.repair.flow.settings import Settings
 
+_BEFORE_A_TASK = (Phase.WAITING, Phase.DRAINING)
+
 
 def note_boot(step: StepContext) -> None:
     """Keep the time of a boot for as long as an uncordon may be the driver manager's."""
@@ -72,8 +74,13 @@ def ending(step: StepContext) -> tuple[Outcome, str] | None:
 
 
 def note_deletion(step: StepContext) -> None:
+    """Keep the phase of a repair whose node is deleted, if it is to go on when that is back.
+
+    Maintenance that has run no task is not: its node is sound, and waits for a new turn in service.
+    """
     repair = step.repair
-    if step.node.gone and repair.cordoned_at and not repair.borrowed_cordon:
+    is_untouched = repair.planned and not repair.attempts and repair.phase in _BEFORE_A_TASK
+    if step.node.gone and repair.cordoned_at and not (repair.borrowed_cordon or is_untouched):
         repair.gone_in = repair.unheard_in or repair.phase
 
 
@@ -94,7 +101,7 @@ def after_deletion(
     repair.id, repair.since, repair.request = next_id(last.node, last), now, ""
     repair.outcome = repair.finished_at = repair.gone_in = repair.harmed_at = None
     repair.last_task = last.last_task and replace(last.last_task, repair=repair.id)
-    if phase in (Phase.WAITING, Phase.DRAINING):
+    if phase in _BEFORE_A_TASK:
         repair.phase = Phase.WAITING
     elif phase.under_repair:
         repair.phase, repair.unheard_in = Phase.STUCK, phase
