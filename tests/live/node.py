@@ -136,6 +136,7 @@ class SimulatedNode:
             self.receipt = TaskStatus(order.id, Result.REFUSED, "no")
             return None
         self.receipt, self.running = TaskStatus(order.id, Result.RUNNING), order
+        self.publish()  # an agent acts only once its claim is stored
         self.done.append(order)
         held = [held for name, (held, _) in self.work.items() if name not in self.unkillable]
         require(

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from nodeward.repair import Cost
-from nodeward.repair.flow import Cordon, Phase
+from nodeward.repair.flow import Cordon, Phase, Verb
 from tests.live.world import GPUS, REBOOT, REPLACE, RESET, World
 
 GPU = GPUS[0]
@@ -62,6 +62,31 @@ def test_people_are_told_of_its_return_though_the_repair_goes_on_at_once():
 def test_a_node_that_stays_away_for_days_is_a_new_one():
     world = deleted_after_a_harmful_reboot()
     assert world.run(days=2).gone_in is None
+
+
+def test_a_later_repair_returns_no_node_under_a_reset_that_still_hangs():
+    world = resetting()
+    world[0].gone, world[0].cordon, world[0].marked = True, Cordon.NONE, False
+    for days in (0, 2):
+        world.clock.time += timedelta(days=days)
+        world.run_pass()
+    world[0].gone, world[0].wiped = False, True
+    world.run_pass()
+    world.say(Verb.CANCEL)
+    world.run_pass()
+    assert (world.state().id, world[0].cordon) == ("n0-2", Cordon.OURS)
+    assert (world.run().outcome, world[0].cordon) == ("cancelled", Cordon.NONE)
+
+
+def test_a_reset_that_hangs_keeps_its_node_out_though_a_reboot_has_been_ordered_since():
+    world = resetting()
+    world.clock.time += timedelta(minutes=31)
+    world.run_pass()
+    assert world.state().phase is Phase.REBOOTING
+    world.say(Verb.CANCEL)
+    world.run_pass()
+    assert world[0].cordon is Cordon.OURS
+    assert (world.run().outcome, world[0].cordon) == ("cancelled", Cordon.NONE)
 
 
 def test_an_uncordon_right_after_a_boot_is_undone_once():

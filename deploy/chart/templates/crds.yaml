@@ -373,6 +373,24 @@ spec:
                   interruptions: {type: integer}
                   awaitsRetest: {type: boolean}
                   untested: {type: string, nullable: true}
+                  overrunTask:
+                    type: object
+                    required: [id, repair, task, bootId]
+                    properties:
+                      id: {type: string}
+                      repair: {type: string}
+                      task: {type: string}
+                      bootId: {type: string}
+                      gpus:
+                        type: array
+                        items: {type: string}
+                      borrowedCordon: {type: boolean}
+                      needsGo: {type: boolean}
+                      go: {type: boolean}
+                      laterTask: {type: string, nullable: true}
+                      name: {type: string}
+                      level: {type: integer}
+                    nullable: true
               earlier:
                 type: array
                 items:
@@ -568,6 +586,24 @@ spec:
                     interruptions: {type: integer}
                     awaitsRetest: {type: boolean}
                     untested: {type: string, nullable: true}
+                    overrunTask:
+                      type: object
+                      required: [id, repair, task, bootId]
+                      properties:
+                        id: {type: string}
+                        repair: {type: string}
+                        task: {type: string}
+                        bootId: {type: string}
+                        gpus:
+                          type: array
+                          items: {type: string}
+                        borrowedCordon: {type: boolean}
+                        needsGo: {type: boolean}
+                        go: {type: boolean}
+                        laterTask: {type: string, nullable: true}
+                        name: {type: string}
+                        level: {type: integer}
+                      nullable: true
               untold:
                 type: array
                 items:

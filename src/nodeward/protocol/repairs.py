@@ -284,6 +284,8 @@ class RepairDraft(StoredDraft):
     """Whether it is stuck only because its test gave no answer."""
     untested: str | None = None
     """Why the node went back into service without having passed a test."""
+    overrun_task: TaskRequest | None = None
+    """The task that the agent was still at when `last_task` was ordered."""
 
     @property
     def planned(self) -> bool:

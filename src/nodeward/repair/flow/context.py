@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nodeward.protocol.actions import Need, Urgency
 from nodeward.protocol.captures import LONGEST_CAPTURE
-from nodeward.protocol.health import NodeHealth, Task
+from nodeward.protocol.health import NodeHealth, Task, TaskRequest
 from nodeward.protocol.repairs import Entry, Outcome, Phase, RepairDraft, RepairState
 from nodeward.repair.flow.causes import CAUSES, fault
 from nodeward.repair.flow.causes.base import Cause
@@ -150,12 +150,21 @@ class StepContext:
 
     def is_running(self) -> bool:
         """Say whether a power cycle is under way, or by the agent's last word a reset or reboot."""
-        repair, task, health = self.repair, self.repair.last_task, self.node.health
+        repair, health = self.repair, self.node.health
         if health and repair.phase is Phase.REBOOTING and repair.order is None:
             return health.boot_id == repair.boot_id and not self.seen.last_error
-        if task is None or health is None or (receipt := health.receipt) is None:
-            return False
-        return receipt.order == task.id and not receipt.ended and health.boot_id == task.boot_id
+        return self.running_task() is not None
+
+    def running_task(self) -> TaskRequest | None:
+        """Find the task that the agent is at. One that hangs outlasts its order, even its repair."""
+        health = self.node.health
+        if health is None or (receipt := health.receipt) is None or receipt.ended:
+            return None
+        for repair in (self.repair, *self.node.earlier):
+            for task in (repair.last_task, repair.overrun_task):
+                if task and (task.id, task.boot_id) == (receipt.order, health.boot_id):
+                    return task
+        return None
 
     def has_cleared(self) -> bool:
         return self.health is not None and not self.cause.is_needed(self.repair, self.health)

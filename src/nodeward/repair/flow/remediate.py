@@ -39,7 +39,7 @@ def begin(step: StepContext, task: Task) -> Effect:
     effect = step.go(kind.phase, kind.announcement.format(gpus=gpus, name=step.repair.site_task))
     _count_attempt(step, task, 1)
     give_order(step, task)
-    step.repair.last_task = step.repair.order
+    step.repair.overrun_task, step.repair.last_task = step.running_task(), step.repair.order
     return effect
 
 
