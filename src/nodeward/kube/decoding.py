@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from nodeward import files
 from nodeward.errors import InputError
-from nodeward.kube.kinds import BUILT_IN, find_kind
+from nodeward.kube.kinds import BUILT_IN, KINDS, find_kind
 from nodeward.kube.meta import Object
 from nodeward.kube.misspellings import misplaced_resources
 from nodeward.kube.quantity import decode_resources
@@ -39,7 +39,8 @@ class _Head(msgspec.Struct, rename="camel"):
     snapshot_version: int = SNAPSHOT_VERSION
 
 
-_ANY_BUILT_IN = functools.reduce(operator.or_, BUILT_IN.values())
+_ANY_KIND = functools.reduce(operator.or_, filter(None, (find_kind("", n) for _, n in KINDS)))
+"""For each name of a kind, the one that it usually means. An item's `apiVersion` has to agree."""
 _FOLDED_KINDS = {name.lower(): name for name in BUILT_IN}
 
 
@@ -123,7 +124,7 @@ class _Reader:
 
     def items(self, items: list[Raw], head: _Head) -> Iterator[Found]:
         """Decode a list's items. If it is a list of one kind, `head` says which, and they need not."""
-        kind = find_kind(head.api_version, head.kind) if head.kind else _ANY_BUILT_IN
+        kind = find_kind(head.api_version, head.kind) if head.kind else _ANY_KIND
         decoder = _decoder(kind) if kind else None
         for raw in items:
             try:

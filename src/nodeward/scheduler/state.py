@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, MutableMapping
@@ -149,7 +150,7 @@ class State:
         self.ledger.open(holders)
 
     def all_residents(self) -> Iterator[PodInfo]:
-        return (resident for residents in self.residents for resident in residents)
+        return itertools.chain.from_iterable(self.residents)
 
     def on(self, node: int) -> list[PodInfo]:
         """List a node's pods in the order of their names, whatever came and went."""

@@ -64,7 +64,9 @@ class _Holders:
         self._nodes: dict[_Term, Counter[int]] = {}
         self._index: SelectorIndex[tuple[_Term, Counter[int]]] = SelectorIndex()
         for resident in state.all_residents():
-            self.update(resident, 1)
+            affinity = resident.pod.spec.affinity
+            if affinity.pod_affinity or affinity.pod_anti_affinity:  # which few have
+                self.update(resident, 1)
 
     def update(self, resident: PodInfo, sign: int) -> None:
         for term in _terms(resident.pod, self._state):
