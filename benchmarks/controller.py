@@ -4,6 +4,7 @@ The watches are filled from a synthetic dump, and writes are answered in memory.
 """
 
 import gc
+import multiprocessing
 import sys
 import time
 from datetime import UTC, datetime
@@ -74,11 +75,8 @@ def timed(controller):
     return time.process_time() - began
 
 
-def main(folder):
-    dump = made(folder / "cluster.json", write_cluster, 5000)
-    (peer,) = race(
-        [sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", dump], rounds=2
-    )
+def one_turn(dump):
+    """A new controller's CPU seconds for a quiet pass and a busy one, and its megabytes."""
     gc.set_threshold(200_000, 50, 100)  # as the command line does
     server = Server(dump)
     manager = KubernetesBackend(server, DEFAULT_PROFILES, "nodeward", 3600, 3600)
@@ -100,7 +98,17 @@ def main(folder):
     phases = [record.repair for record in controller.overview.records.values()]
     assert len(phases) == FAULTY
     assert all(state.held or state.started_at for state in phases), "each was put to the scheduler"
-    megabytes = (psutil.Process().memory_info().rss - before) / 1e6
+    return quiet, busy, (psutil.Process().memory_info().rss - before) / 1e6
+
+
+def main(folder):
+    dump = made(folder / "cluster.json", write_cluster, 5000)
+    (peer,) = race(
+        [sys.executable, "-c", "import json, sys; json.load(open(sys.argv[1]))", dump], rounds=2
+    )
+    with multiprocessing.Pool(1, maxtasksperchild=1) as pool:
+        turns = pool.map(one_turn, [dump] * 3, chunksize=1)
+    quiet, busy, megabytes = map(min, zip(*turns, strict=True))
     print(
         f"5,000 nodes and 150,000 pods, kept in {megabytes:.0f} MB; json.load takes {peer.cpu:.1f} CPU s"
     )
