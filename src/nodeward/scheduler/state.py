@@ -97,6 +97,8 @@ class State:
         self.scored: dict[str, Numbers] = {CPU: self.zeros(), MEMORY: self.zeros()}
         """As `requested`, with a stand-in for each container that asks for nothing."""
         self.residents: list[dict[PodInfo, None]] = [{} for _ in self.nodes]
+        self.in_dump_order: dict[PodInfo, None] = {}
+        """All of them, much as they lie in memory, which makes a pass three times as fast."""
         draw = functools.partial(random.Random(0).getrandbits, 52)
         self._tokens: dict[object, int] = defaultdict(draw)
         self.loads = np.array([self._tokens[node.allocatable] for node in self.nodes], np.int64)
@@ -132,7 +134,8 @@ class State:
                 grants: tuple[Grant, ...] = ()
                 if pod.spec.resource_claims or pod.status.extended_resource_claim_status:
                     holders.append((number, grants := self.ledger.grants_of(pod)))
-                self.residents[number][PodInfo(pod, number, demand, grants)] = None
+                resident = PodInfo(pod, number, demand, grants)
+                self.residents[number][resident] = self.in_dump_order[resident] = None
                 alike[demand].append(number)
             elif pod.waiting:
                 self.waiting.append(pod)
@@ -150,6 +153,7 @@ class State:
         self.ledger.open(holders)
 
     def all_residents(self) -> Iterator[PodInfo]:
+        """Yield the pods node by node."""
         return itertools.chain.from_iterable(self.residents)
 
     def on(self, node: int) -> list[PodInfo]:
@@ -256,9 +260,9 @@ class State:
         node = resident.node
         self.loads[node] += sign * self._tokens[resident.demand]
         if sign > 0:
-            self.residents[node][resident] = None
+            self.residents[node][resident] = self.in_dump_order[resident] = None
         else:
-            del self.residents[node][resident]
+            del self.residents[node][resident], self.in_dump_order[resident]
         for resource, units in ((PODS, 1), *resident.demand.units.items()):
             self.free(resource)[node] -= sign * units
             self.requested[resource][node] += sign * units

@@ -97,7 +97,7 @@ class PodCounts:
     def _with_key(self, key: str) -> dict[str, set[PodInfo]]:
         if key not in self._by_label:
             by_value = self._by_label[key] = defaultdict(set)
-            for resident in self._state.all_residents():
+            for resident in self._state.in_dump_order:
                 if (value := resident.pod.metadata.labels.get(key)) is not None:
                     by_value[value].add(resident)
         return self._by_label[key]

@@ -63,7 +63,7 @@ class _Holders:
         self._state = state
         self._nodes: dict[_Term, Counter[int]] = {}
         self._index: SelectorIndex[tuple[_Term, Counter[int]]] = SelectorIndex()
-        for resident in state.all_residents():
+        for resident in state.in_dump_order:
             affinity = resident.pod.spec.affinity
             if affinity.pod_affinity or affinity.pod_anti_affinity:  # which few have
                 self.update(resident, 1)
