@@ -333,7 +333,7 @@ class AnyHistoryWithMaintenance(AnyHistory):
     def maintenance_keeps_to_its_budget(self):
         """A node that a fault has emptied, or that is back from deletion, must be out anyway."""
         repairs = [record.repair for record in self.world.records.values()]
-        begun = (state for state in repairs if "was deleted" not in state.timeline[0].reason)
+        begun = (state for state in repairs if state.timeline[0].phase is Phase.NOTICED)
         planned = [state for state in begun if state.planned and not state.suspects]
         assert sum(s.phase.under_repair or s.phase.waits for s in planned) <= 1, "over its budget"
 

@@ -18,8 +18,8 @@ def held(need=RESET):
     return world
 
 
-def resetting():
-    world = World()
+def resetting(**settings):
+    world = World(**settings)
     world[0].faults[GPU], world[0].work = RESET, {"bystander": (GPUS[1], None)}
     world.run_pass()
     world[0].take_order()
@@ -64,8 +64,20 @@ def test_a_node_that_stays_away_for_days_is_a_new_one():
     assert world.run(days=2).gone_in is None
 
 
+@pytest.mark.parametrize(("work", "pages"), [({}, 1), ({"a": (GPU, Cost.BUDGET)}, 0)])
+def test_nobody_is_called_to_swap_a_card_of_a_node_that_has_come_back_with_work(work, pages):
+    world = World()
+    world[0].faults[GPU] = REPLACE
+    assert world.run().phase is Phase.REPLACING
+    world[0].gone, world[0].cordon, world[0].marked = True, Cordon.NONE, False
+    world.run()
+    world[0].gone, world[0].wiped, world[0].work, world.told = False, True, work, []
+    world.run()
+    assert [notice.topic for notice in world.told].count("replace") == pages
+
+
 def test_a_later_repair_returns_no_node_under_a_reset_that_still_hangs():
-    world = resetting()
+    world = resetting(keep_repairs=1)
     world[0].gone, world[0].cordon, world[0].marked = True, Cordon.NONE, False
     for days in (0, 2):
         world.clock.time += timedelta(days=days)

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from msgspec.structs import replace
 
 from nodeward.protocol.maintenance import Maintenance, Request
@@ -216,14 +217,50 @@ def test_a_notice_that_was_stored_keeps_its_phase():
     assert [notice.phase for notice in world.told] == ["servicing"]
 
 
-def test_a_node_that_was_deleted_before_any_task_waits_for_its_turn_again():
-    world = fleet(2, at_once="1")
-    for node in world.nodes.values():
-        node.work = {"a": (GPUS[0], None)}
-        node.unkillable = {"a"}
-    ask(world)
-    assert (world.run().phase, out(world)) == (Phase.DRAINING, ["n0"])
+def away_and_back(world):
     world[0].gone, world[0].cordon, world[0].marked = True, Cordon.NONE, False
+    world[0].work = {}
     world.run()
     world[0].gone, world[0].wiped = False, True
-    assert (world.run().phase, out(world)) == (Phase.NOTICED, ["n1"])
+
+
+@pytest.mark.parametrize("other_is_done", [False, True])
+def test_a_node_that_was_deleted_before_any_task_waits_for_its_turn_again(other_is_done):
+    world = fleet(2, at_once="1")
+    for node in world.nodes.values():
+        node.work, node.unkillable = {"a": (GPUS[0], None)}, {"a"}
+    ask(world)
+    assert (world.run().phase, out(world)) == (Phase.DRAINING, ["n0"])
+    if other_is_done:
+        world[1].work = {}
+    away_and_back(world)
+    assert world.maintenance["m"].status.stage == "running"
+    if not other_is_done:
+        assert (world.run().phase, out(world)) == (Phase.NOTICED, ["n1"])
+        world[1].work = {}
+    world.run(20)
+    assert ([node.tasks for node in world.nodes.values()], out(world)) == (
+        [["reboot_node"]] * 2,
+        [],
+    )
+
+
+def test_a_node_that_has_failed_its_task_stays_out_through_a_deletion():
+    world = fleet(2, at_once="1")
+    ask(world, "driver")
+    assert world.run(works=False).phase is Phase.STUCK
+    world.paused = True
+    world.say(Verb.APPROVE)
+    assert world.run().phase is Phase.WAITING
+    away_and_back(world)
+    assert (world.run().phase, out(world)) == (Phase.WAITING, ["n0"])
+
+
+def test_a_request_ends_without_a_node_that_stays_deleted():
+    world = fleet(2)
+    ask(world)
+    world.run_pass()
+    world[0].gone, world[0].order = True, None
+    world.run()
+    world.run(days=2)
+    assert (status(world).stage, status(world).done) == ("done", 1)

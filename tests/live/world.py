@@ -239,7 +239,7 @@ class World(MemoryBackend):
             standing = [pci for pci in node.faults if not any(pci in m for m in state.dismissed)]
             vouched = state.outcome in (Outcome.REPAIRED, Outcome.CLEARED)
             require(not (vouched and (standing or node.silent)), "the return of an unsound node")
-            require(not (node.running and node.running.task.takes_gpus), "a return under a task")
+            require(not _is_under_a_task(node, state), "a return under a task")
             node.cordon = Cordon.NONE
         node.marked = False
 
@@ -271,6 +271,13 @@ class World(MemoryBackend):
 
     def announce(self, notice):
         self.notices.append((self.clock.time, notice))
+
+
+def _is_under_a_task(node, state):
+    """A reboot that an earlier repair ordered, and that never came, is not waited for."""
+    if not (order := node.running) or order.task is not Task.REBOOT_NODE:
+        return bool(order and order.task.takes_gpus)
+    return order.repair == state.id or bool(state.last_task and state.last_task.id == order.id)
 
 
 def _end(node, order):

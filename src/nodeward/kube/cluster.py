@@ -81,15 +81,17 @@ class Cluster:
 
     def owner_names(self, pods: Iterable[Object]) -> list[str]:
         """Name the pods' controllers and those above them, each as `Kind/namespace/name`."""
-        names: set[str] = set()
-        for pod in pods:
-            item: Object | None = pod
-            while item and (owner := item.controller):
-                if (name := f"{owner.kind}/{pod.namespace}/{owner.name}") in names:
-                    break
-                names.add(name)
-                item = self.owner_of(item)
-        return sorted(names)
+        return sorted({name for pod in pods for name in self._owner_names(pod)})
+
+    def _owner_names(self, pod: Object) -> list[str]:
+        names: list[str] = []
+        item: Object | None = pod
+        while item and (owner := item.controller):
+            if (name := f"{owner.kind}/{pod.namespace}/{owner.name}") in names:
+                break
+            names.append(name)
+            item = self.owner_of(item)
+        return names
 
     def namespace_labels(self, name: str) -> Labels:
         found = self.all(Namespace).get(name)

@@ -285,7 +285,7 @@ class RepairDraft(StoredDraft):
     untested: str | None = None
     """Why the node went back into service without having passed a test."""
     overrun_task: TaskRequest | None = None
-    """The task that the agent was still at when `last_task` was ordered."""
+    """The task that the agent was still at when this repair, or its `last_task`, began."""
 
     @property
     def planned(self) -> bool:

@@ -204,7 +204,10 @@ class NodeReconciler:
             self._unconfirmed[new.node] = self._clock.monotonic() + _WRITE_MAY_LAND, new
         known = self.records.get(new.node)
         record = known.with_repair(new) if known else Record(new)
-        notices = [*([notice_of(old, between)] if between else []), notice_of(before, new)]
+        notices = [notice_of(before, new)]
+        # Nobody is called to a node that has left its phase already.
+        if between and (between.phase is new.phase or not between.phase.parked):
+            notices.insert(0, notice_of(old, between))
         untold = functools.reduce(self._outbox.plus, notices, record.untold)
         record = replace(self._pruned(record) or record, untold=untold)
         self._backend.save(new.node, record)

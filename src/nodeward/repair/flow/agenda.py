@@ -62,7 +62,10 @@ class Agenda:
         return self._by_id.get(state.maintenance)
 
     def _take_in(self, request: Request, labels: Labels) -> None:
-        spec, nodes = request.spec, _nodes_of(request.spec, labels)
+        spec, latest = request.spec, (record.repair for record in self._records.values())
+        # One that was deleted in the middle of it may come back, so the request is not done yet.
+        away = {state.node for state in latest if state.gone_in and state.maintenance == request.id}
+        nodes = _nodes_of(spec, labels) | away
         left = [
             n
             for n in nodes

@@ -81,6 +81,14 @@ def capacity_of(node: NodeView) -> dict[str, int]:
     }
 
 
+def running_task(repair: RepairDraft, health: NodeHealth | None) -> TaskRequest | None:
+    """Find the task of a repair that the agent is at. One that hangs outlasts its order."""
+    if health is None or (receipt := health.receipt) is None or receipt.ended:
+        return None
+    tasks = filter(None, [repair.last_task, repair.overrun_task])
+    return next((t for t in tasks if (t.id, t.boot_id) == (receipt.order, health.boot_id)), None)
+
+
 class StepContext:
     """A phase changes `repair`, and returns what `stay`, `go` or `end` gives."""
 
@@ -153,18 +161,7 @@ class StepContext:
         repair, health = self.repair, self.node.health
         if health and repair.phase is Phase.REBOOTING and repair.order is None:
             return health.boot_id == repair.boot_id and not self.seen.last_error
-        return self.running_task() is not None
-
-    def running_task(self) -> TaskRequest | None:
-        """Find the task that the agent is at. One that hangs outlasts its order, even its repair."""
-        health = self.node.health
-        if health is None or (receipt := health.receipt) is None or receipt.ended:
-            return None
-        for repair in (self.repair, *self.node.earlier):
-            for task in (repair.last_task, repair.overrun_task):
-                if task and (task.id, task.boot_id) == (receipt.order, health.boot_id):
-                    return task
-        return None
+        return running_task(repair, health) is not None
 
     def has_cleared(self) -> bool:
         return self.health is not None and not self.cause.is_needed(self.repair, self.health)

@@ -14,8 +14,6 @@ from nodeward.repair.flow.context import Effect, StepContext
 from nodeward.repair.flow.observation import Cordon, NodeView
 from nodeward.repair.flow.settings import Settings
 
-_BEFORE_A_TASK = (Phase.WAITING, Phase.DRAINING)
-
 
 def note_boot(step: StepContext) -> None:
     """Keep the time of a boot for as long as an uncordon may be the driver manager's."""
@@ -74,13 +72,9 @@ def ending(step: StepContext) -> tuple[Outcome, str] | None:
 
 
 def note_deletion(step: StepContext) -> None:
-    """Keep the phase of a repair whose node is deleted, if it is to go on when that is back.
-
-    Maintenance that has run no task is not: its node is sound, and waits for a new turn in service.
-    """
+    """Keep the phase of a repair whose node is deleted, to go on from if that comes back."""
     repair = step.repair
-    is_untouched = repair.planned and not repair.attempts and repair.phase in _BEFORE_A_TASK
-    if step.node.gone and repair.cordoned_at and not (repair.borrowed_cordon or is_untouched):
+    if step.node.gone and repair.cordoned_at and not repair.borrowed_cordon:
         repair.gone_in = repair.unheard_in or repair.phase
 
 
@@ -89,7 +83,8 @@ def after_deletion(
 ) -> RepairState:
     """Go on from a repair whose node was deleted, once that has registered again.
 
-    The repair has given up its place, so a task or a check that was under way waits for one.
+    The repair has given up its place, so a task or a check that was under way waits for one. A
+    sound node that maintenance has not touched yet waits for a new turn in service.
     """
     limit = settings.deadlines.hold  # which a jump of the clock must not use up
     is_over = now > last.since + limit and view.contact.watched_for >= limit.total_seconds()
@@ -101,7 +96,11 @@ def after_deletion(
     repair.id, repair.since, repair.request = next_id(last.node, last), now, ""
     repair.outcome = repair.finished_at = repair.gone_in = repair.harmed_at = None
     repair.last_task = last.last_task and replace(last.last_task, repair=repair.id)
-    if phase in _BEFORE_A_TASK:
+    is_untouched = last.planned and not (last.last_task or last.failure or last.failed_test)
+    if phase in (Phase.WAITING, Phase.DRAINING) and is_untouched:
+        repair.phase, repair.holds, repair.notified = Phase.NOTICED, (), ()
+        repair.cordoned_at = repair.started_at = repair.waited_from = repair.timed_from = None
+    elif phase in (Phase.WAITING, Phase.DRAINING):
         repair.phase = Phase.WAITING
     elif phase.under_repair:
         repair.phase, repair.unheard_in = Phase.STUCK, phase

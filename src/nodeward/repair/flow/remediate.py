@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nodeward.protocol.health import Result, Task, TaskRequest, TaskStatus
 from nodeward.protocol.repairs import Phase
 from nodeward.repair.flow import power, testing
-from nodeward.repair.flow.context import SILENT, Effect, StepContext
+from nodeward.repair.flow.context import SILENT, Effect, StepContext, running_task
 from nodeward.words import some_of
 
 MOST_REFUSALS, _BREATHER = 3, timedelta(seconds=5)
@@ -39,7 +39,8 @@ def begin(step: StepContext, task: Task) -> Effect:
     effect = step.go(kind.phase, kind.announcement.format(gpus=gpus, name=step.repair.site_task))
     _count_attempt(step, task, 1)
     give_order(step, task)
-    step.repair.overrun_task, step.repair.last_task = step.running_task(), step.repair.order
+    step.repair.overrun_task = running_task(step.repair, step.node.health)
+    step.repair.last_task = step.repair.order
     return effect
 
 

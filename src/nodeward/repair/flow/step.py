@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from nodeward.protocol.actions import Urgency
+from nodeward.protocol.health import Task
 from nodeward.protocol.repairs import (
     POWER_CYCLE,
     TIMES,
@@ -31,7 +32,7 @@ from nodeward.repair.flow import (
     verification,
 )
 from nodeward.repair.flow.causes import CAUSES, fault
-from nodeward.repair.flow.context import Effect, StepContext, StepResult, capacity_of
+from nodeward.repair.flow.context import Effect, StepContext, StepResult, capacity_of, running_task
 from nodeward.repair.flow.observation import Cordon, NodeView, Observation
 from nodeward.repair.flow.settings import Settings, Switch
 
@@ -157,6 +158,9 @@ def _at_rest(
         return last
     for cause in CAUSES.values():
         if repair := cause.open(node, last, standing, settings, now):
+            # An old reboot's receipt stays open if no boot has followed, though nothing runs.
+            if last and (task := running_task(last, view.health)):
+                repair.overrun_task = None if task.task is Task.REBOOT_NODE else task
             return repair.freeze()
     if last and not (view.silent or view.health.unchecked):  # a dismissal ends with its fault
         marks = fault.marks_of(view.health)
