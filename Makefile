@@ -12,7 +12,7 @@ export AXE ?= $(CURDIR)/.tools/axe/node_modules/axe-core/axe.min.js
 
 SLOW := $(wildcard tests/e2e/*/test_upgrade.py tests/e2e/*/test_chaos.py) tests/e2e/slurm/test_why.py
 
-.PHONY: demo test test-image-python test-lowest lint format e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser e2e-slow e2e-node chaos pins
+.PHONY: demo test test-image-python test-lowest lint format check-wheel testbed-tools e2e-kubernetes e2e-prometheus e2e-slurm e2e-browser e2e-slow e2e-node chaos pins
 
 demo: $(INSTALLED)
 	@$(BIN)/nodeward demo
@@ -44,6 +44,11 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+check-wheel: $(READY)
+	.ci/check-wheel
+
+testbed-tools: $(K8S_BIN)/helm $(AXE)
 
 e2e-kubernetes: $(READY) $(K8S_BIN)/helm
 	$(BIN)/pytest -q $(filter-out $(SLOW),$(wildcard tests/e2e/test_*.py tests/e2e/repair/test_*.py))
